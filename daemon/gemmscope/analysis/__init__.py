@@ -1,0 +1,1 @@
+"""A recording in, a summary out. No I/O."""

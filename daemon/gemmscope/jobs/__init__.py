@@ -1,0 +1,1 @@
+"""Starts and supervises the processes that do the measured work."""

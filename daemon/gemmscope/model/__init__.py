@@ -1,0 +1,1 @@
+"""Plain records, with units in their names."""

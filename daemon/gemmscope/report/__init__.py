@@ -1,0 +1,1 @@
+"""A summary in, text out."""

@@ -1,0 +1,63 @@
+"""What the session needs from a CPU or a GPU."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Protocol, TypedDict
+
+from .arrays import Arrays
+from .operands import Operands
+from .problem import Gemm
+
+Call = Callable[[], object]
+Progress = Callable[[float], None]  # takes the recent time of one GEMM, in ns
+
+BURST_S = 0.015
+PROGRESS_PERIOD_NS = 200_000_000
+
+
+@dataclass(frozen=True)
+class Kernel:
+    id: str
+    name: str | None
+    solution: str | None
+    bind: Callable[[Operands], Call]
+
+    def same_as(self, other: "Kernel") -> bool:
+        pairs = [(self.name, other.name), (self.solution, other.solution)]
+        known = [mine == theirs for mine, theirs in pairs if mine and theirs]
+        return bool(known) and all(known)
+
+
+class TimedBatch(TypedDict):
+    start_ns: int  # on the worker's monotonic clock
+    duration_ns: int
+    gemms: int
+    cycles: int | None
+    enqueue_ns: int | None
+    gpu_busy_ns: int | None
+
+
+class Timer(Protocol):
+    launch: str | None
+
+    def run(self, seconds: float, progress: Progress) -> list[TimedBatch]: ...
+
+
+class Backend(Protocol):
+    arrays: Arrays
+    cache_bytes: int
+    notes: list[str]
+
+    def describe(self) -> dict[str, Any]:
+        """Name the device, without taking any of it."""
+
+    def open(self) -> None: ...
+    def versions(self) -> dict[str, str]: ...
+    def settings(self) -> dict[str, str]: ...
+    def free_bytes(self) -> int: ...
+    def admit(self, gemm: Gemm) -> None:
+        """Refuse a problem that cannot run here, or else get ready for it."""
+
+    def default_kernel(self, operands: Operands) -> Kernel: ...
+    def candidates(self, operands: Operands) -> list[Kernel]: ...
+    def timer(self, calls: list[Call], launch: str, gemm: Gemm) -> Timer: ...

@@ -1,0 +1,125 @@
+"""One problem on one device: its buffers, its kernels, and the arm that is ready to run."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from . import check, operand_files, patterns
+from .backend import Backend, Kernel, Timer
+from .operands import CHUNK_ELEMENTS, Data, Operands
+from .problem import Gemm
+from .protocol import RefusedError
+
+_MAX_SETS = 1024
+_SCREEN_S = 0.01
+_SCREEN_DATA = "normal"
+_FILL_BYTES_PER_ELEMENT = 32  # temporaries in double precision
+
+
+@dataclass(frozen=True)
+class Screened:
+    kernel: Kernel
+    time_ns: float
+    cycles: float | None
+    error: float
+
+
+class Bench:
+    """Every arm runs in the same buffers, so that their addresses cannot pass for an effect of the data."""
+
+    def __init__(self, backend: Backend, gemm: Gemm, rotated: bool, seed: int) -> None:
+        backend.admit(gemm)
+        self._backend, self.gemm, self._seed = backend, gemm, seed
+        sets = self._rotation_sets() if rotated else 1
+        largest = max(layout.rows * layout.columns for layout in gemm.layouts[:2]) * gemm.batch
+        needed_bytes = sets * gemm.size_bytes + min(largest, CHUNK_ELEMENTS) * _FILL_BYTES_PER_ELEMENT
+        if needed_bytes > (free_bytes := backend.free_bytes()):
+            raise RefusedError(
+                f"needs {needed_bytes / 2**30:,.1f} GiB of memory, and {free_bytes / 2**30:,.1f} are free"
+            )
+        self._sets = [Operands(gemm, backend.arrays) for _ in range(sets)]
+        self._holds: Data | None = None
+        self._default = backend.default_kernel(self._sets[0])
+        self._facts: dict[tuple[str, str], dict[str, Any]] = {}
+        self._timers: dict[tuple[str, str, str], Timer] = {}
+
+    def _rotation_sets(self) -> int:
+        wanted = max(2, math.ceil(2 * self._backend.cache_bytes / self.gemm.size_bytes))
+        if wanted > _MAX_SETS:
+            self._backend.notes.append(f"Even {_MAX_SETS} rotated copies of these operands may stay in the cache.")
+        return min(wanted, _MAX_SETS)
+
+    @cached_property
+    def _candidates(self) -> list[Kernel]:
+        return self._backend.candidates(self._sets[0])
+
+    def _fill(self, data: Data) -> None:
+        if data != self._holds:
+            self._sets[0].fill(data, self._seed)
+            for operands in self._sets[1:]:
+                operands.copy_from(self._sets[0])
+            self._holds = data
+
+    def admit_data(self, data: Data) -> None:
+        if isinstance(data, str):
+            patterns.check_range(patterns.parse(data), self.gemm.dtype)
+        else:
+            for operand, path in data.items():
+                operand_files.load(path, operand, self.gemm)
+
+    def _error(self, kernel: Kernel) -> float:
+        return check.relative_error(self._sets[0], self._backend.arrays, kernel.bind(self._sets[0]))
+
+    def verdict(self, error: float) -> dict[str, Any]:
+        return {"error": error if math.isfinite(error) else None, "correct": error <= check.tolerance(self.gemm)}
+
+    def screen(self, with_default: bool) -> list[Screened]:
+        """Time each candidate briefly on random data, which also shows up a wrong result."""
+        self._fill(_SCREEN_DATA)
+        others = [kernel for kernel in self._candidates if not kernel.same_as(self._default)]
+        found = []
+        for kernel in [self._default, *self._candidates] if with_default else others:
+            error = self._error(kernel)
+            batches = self._backend.timer([kernel.bind(self._sets[0])], "auto", self.gemm).run(
+                _SCREEN_S, lambda _: None
+            )
+            best = min(batches, key=lambda batch: (batch["cycles"] or batch["duration_ns"]) / batch["gemms"])
+            cycles = best["cycles"] and best["cycles"] / best["gemms"]
+            found.append(Screened(kernel, best["duration_ns"] / best["gemms"], cycles, error))
+        return found
+
+    def _alternative(self) -> Kernel:
+        passed = [entry for entry in self.screen(with_default=False) if self.verdict(entry.error)["correct"]]
+        if not passed:
+            raise RefusedError("the library offers no other kernel that gives a right result for this problem")
+        # The clock drifts during the screen, and cycles do not.
+        counted = all(entry.cycles for entry in passed)
+        return min(passed, key=lambda entry: (counted and entry.cycles) or entry.time_ns).kernel
+
+    def find(self, level: str) -> Kernel:
+        """`default`, `alternative`, a candidate's id or solution, or a part of exactly one candidate's name."""
+        if level == "default":
+            return self._default
+        if level == "alternative":
+            return self._alternative()
+        matches = [kernel for kernel in self._candidates if level in (kernel.id, kernel.solution)][:1]
+        if not matches and not level.isdigit():
+            matches = [kernel for kernel in self._candidates if level in (kernel.name or "")]
+        if len(matches) == 1:
+            return matches[0]
+        ids = ", ".join(kernel.id for kernel in matches or self._candidates) or "none"
+        cause = f"{level!r} fits several kernels" if matches else f"there is no kernel {level!r}; the candidates are"
+        raise RefusedError(f"{cause}: {ids} (`gemmscope kernels` describes them)")
+
+    def ready(self, data: Data, level: str, cache: str, launch: str) -> tuple[Timer, dict[str, Any]]:
+        """Load an arm, and return its timer with what is known of it."""
+        kernel = self.find(level)
+        self._fill(data)
+        if (key := (kernel.id, cache, launch)) not in self._timers:
+            calls = [kernel.bind(operands) for operands in (self._sets if cache == "rotated" else self._sets[:1])]
+            self._timers[key] = self._backend.timer(calls, launch, self.gemm)
+        if (pair := (kernel.id, repr(data))) not in self._facts:
+            self._facts[pair] = self._sets[0].contents() | self.verdict(self._error(kernel))
+        timer = self._timers[key]
+        return timer, {"kernel": kernel.name, "solution": kernel.solution, "launch": timer.launch, **self._facts[pair]}

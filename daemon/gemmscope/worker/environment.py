@@ -1,0 +1,48 @@
+"""What the worker's process has loaded, and how it is set up."""
+
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+_RELEVANT = re.compile(
+    r"(CUDA|CUBLAS|CUBLASLT|NVIDIA|HIP|HIPBLASLT|ROCBLAS|ROCM|ROCR|HSA|AMD|GPU|TENSILE|TORCH|PYTORCH|OMP|OPENBLAS|MKL)_"
+)
+_SECRET_NAME = re.compile(r"KEY|TOKEN|SECRET|PASS|PWD|CRED|AUTH|COOKIE|SESSION|LICEN[CS]E|PRIVATE", re.IGNORECASE)
+_SECRET_VALUE = re.compile(r"://[^/]*@|://.*\?")
+_MATH_LIBRARY = re.compile(r"lib(cublas|cudart|cuda\.|hipblas|rocblas|amdhip|mkl_rt|(scipy_)?openblas)")
+HIDDEN = "(hidden)"
+
+
+def without_secrets(variables: Mapping[str, str]) -> dict[str, str]:
+    return {
+        name: HIDDEN if _SECRET_NAME.search(name) or _SECRET_VALUE.search(value) else value
+        for name, value in variables.items()
+    }
+
+
+def relevant_variables() -> dict[str, str]:
+    """The variables that steer GPU and BLAS libraries; nothing else of the environment is kept."""
+    return without_secrets({name: value for name, value in sorted(os.environ.items()) if _RELEVANT.match(name)})
+
+
+def loaded_libraries() -> list[Path]:
+    """The mathematical libraries mapped into this process, which need not be the installed ones."""
+    try:
+        lines = Path("/proc/self/maps").read_text(errors="replace").splitlines()
+    except OSError:
+        return []
+    paths = {Path(line[line.index("/") :]) for line in lines if "/" in line}
+    return sorted(path for path in paths if _MATH_LIBRARY.match(path.name))
+
+
+def boot_id() -> str | None:
+    """Equal in every container of one machine, and different between machines."""
+    try:
+        return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+    except OSError:
+        return None
+
+
+def has_gpu_nodes() -> bool:
+    return any(Path(node).exists() for node in ("/dev/nvidiactl", "/dev/kfd", "/dev/dxg"))

@@ -1,0 +1,172 @@
+"""Times batches of GEMMs on a GPU without ever letting its queue run dry."""
+
+import itertools
+import math
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from . import stamps
+from .backend import PROGRESS_PERIOD_NS, Call, Progress, TimedBatch
+
+_BATCH_NS = 10_000_000
+_MIN_BATCHES = 8
+_BATCHES_IN_FLIGHT = 3
+_GRAPH_NS = 1_000_000
+_GRAPH_GEMMS = 512
+_PROBE_CALLS = 64
+_HOLD_CYCLES_PER_NS = 3  # no GPU clocks higher, so a hold is never shorter than asked
+_HEAD_START_NS = 200_000
+# A host that needs less than this share of a GEMM's time to queue it stays ahead of the GPU.
+_HOST_KEEPS_UP = 0.7
+
+
+@dataclass(frozen=True)
+class Stamper:
+    launch: Callable[[int], None]  # queues a stamp into the row at a device address
+    tick_ns: float
+
+
+def _event() -> Any:
+    event = torch.cuda.Event(enable_timing=True)
+    event.record()
+    return event
+
+
+def _hold(duration_ns: float) -> None:
+    """Keep the stream waiting, so that the host can queue work behind it."""
+    torch.cuda._sleep(int(duration_ns * _HOLD_CYCLES_PER_NS))
+
+
+class _Marks:
+    """The boundaries between batches: an event each, and a stamp where there is a stamper."""
+
+    def __init__(self, stamper: Stamper | None, capacity: int) -> None:
+        self._stamper = stamper
+        self._rows = torch.zeros((capacity, stamps.SLOTS, 2), dtype=torch.int64, device="cuda")
+        self._address, self._row_bytes = self._rows.data_ptr(), stamps.SLOTS * 16
+        self.events: list[Any] = []
+
+    def add(self) -> None:
+        if self._stamper:
+            self._stamper.launch(self._address + len(self.events) * self._row_bytes)
+        self.events.append(_event())
+
+    def intervals(self) -> list[tuple[int, int]] | list[tuple[int, None]]:
+        event_ns = [before.elapsed_time(after) * 1e6 for before, after in itertools.pairwise(self.events)]
+        if self._stamper:
+            rows = self._rows[: len(self.events)].cpu().numpy()
+            if stamped := stamps.intervals(rows, self._stamper.tick_ns, sum(event_ns)):
+                return stamped
+        return [(max(1, round(duration_ns)), None) for duration_ns in event_ns]
+
+
+def stamps_work(stamper: Stamper) -> bool:
+    """Stamp three waits, each long enough for a narrow counter to wrap, and compare with events."""
+    marks = _Marks(stamper, 4)
+    _hold(10 * _HEAD_START_NS)
+    marks.add()
+    for _ in range(3):
+        _hold(2_000_000)
+        marks.add()
+    torch.cuda.synchronize()
+    return marks.intervals()[0][1] is not None
+
+
+class GpuTimer:
+    def __init__(self, calls: list[Call], graph: bool, stamper: Stamper | None) -> None:
+        self.launch: str | None = "graph" if graph else "eager"
+        self._stamper = stamper
+        self._steps = itertools.cycle(calls)
+        self._gemms_per_step = 1
+        self._calibrate()
+        if graph:
+            self._capture(calls)
+            self._calibrate()
+
+    def _queue(self, steps: int) -> int:
+        start_ns = time.monotonic_ns()
+        for step in itertools.islice(self._steps, steps):
+            step()
+        return time.monotonic_ns() - start_ns
+
+    def _probe(self, steps: int, hold_ns: float) -> None:
+        """Measure one step's cost to the host and to the GPU, each while it does not wait for the other."""
+        _hold(hold_ns)
+        start = _event()
+        self._host_ns = self._queue(steps) / steps
+        end = _event()
+        end.synchronize()
+        self._gpu_ns = max(1.0, start.elapsed_time(end) * 1e6 / steps)
+
+    def _calibrate(self) -> None:
+        self._queue(1)  # the first call loads the kernel
+        self._probe(1, _HEAD_START_NS)
+        steps = min(_PROBE_CALLS, math.ceil(2_000_000 / self._gpu_ns))
+        self._probe(steps, _HEAD_START_NS + 2 * steps * self._host_ns)
+
+    def _capture(self, calls: list[Call]) -> None:
+        gemms = min(_GRAPH_GEMMS, math.ceil(_GRAPH_NS / self._gpu_ns))
+        rounds = math.ceil(gemms / len(calls))
+        graph = torch.cuda.CUDAGraph()
+        graph.capture_begin()
+        try:
+            for call in calls * rounds:
+                call()
+        finally:
+            graph.capture_end()
+        self._steps = itertools.cycle([graph.replay])
+        self._gemms_per_step = rounds * len(calls)
+
+    def run(self, seconds: float, progress: Progress) -> list[TimedBatch]:
+        step_ns = max(self._gpu_ns, self._host_ns)
+        steps = max(1, round(min(_BATCH_NS, seconds * 1e9 / _MIN_BATCHES) / step_ns))
+        batch_ns = steps * step_ns
+        capacity = 2 * math.ceil(seconds * 1e9 / batch_ns) + 2
+        marks = _Marks(self._stamper, capacity)
+        queued: list[tuple[int, bool]] = []  # the host's time, and whether the GPU had run dry
+        _hold(_HEAD_START_NS)
+        marks.add()
+        start_ns = reported_ns = time.monotonic_ns()
+        while len(marks.events) < capacity:
+            ran_dry = marks.events[-1].query()
+            queued.append((self._queue(steps), ran_dry))
+            marks.add()
+            finished = len(queued) - _BATCHES_IN_FLIGHT
+            if finished > 0:
+                marks.events[finished].synchronize()
+            now_ns = time.monotonic_ns()
+            if finished > 0 and now_ns - reported_ns > PROGRESS_PERIOD_NS:
+                recent_ms = marks.events[finished - 1].elapsed_time(marks.events[finished])
+                progress(recent_ms * 1e6 / (steps * self._gemms_per_step))
+                reported_ns = now_ns
+            pending = sum(not event.query() for event in marks.events[1:][-_BATCHES_IN_FLIGHT:])
+            if now_ns - start_ns + pending * batch_ns >= seconds * 1e9:
+                break
+        marks.events[-1].synchronize()
+        return self._batches(marks, queued, steps, time.monotonic_ns())
+
+    def _batches(self, marks: _Marks, queued: list[tuple[int, bool]], steps: int, end_ns: int) -> list[TimedBatch]:
+        intervals = marks.intervals()
+        host_bound = self._host_ns > _HOST_KEEPS_UP * self._gpu_ns
+        if host_bound:
+            self._calibrate()  # at the clock that this trial ran at
+        start_ns = end_ns - sum(duration_ns for duration_ns, _ in intervals)
+        batches = []
+        for (duration_ns, cycles), (enqueue_ns, ran_dry) in zip(intervals, queued, strict=True):
+            busy_ns = min(duration_ns, round(steps * self._gpu_ns)) if host_bound or ran_dry else duration_ns
+            batches.append(
+                TimedBatch(
+                    start_ns=start_ns,
+                    duration_ns=duration_ns,
+                    gemms=steps * self._gemms_per_step,
+                    cycles=cycles,
+                    enqueue_ns=enqueue_ns,
+                    gpu_busy_ns=busy_ns,
+                )
+            )
+            start_ns += duration_ns
+        return batches

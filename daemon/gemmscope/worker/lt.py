@@ -1,0 +1,151 @@
+"""Lists and forces kernels through the C interface of cuBLASLt."""
+
+import ctypes
+import os
+import re
+from collections.abc import Callable
+from ctypes import byref, c_char_p, c_double, c_float, c_int, c_int32, c_int64, c_size_t, c_uint64, c_void_p
+from dataclasses import dataclass
+from typing import Any
+
+from .problem import Gemm, Layout
+
+_MAX_CANDIDATES = 64
+_PREFERENCE_MAX_WORKSPACE = 1
+_TRACE_MASK = 2
+_LOG_CALLBACK = ctypes.CFUNCTYPE(None, c_int, c_char_p, c_char_p)
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """The names and numbers of one vendor's header."""
+
+    prefix: str
+    operations: dict[str, int]
+    compute_types: dict[str, int]
+    element_types: dict[str, int]
+    transpose_attributes: tuple[int, int]
+    batch_attributes: tuple[int, int]  # count, stride
+    not_supported: int
+    algo_bytes: int
+    result_bytes: int
+    workspace_bytes: int  # what PyTorch gives the library, so that candidates are ones it could use
+
+
+CUBLASLT = Dialect(
+    prefix="cublasLt",
+    operations={"N": 0, "T": 1},
+    compute_types={"fp32": 68, "tf32": 77, "fp64": 70},
+    element_types={"fp32": 0, "tf32": 0, "fp64": 1, "fp16": 2, "bf16": 14, "fp8": 28},
+    transpose_attributes=(3, 4),
+    batch_attributes=(5, 6),
+    not_supported=15,
+    algo_bytes=64,
+    result_bytes=96,
+    workspace_bytes=32 * 2**20,
+)
+
+
+class LtError(Exception):
+    pass
+
+
+class Lt:
+    def __init__(self, path: str, dialect: Dialect) -> None:
+        self.dialect = dialect
+        self._library = ctypes.CDLL(path)
+        self._trace: list[bytes] = []
+        # The library keeps the pointer, so the callback must live as long as it does.
+        self._on_trace = _LOG_CALLBACK(lambda _level, _function, message: self._trace.append(message or b""))
+        self.handle = self.create("Create")
+
+    def function(self, name: str) -> Any:
+        try:
+            return getattr(self._library, self.dialect.prefix + name)
+        except AttributeError:
+            raise LtError(f"the library has no {self.dialect.prefix}{name}") from None
+
+    def check(self, name: str, status: int) -> None:
+        if status:
+            raise LtError(f"{self.dialect.prefix}{name} gave status {status}")
+
+    def call(self, name: str, *arguments: Any) -> None:
+        self.check(name, self.function(name)(*arguments))
+
+    def create(self, name: str, *arguments: Any) -> c_void_p:
+        made = c_void_p()
+        self.call(name, byref(made), *arguments)
+        return made
+
+    def set(self, kind: str, target: c_void_p, attribute: int, value: Any) -> None:
+        self.call(f"{kind}SetAttribute", target, attribute, byref(value), c_size_t(ctypes.sizeof(value)))
+
+    def version(self) -> str:
+        number = self.function("GetVersion")()
+        return f"{number // 10000}.{number // 100 % 100}.{number % 100}"
+
+    def traced_solution(self, call: Callable[[], object]) -> str | None:
+        """The whole configuration that the library says it ran for `call`, whoever made that call."""
+        self._trace.clear()
+        self.call("LoggerOpenFile", os.devnull.encode())  # or it prints each line as well
+        self.call("LoggerSetCallback", self._on_trace)
+        self.call("LoggerSetMask", _TRACE_MASK)
+        try:
+            call()
+        finally:
+            self.call("LoggerSetMask", 0)
+        found = re.findall(rb"algo=\[([^\]]*)\]", b"\n".join(self._trace))
+        return found[-1].decode() if found else None
+
+
+class LtProblem:
+    """One GEMM, described to the library."""
+
+    def __init__(self, lt: Lt, gemm: Gemm) -> None:
+        self._lt = lt
+        dialect = lt.dialect
+        scalar, scalar_type = (c_double, "fp64") if gemm.dtype == "fp64" else (c_float, "fp32")
+        self._alpha, self._beta = scalar(1), scalar(0)
+        compute = dialect.compute_types.get(gemm.dtype, dialect.compute_types["fp32"])
+        self._operation = lt.create("MatmulDescCreate", compute, dialect.element_types[scalar_type])
+        for attribute, transpose in zip(dialect.transpose_attributes, (gemm.trans_a, gemm.trans_b), strict=True):
+            lt.set("MatmulDesc", self._operation, attribute, c_int32(dialect.operations[transpose]))
+        self._layouts = [self._describe(layout, gemm.batch) for layout in gemm.layouts]
+
+    def _describe(self, layout: Layout, batch: int) -> c_void_p:
+        lt = self._lt
+        sizes = c_uint64(layout.rows), c_uint64(layout.columns), c_int64(layout.leading)
+        made = lt.create("MatrixLayoutCreate", lt.dialect.element_types[layout.dtype], *sizes)
+        if batch > 1:
+            count, stride = lt.dialect.batch_attributes
+            lt.set("MatrixLayout", made, count, c_int32(batch))
+            lt.set("MatrixLayout", made, stride, c_int64(layout.leading * layout.columns))
+        return made
+
+    def algorithms(self) -> list[bytes]:
+        """The heuristic's answer, best first."""
+        lt, dialect = self._lt, self._lt.dialect
+        preference = lt.create("MatmulPreferenceCreate")
+        lt.set("MatmulPreference", preference, _PREFERENCE_MAX_WORKSPACE, c_uint64(dialect.workspace_bytes))
+        results, count = (c_uint64 * (_MAX_CANDIDATES * dialect.result_bytes // 8))(), c_int()
+        a, b, c = self._layouts
+        status = lt.function("MatmulAlgoGetHeuristic")(
+            lt.handle, self._operation, a, b, c, c, preference, _MAX_CANDIDATES, results, byref(count)
+        )
+        lt.call("MatmulPreferenceDestroy", preference)
+        if status == dialect.not_supported:
+            return []
+        lt.check("MatmulAlgoGetHeuristic", status)
+        raw = bytes(results)
+        return [raw[index * dialect.result_bytes :][: dialect.algo_bytes] for index in range(count.value)]
+
+    def bind(self, algorithm: bytes, addresses: list[int], workspace: int, stream: int) -> Callable[[], None]:
+        """Return a call of that one kernel on the buffers at `addresses` (A, B, C)."""
+        lt, matmul = self._lt, self._lt.function("Matmul")
+        a, b, c = ((c_void_p(address), layout) for address, layout in zip(addresses, self._layouts, strict=True))
+        aligned = (c_uint64 * (len(algorithm) // 8)).from_buffer_copy(algorithm)
+        arguments = (
+            *(lt.handle, self._operation, byref(self._alpha), *a, *b, byref(self._beta), *c, *c),
+            *(aligned, c_void_p(workspace), c_size_t(lt.dialect.workspace_bytes), c_void_p(stream)),
+        )
+        return lambda: lt.check("Matmul", matmul(*arguments))

@@ -1,0 +1,12 @@
+"""What both ends of the pipe agree on."""
+
+# Starts every reply, to set it apart from whatever a launcher prints.
+MARKER = "@gemmscope "
+
+
+class RefusedError(Exception):
+    """The request cannot be met as it was asked; the user can change it."""
+
+
+class NoGpuError(Exception):
+    """This interpreter cannot reach a GPU; another one may."""

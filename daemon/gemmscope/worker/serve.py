@@ -1,0 +1,47 @@
+"""The worker's main loop: one JSON request a line in, replies out."""
+
+import json
+import os
+import queue
+import sys
+import threading
+import traceback
+from typing import Any
+
+from .protocol import MARKER, NoGpuError, RefusedError
+
+
+def _read_requests(requests: "queue.Queue[bytes]") -> None:
+    for line in sys.stdin.buffer:
+        requests.put(line)
+    # The orchestrator is done or dead. This thread still runs when the main one hangs in a driver.
+    os._exit(0)
+
+
+def main() -> None:
+    replies = os.fdopen(os.dup(1), "w")
+    os.dup2(2, 1)  # whatever libraries print now goes to stderr
+
+    def send(**reply: Any) -> None:
+        replies.write(f"{MARKER}{json.dumps(reply)}\n")
+        replies.flush()
+
+    requests: queue.Queue[bytes] = queue.Queue()
+    threading.Thread(target=_read_requests, args=(requests,), daemon=True).start()
+    session = None
+    while True:
+        request = json.loads(requests.get())
+        try:
+            if session is None:
+                from .session import Session  # here, so that a missing NumPy is a reply and not a crash
+
+                session = Session(lambda gemm_ns: send(progress=gemm_ns))
+            result = getattr(session, request.pop("op"))(**request)
+            send(result=result, notes=session.take_notes())
+        except RefusedError as error:
+            send(error="refused", message=str(error))
+        except (NoGpuError, ModuleNotFoundError) as error:
+            send(error="unfit", message=str(error))
+        except Exception as error:
+            traceback.print_exc()
+            send(error="failed", message=f"{type(error).__name__}: {str(error).strip()}".partition("\n")[0])

@@ -1,0 +1,102 @@
+"""The requests that a worker answers. Each public method is one."""
+
+import gc
+import platform
+import time
+from typing import Any
+
+import numpy as np
+
+from . import environment
+from .backend import Backend, Progress
+from .bench import Bench
+from .cpu import CpuBackend
+from .operands import Data
+from .problem import Gemm
+from .protocol import NoGpuError
+
+Reply = dict[str, Any]
+
+
+def _gpu_backend(device: str) -> Backend:
+    try:
+        from .gpu import GpuBackend
+    except (ImportError, OSError) as error:
+        raise NoGpuError(f"it cannot import PyTorch ({error})") from None
+    return GpuBackend(device)
+
+
+class Session:
+    _backend: Backend
+    _bench: Bench
+
+    def __init__(self, progress: Progress) -> None:
+        self._progress = progress
+
+    def hello(self, device: str, need_gpu: bool) -> Reply:
+        """Choose the device, but leave it alone: another run may be measuring it."""
+        on_cpu = device == "cpu" or (device == "auto" and not need_gpu and not environment.has_gpu_nodes())
+        self._backend = CpuBackend() if on_cpu else _gpu_backend(device)
+        return {**self._backend.describe(), "boot_id": environment.boot_id()}
+
+    def clock(self) -> Reply:
+        return {"now_ns": time.monotonic_ns()}
+
+    def open(self) -> Reply:
+        self._backend.open()
+        return {
+            "versions": {"python": platform.python_version(), "numpy": np.__version__, **self._backend.versions()},
+            "libraries": [path.name for path in environment.loaded_libraries()],
+            "settings": self._backend.settings(),
+            "environment": environment.relevant_variables(),
+        }
+
+    def load(self, problem: dict[str, Any], rotated: bool, seed: int) -> Reply:
+        if hasattr(self, "_bench"):
+            del self._bench
+            gc.collect()  # the old buffers must go before the new ones are sized
+        self._bench = Bench(self._backend, Gemm(**problem), rotated, seed)
+        return {}
+
+    def admit(self, data: Data) -> Reply:
+        self._bench.admit_data(data)
+        return {}
+
+    def find(self, kernel: str) -> Reply:
+        """Return a name for the kernel that also holds in another process."""
+        found = self._bench.find(kernel)
+        return {"kernel": found.id if found.id == "default" else found.solution or found.id}
+
+    def kernels(self) -> Reply:
+        screened = self._bench.screen(with_default=True)
+        return {
+            "kernels": [
+                {
+                    "id": entry.kernel.id,
+                    "kernel": entry.kernel.name,
+                    "solution": entry.kernel.solution,
+                    "is_default": entry is screened[0] or entry.kernel.same_as(screened[0].kernel),
+                    "time_us": entry.time_ns / 1e3,
+                    "cycles": entry.cycles,
+                    **self._bench.verdict(entry.error),
+                }
+                for entry in screened
+            ]
+        }
+
+    def prepare(self, data: Data, kernel: str, cache: str, launch: str) -> Reply:
+        self._timer, facts = self._bench.ready(data, kernel, cache, launch)
+        return facts
+
+    def trial(self, seconds: float, pause_s: float) -> Reply:
+        time.sleep(pause_s)
+        gc.disable()  # a collection over PyTorch's objects outlasts the queued batches
+        try:
+            return {"batches": self._timer.run(seconds, self._progress)}
+        finally:
+            gc.enable()
+
+    def take_notes(self) -> list[str]:
+        notes: list[str] = self._backend.notes if hasattr(self, "_backend") else []
+        taken, notes[:] = notes[:], []
+        return taken

@@ -1,0 +1,32 @@
+"""Turns on-chip stamps into each batch's duration and cycles."""
+
+import itertools
+
+import numpy as np
+from numpy.typing import NDArray
+
+SLOTS = 512  # one a multiprocessor; more than any chip has
+_CLOCK_RANGE_GHZ = (0.05, 5.0)
+_EVENT_TOLERANCE = 0.02
+_EVENT_SLACK_NS = 50_000
+
+
+def intervals(stamps: NDArray[np.int64], tick_ns: float, event_total_ns: float) -> list[tuple[int, int]] | None:
+    """Return (duration_ns, cycles) between successive rows of [row, slot, (cycles, ticks)].
+
+    Counters of different multiprocessors have different origins, so only differences within one slot count.
+    None means that the stamps are not to be trusted: they disagree with the events, or imply an impossible clock.
+    """
+    found = []
+    for before, after in itertools.pairwise(stamps):
+        cycles, ticks = (after - before)[(before[:, 1] != 0) & (after[:, 1] > before[:, 1])].T
+        if not len(ticks):
+            return None
+        duration_ns = float(np.median(ticks)) * tick_ns
+        clocks_ghz = cycles / (ticks * tick_ns)
+        if not _CLOCK_RANGE_GHZ[0] < clocks_ghz.min() <= clocks_ghz.max() < _CLOCK_RANGE_GHZ[1]:
+            return None
+        found.append((round(duration_ns), round(float(clocks_ghz.mean()) * duration_ns)))
+    # Only the totals must agree: a neighbour's time slice can fall between a stamp and its event.
+    total_ns = sum(duration_ns for duration_ns, _ in found)
+    return found if abs(total_ns - event_total_ns) <= _EVENT_TOLERANCE * total_ns + _EVENT_SLACK_NS else None
