@@ -1,0 +1,129 @@
+"""The recording folder: CSV tables, and run.json."""
+
+import json
+from collections import defaultdict
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from gemmscope.formats.table import Table, write_table
+from gemmscope.formats.text import read_text
+from gemmscope.model.errors import InputError
+from gemmscope.model.recording import Batch, Batches, HostSample, Recording, Sample, Trial, columns
+
+SCHEMA = 1
+_META_LIMIT_BYTES = 16 * 2**20
+_META_TYPES = {"run_id": str, "name": str, "baseline": str, "status": str, "error": str, "notes": list, "margin": float}
+_KINDS = {
+    "trial": "label",
+    "limiters": "limiters",
+    "correct": "truth",
+    "error": "number",
+    **dict.fromkeys(("t_ns", "start_ns", "end_ns"), "timestamp"),
+    **dict.fromkeys(("m", "n", "k", "batch", "lda", "ldb", "ldc", "other_processes", *Batch._fields[1:]), "integer"),
+}
+# Names with a fixed meaning, in the letter case that analysis compares them in.
+_CASE = {
+    **dict.fromkeys(("device", "dtype", "launch", "cache", "regime"), str.lower),
+    **dict.fromkeys(("trans_a", "trans_b"), str.upper),
+}
+
+Warn = Callable[[str], None]
+
+
+def _kinds(names: list[str]) -> dict[str, str]:
+    def by_unit(name: str) -> str:
+        if name.endswith(("_share", "_density")):
+            return "share"
+        return "number" if name.endswith(("_mhz", "_w", "_j", "_c")) else "text"
+
+    return {name: _KINDS.get(name) or by_unit(name) for name in names}
+
+
+def _in_fixed_case(row: dict[str, Any]) -> dict[str, Any]:
+    return row | {name: change(row[name]) for name, change in _CASE.items() if row.get(name)}
+
+
+def _read_trials(path: Path, warn: Warn) -> list[Trial]:
+    table = Table(path, _kinds(columns(Trial)), ("trial", "arm", "start_ns", "end_ns"), warn)
+    trials: dict[str, Trial] = {}
+    for line, row in table.rows():
+        trial = Trial(**_in_fixed_case(row))
+        if trials.setdefault(trial.trial, trial) != trial:
+            raise table.error(line, f"trial {trial.trial} stands twice, with different values")
+        if trial.end_ns < trial.start_ns:
+            raise table.error(line, "end_ns lies before start_ns")
+    return list(trials.values())
+
+
+def _read_batches(path: Path, trials: list[Trial], warn: Warn) -> dict[str, Batches]:
+    table = Table(path, _kinds(["trial", *Batch._fields]), ("trial", "start_ns", "duration_ns"), warn)
+    known = {trial.trial for trial in trials}
+    rows: defaultdict[str, dict[Batch, None]] = defaultdict(dict)  # a row that was pasted twice counts once
+    for line, row in table.rows():
+        trial = row.pop("trial")
+        for name in ("duration_ns", "gemms"):
+            if row.get(name) == 0:
+                raise table.error(line, f"column {name}: must be above 0")
+        rows[trial][Batch(**row)] = None
+    if strays := sorted(rows.keys() - known):
+        warn(f"{path}: batches of trials that trials.csv lacks were left out: {', '.join(strays[:10])}.")
+    return {trial: Batches(batches) for trial, batches in rows.items() if trial in known}
+
+
+def _read_samples(path: Path, kind: Any, warn: Warn) -> list[Any]:
+    if not path.exists() or (path.stat().st_size < 64 and not read_text(path, 64).strip()):
+        return []
+    return [kind(**_in_fixed_case(row)) for _, row in Table(path, _kinds(columns(kind)), ("t_ns",), warn).rows()]
+
+
+def _read_meta(path: Path) -> dict[str, Any]:
+    if not path.exists():
+        return {}
+    try:
+        meta = json.loads(read_text(path, _META_LIMIT_BYTES), parse_constant=lambda _: None)
+    except json.JSONDecodeError as error:
+        raise InputError(f"{path}: line {error.lineno}: {error.msg}") from None
+    except RecursionError:
+        raise InputError(f"{path}: nested too deeply") from None
+    if not isinstance(meta, dict):
+        raise InputError(f"{path}: must hold a JSON object")
+    if meta.get("schema", SCHEMA) != SCHEMA:
+        raise InputError(f"{path}: schema: this gemmscope reads {SCHEMA}, not {meta['schema']!r}; is it out of date?")
+    for key, kind in _META_TYPES.items():
+        if not isinstance(meta.get(key), kind | None):
+            raise InputError(f"{path}: {key}: must be of type {kind.__name__}, not {meta[key]!r}")
+    if meta.get("margin") is not None and not 0 < meta["margin"] < 1:
+        raise InputError(f"{path}: margin: must lie between 0 and 1, as 0.01 for 1%")
+    return meta
+
+
+def read(folder: Path, warn: Warn) -> Recording:
+    trials = _read_trials(folder / "trials.csv", warn)
+    recording = Recording(
+        trials,
+        _read_batches(folder / "batches.csv", trials, warn),
+        _read_samples(folder / "telemetry.csv", Sample, warn),
+        _read_samples(folder / "host.csv", HostSample, warn),
+        _read_meta(folder / "run.json"),
+    )
+    # A spreadsheet keeps 15 digits. Whole milliseconds are more likely a coarse clock.
+    times_ns = [int(t) for batches in recording.batches.values() for t in batches.start_ns[:20]]
+    if times_ns and all(t > 1e18 and t % 10**4 == 0 for t in times_ns) and any(t % 10**6 for t in times_ns):
+        warn(f"{folder / 'batches.csv'}: start_ns is rounded to 10 µs, as spreadsheets do; durations are unaffected.")
+    return recording
+
+
+def write(recording: Recording, folder: Path) -> None:
+    tables: list[tuple[str, Any, list[Any]]] = [
+        ("trials.csv", Trial, recording.trials),
+        ("telemetry.csv", Sample, recording.samples),
+        ("host.csv", HostSample, recording.host),
+    ]
+    for name, kind, records in tables:
+        header = columns(kind)
+        write_table(folder / name, header, ([getattr(record, column) for column in header] for record in records))
+    rows = ((trial, *batch) for trial, batches in recording.batches.items() for batch in batches)
+    write_table(folder / "batches.csv", ("trial", *Batch._fields), rows)
+    meta = json.dumps({"schema": SCHEMA} | recording.meta, indent=2, ensure_ascii=False)
+    (folder / "run.json").write_text(meta + "\n", encoding="utf-8")

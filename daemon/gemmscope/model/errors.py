@@ -1,0 +1,9 @@
+"""The two ways in which a command fails."""
+
+
+class InputError(Exception):
+    """Something that the user gave is wrong. The message names the place and the cause."""
+
+
+class RunError(Exception):
+    """The input was sound, but the work could not be done."""

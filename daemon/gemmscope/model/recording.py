@@ -1,0 +1,161 @@
+"""Trials, batches and telemetry. Field names are the column names on disk; None is unknown."""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, fields
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+DEFAULT_MARGIN = 0.01
+CPU = "cpu"
+
+
+class Problem(NamedTuple):
+    m: int | None
+    n: int | None
+    k: int | None
+    dtype: str | None
+    trans_a: str | None
+    trans_b: str | None
+    batch: int | None
+    lda: int | None
+    ldb: int | None
+    ldc: int | None
+
+    @property
+    def flop(self) -> int | None:
+        return 2 * self.m * self.n * self.k * (self.batch or 1) if self.m and self.n and self.k else None
+
+    @property
+    def reuse(self) -> float | None:
+        """Multiplications for each element of A, B and C. The higher, the less the memory's speed can matter."""
+        if not (self.m and self.n and self.k):
+            return None
+        return self.m * self.n * self.k / (self.m * self.k + self.k * self.n + self.m * self.n)
+
+    @property
+    def label(self) -> str:
+        parts = [
+            self.dtype,
+            f"{self.m}×{self.n}×{self.k}" if self.flop else None,
+            f"{self.trans_a},{self.trans_b}" if self.trans_a and self.trans_b else None,
+            f"batch {self.batch}" if (self.batch or 1) > 1 else None,
+            *(f"{name} {getattr(self, name)}" for name in ("lda", "ldb", "ldc") if getattr(self, name)),
+        ]
+        return " ".join(part for part in parts if part)
+
+
+@dataclass(frozen=True, slots=True)
+class Trial:
+    trial: str
+    arm: str
+    start_ns: int
+    end_ns: int
+    device: str | None = None
+    device_name: str | None = None
+    m: int | None = None
+    n: int | None = None
+    k: int | None = None
+    dtype: str | None = None
+    trans_a: str | None = None
+    trans_b: str | None = None
+    batch: int | None = None
+    lda: int | None = None
+    ldb: int | None = None
+    ldc: int | None = None
+    data: str | None = None
+    kernel: str | None = None  # as observed
+    solution: str | None = None
+    kernel_asked: str | None = None
+    launch: str | None = None
+    cache: str | None = None
+    regime: str | None = None
+    setup: str | None = None  # what sets this arm's process apart: variables, interpreter, launcher
+    zero_share: float | None = None
+    bit_density: float | None = None
+    error: float | None = None
+    correct: bool | None = None
+
+    @property
+    def problem(self) -> Problem:
+        return Problem(*(getattr(self, name) for name in Problem._fields))
+
+
+class Batch(NamedTuple):
+    start_ns: int
+    duration_ns: int
+    gemms: int | None = None
+    cycles: int | None = None
+    enqueue_ns: int | None = None
+    gpu_busy_ns: int | None = None
+
+
+class Batches:
+    """One trial's batches in time order, by column. NaN is unknown."""
+
+    def __init__(self, rows: Iterable[Sequence[int | None]]) -> None:
+        ordered = sorted(rows, key=lambda row: row[0] or 0)
+        self.start_ns: NDArray[np.int64] = np.array([row[0] for row in ordered], np.int64)
+        self._rest = np.array([row[1:] for row in ordered], np.float64).reshape(-1, len(Batch._fields) - 1)
+        self.duration_ns, gemms, self.cycles, self.enqueue_ns, self.gpu_busy_ns = self._rest.T
+        self.gemms = np.nan_to_num(gemms, nan=1.0)
+
+    def __len__(self) -> int:
+        return len(self.start_ns)
+
+    def __iter__(self) -> Iterator[Batch]:
+        for start_ns, (duration_ns, *rest) in zip(self.start_ns.tolist(), self._rest.tolist(), strict=True):
+            yield Batch(start_ns, int(duration_ns), *(None if math.isnan(x) else int(x) for x in rest))
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Batches) and list(self) == list(other)
+
+
+@dataclass(frozen=True, slots=True)
+class Sample:
+    t_ns: int
+    device: str | None = None
+    core_mhz: float | None = None
+    core_min_mhz: float | None = None
+    mem_mhz: float | None = None
+    power_w: float | None = None
+    power_avg_w: float | None = None
+    power_limit_w: float | None = None
+    energy_j: float | None = None
+    temp_c: float | None = None
+    limiters: tuple[str, ...] | None = None
+    power_limited_share: float | None = None
+    thermal_limited_share: float | None = None
+    other_processes: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class HostSample:
+    t_ns: int
+    cpu_share: float | None = None
+    cpu_mhz: float | None = None
+    cpu_temp_c: float | None = None
+    memory_share: float | None = None
+
+
+@dataclass
+class Recording:
+    trials: list[Trial] = field(default_factory=list)
+    batches: dict[str, Batches] = field(default_factory=dict)  # by trial
+    samples: list[Sample] = field(default_factory=list)
+    host: list[HostSample] = field(default_factory=list)
+    meta: dict[str, Any] = field(default_factory=dict)  # as in run.json
+
+
+def columns(kind: type[Trial | Sample | HostSample]) -> list[str]:
+    return [entry.name for entry in fields(kind)]
+
+
+def join_limiters(limiters: tuple[str, ...]) -> str:
+    return "|".join(limiters) or "none"
+
+
+def split_limiters(text: str) -> tuple[str, ...]:
+    return tuple(name for part in text.lower().split("|") if (name := part.strip()) not in ("", "none"))

@@ -1,0 +1,50 @@
+"""The folder of stored runs."""
+
+import os
+import secrets
+from collections.abc import Callable
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from gemmscope.model.errors import InputError
+from gemmscope.store import run_file
+
+
+def home() -> Path:
+    if chosen := os.environ.get("GEMMSCOPE_HOME"):
+        return Path(chosen).expanduser()
+    return Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local/share") / "gemmscope"
+
+
+def new_run_id() -> str:
+    return f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(3)}"
+
+
+def path_of(run_id: str) -> Path:
+    return home() / "runs" / f"{run_id}.sqlite"
+
+
+def _paths() -> list[Path]:
+    return sorted((home() / "runs").glob("*.sqlite"), reverse=True)
+
+
+def _newest_first(paths: list[Path], warn: Callable[[str], None]) -> list[tuple[Path, dict[str, Any]]]:
+    found = []
+    for path in paths:
+        try:
+            found.append((path, run_file.read_meta(path)))
+        except InputError as error:
+            warn(str(error))
+    return sorted(found, key=lambda entry: entry[1]["started_ns"], reverse=True)
+
+
+def list_runs(warn: Callable[[str], None]) -> list[dict[str, Any]]:
+    return [meta for _, meta in _newest_first(_paths(), warn)]
+
+
+def matching(reference: str, warn: Callable[[str], None]) -> list[Path]:
+    """The files that `last`, an id or a prefix of one refers to."""
+    if reference == "last":
+        return [path for path, _ in _newest_first(_paths(), warn)[:1]]
+    return [path for path in _paths() if reference and path.stem.startswith(reference)]

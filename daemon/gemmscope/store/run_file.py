@@ -1,0 +1,151 @@
+"""One run in one SQLite file.
+
+With a single writer for each file and no WAL, a home folder on NFS is safe, and damage stays within one run.
+"""
+
+import contextlib
+import json
+import os
+import socket
+import sqlite3
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from gemmscope.model.errors import InputError, RunError
+from gemmscope.model.recording import (
+    Batch,
+    Batches,
+    HostSample,
+    Recording,
+    Sample,
+    Trial,
+    columns,
+    join_limiters,
+    split_limiters,
+)
+from gemmscope.store import schema
+
+_BUSY_TIMEOUT_S = 30
+
+
+def _process_identity(pid: int) -> str | None:
+    """Differs for a later process with the same id, and does not move when the wall clock is set."""
+    with contextlib.suppress(psutil.Error, OSError):
+        process = psutil.Process(pid)
+        if process.status() != psutil.STATUS_ZOMBIE:
+            return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[19]  # its start, in ticks
+    return None
+
+
+def _place() -> list[str]:
+    return [socket.gethostname(), str(Path("/proc/self/ns/pid").readlink())]
+
+
+class RunWriter:
+    """Use it from one thread at a time."""
+
+    def __init__(self, path: Path, meta: dict[str, Any]) -> None:
+        self._path = path
+        writer = {"place": _place(), "pid": os.getpid(), "identity": _process_identity(os.getpid())}
+        unfinished = path.with_suffix(".new")  # readers never meet a file without its tables
+        with self._failures():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with contextlib.closing(sqlite3.connect(unfinished)) as database, database:
+                database.executescript(
+                    f"BEGIN; PRAGMA application_id = {schema.APPLICATION_ID}; "
+                    f"PRAGMA user_version = {schema.VERSION}; {schema.TABLES}"
+                )
+                database.execute("INSERT INTO run VALUES (?, ?)", (json.dumps(meta), json.dumps(writer)))
+            unfinished.rename(path)
+            self._database = sqlite3.connect(path, _BUSY_TIMEOUT_S, check_same_thread=False)
+
+    @contextlib.contextmanager
+    def _failures(self) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, sqlite3.Error) as error:
+            raise RunError(f"cannot write {self._path}: {error}. GEMMSCOPE_HOME sets where runs are kept.") from None
+
+    def _insert(self, table: str, names: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+        statement = f"INSERT INTO {table} ({', '.join(names)}) VALUES ({', '.join('?' * len(names))})"
+        self._database.executemany(statement, rows)
+
+    def append(self, part: Recording) -> None:
+        """Add the records of `part` and replace the metadata, all or nothing."""
+        tables: list[tuple[str, Any, list[Any]]] = [
+            ("trials", Trial, part.trials),
+            ("telemetry", Sample, part.samples),
+            ("host", HostSample, part.host),
+        ]
+        with self._failures(), self._database:
+            for table, kind, records in tables:
+                names = columns(kind)
+                values = ([getattr(record, name) for name in names] for record in records)
+                self._insert(
+                    table, names, ([join_limiters(x) if type(x) is tuple else x for x in row] for row in values)
+                )
+            rows = ((trial, *batch) for trial, batches in part.batches.items() for batch in batches)
+            self._insert("batches", ("trial", *Batch._fields), rows)
+            self._database.execute("UPDATE run SET meta = ?", (json.dumps(part.meta),))
+
+    def close(self) -> None:
+        self._database.close()
+
+
+@contextlib.contextmanager
+def _reading(path: Path) -> Iterator[sqlite3.Connection]:
+    try:
+        # Not read-only: after a crash, the first reader has to roll back the journal.
+        with contextlib.closing(
+            sqlite3.connect(f"{path.absolute().as_uri()}?mode=rw", _BUSY_TIMEOUT_S, uri=True)
+        ) as db:
+            db.execute("BEGIN")
+            if db.execute("PRAGMA application_id").fetchone()[0] != schema.APPLICATION_ID:
+                raise InputError(f"{path}: not a gemmscope run")
+            if (version := db.execute("PRAGMA user_version").fetchone()[0]) > schema.VERSION:
+                raise InputError(
+                    f"{path}: store format {version} is from a newer gemmscope; this reads {schema.VERSION}"
+                )
+            db.row_factory = sqlite3.Row
+            yield db
+    except sqlite3.Error as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def _meta(database: sqlite3.Connection) -> dict[str, Any]:
+    meta, writer = map(json.loads, database.execute("SELECT meta, writer FROM run").fetchone())
+    # A writer on another machine, or in another container, cannot be judged from here.
+    gone = writer["place"] == _place() and _process_identity(writer["pid"]) != writer["identity"]
+    if meta["status"] == "running" and gone:
+        meta |= {"status": "interrupted", "error": "its process was killed"}
+    return dict(meta)
+
+
+def read_meta(path: Path) -> dict[str, Any]:
+    with _reading(path) as database:
+        return _meta(database) | {"trials": database.execute("SELECT count(*) FROM trials").fetchone()[0]}
+
+
+def _records(database: sqlite3.Connection, table: str, kind: Any, **converters: Any) -> list[Any]:
+    return [
+        kind(**dict(row) | {name: convert(row[name]) for name, convert in converters.items() if row[name] is not None})
+        for row in database.execute(f"SELECT * FROM {table} ORDER BY rowid")
+    ]
+
+
+def read(path: Path) -> Recording:
+    with _reading(path) as database:
+        batches = defaultdict(list)
+        for trial, *batch in database.execute(f"SELECT trial, {', '.join(Batch._fields)} FROM batches ORDER BY rowid"):
+            batches[trial].append(batch)
+        return Recording(
+            _records(database, "trials", Trial, correct=bool),
+            {trial: Batches(rows) for trial, rows in batches.items()},
+            _records(database, "telemetry", Sample, limiters=split_limiters),
+            _records(database, "host", HostSample),
+            _meta(database),
+        )

@@ -1,0 +1,26 @@
+"""The tables of a run's file. A change here needs a new version, a migration and a fixture."""
+
+VERSION = 1
+APPLICATION_ID = int.from_bytes(b"gemm")
+
+TABLES = """
+CREATE TABLE run (meta TEXT NOT NULL, writer TEXT NOT NULL);
+CREATE TABLE trials (
+    trial TEXT NOT NULL UNIQUE, arm TEXT NOT NULL, start_ns INTEGER NOT NULL, end_ns INTEGER NOT NULL,
+    device TEXT, device_name TEXT,
+    m INTEGER, n INTEGER, k INTEGER, dtype TEXT, trans_a TEXT, trans_b TEXT,
+    batch INTEGER, lda INTEGER, ldb INTEGER, ldc INTEGER,
+    data TEXT, kernel TEXT, solution TEXT, kernel_asked TEXT, launch TEXT, cache TEXT, regime TEXT, setup TEXT,
+    zero_share REAL, bit_density REAL, error REAL, correct INTEGER
+);
+CREATE TABLE batches (
+    trial TEXT NOT NULL, start_ns INTEGER NOT NULL, duration_ns INTEGER NOT NULL,
+    gemms INTEGER, cycles INTEGER, enqueue_ns INTEGER, gpu_busy_ns INTEGER
+);
+CREATE TABLE telemetry (
+    t_ns INTEGER NOT NULL, device TEXT, core_mhz REAL, core_min_mhz REAL, mem_mhz REAL,
+    power_w REAL, power_avg_w REAL, power_limit_w REAL, energy_j REAL, temp_c REAL,
+    limiters TEXT, power_limited_share REAL, thermal_limited_share REAL, other_processes INTEGER
+);
+CREATE TABLE host (t_ns INTEGER NOT NULL, cpu_share REAL, cpu_mhz REAL, cpu_temp_c REAL, memory_share REAL);
+"""

@@ -1,0 +1,122 @@
+"""NVIDIA GPUs, through NVML."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import pynvml
+
+from gemmscope.telemetry.source import PIDS, Device, Probe, Reading, UnavailableError, Warn
+
+# Bits of the clock event reasons. Idle, sync boost and display clocks say nothing about a running GEMM.
+_LIMITER_BITS = {"power": 0x04, "thermal": 0x20 | 0x40, "clock_setting": 0x02, "hardware": 0x08 | 0x80}
+_POWER_AVERAGE, _POWER_INSTANT = 185, 186  # field ids, in mW
+_NO_HARDWARE = (pynvml.NVML_ERROR_LIBRARY_NOT_FOUND, pynvml.NVML_ERROR_DRIVER_NOT_LOADED)
+_NO_DATA = (pynvml.NVML_ERROR_NOT_SUPPORTED, pynvml.NVML_ERROR_NO_PERMISSION, pynvml.NVML_ERROR_FUNCTION_NOT_FOUND)
+
+
+def _ask(function: Callable[..., Any], *arguments: Any) -> Any:
+    try:
+        return function(*arguments)
+    except pynvml.NVMLError as error:
+        if error.value in _NO_DATA:
+            return None
+        raise
+
+
+def _thousandths(value: int | None) -> float | None:
+    return None if value is None else value / 1000
+
+
+class _Gpu:
+    def __init__(self, handle: Any) -> None:
+        self._handle = handle
+        self._violations: dict[str, Any] = {}
+
+    def probes(self) -> list[Probe]:
+        """The cheap fields are read several times for each of the driver's refreshes, the dear ones seldom."""
+        return [
+            Probe("clocks", 0.02, self._clocks),
+            Probe("power", 0.02, self._power),
+            Probe("limiters", 0.02, self._limiters),
+            Probe("temperature", 0.1, self._temperature),
+            Probe("processes", 0.1, self._processes),
+            Probe("limited shares", 0.25, self._limited_shares),
+            Probe("energy", 0.5, self._energy),
+            Probe("power limit", 1.0, self._limit),
+        ]
+
+    def _clocks(self) -> Reading:
+        return {
+            "core_mhz": _ask(pynvml.nvmlDeviceGetClockInfo, self._handle, pynvml.NVML_CLOCK_SM),
+            "mem_mhz": _ask(pynvml.nvmlDeviceGetClockInfo, self._handle, pynvml.NVML_CLOCK_MEM),
+        }
+
+    def _power(self) -> Reading:
+        fields = _ask(pynvml.nvmlDeviceGetFieldValues, self._handle, [_POWER_INSTANT, _POWER_AVERAGE])
+        instant, average = [None if x.nvmlReturn else x.value.uiVal for x in fields] if fields else (None, None)
+        if instant is None:
+            instant = _ask(pynvml.nvmlDeviceGetPowerUsage, self._handle)
+        return {"power_w": _thousandths(instant), "power_avg_w": _thousandths(average)}
+
+    def _limiters(self) -> Reading:
+        bits = _ask(pynvml.nvmlDeviceGetCurrentClocksEventReasons, self._handle)
+        if bits is None:  # drivers before 535 know only the older name
+            bits = _ask(pynvml.nvmlDeviceGetCurrentClocksThrottleReasons, self._handle)
+        return {} if bits is None else {"limiters": tuple(name for name, mask in _LIMITER_BITS.items() if bits & mask)}
+
+    def _temperature(self) -> Reading:
+        return {"temp_c": _ask(pynvml.nvmlDeviceGetTemperature, self._handle, pynvml.NVML_TEMPERATURE_GPU)}
+
+    def _processes(self) -> Reading:
+        compute = _ask(pynvml.nvmlDeviceGetComputeRunningProcesses, self._handle)
+        if compute is None:
+            return {}
+        pids = [process.pid for process in compute]
+        graphics = _ask(pynvml.nvmlDeviceGetGraphicsRunningProcesses, self._handle) or []
+        return {PIDS: pids + [process.pid for process in graphics if process.pid not in pids]}
+
+    def _limited_shares(self) -> Reading:
+        reading = {}
+        for column, policy in (
+            ("power_limited_share", pynvml.NVML_PERF_POLICY_POWER),
+            ("thermal_limited_share", pynvml.NVML_PERF_POLICY_THERMAL),
+        ):
+            before, now = self._violations.get(column), _ask(pynvml.nvmlDeviceGetViolationStatus, self._handle, policy)
+            self._violations[column] = now
+            if before and now and now.referenceTime > before.referenceTime:
+                elapsed_ns = (now.referenceTime - before.referenceTime) * 1000  # the reference is in µs
+                reading[column] = min(1.0, max(0.0, (now.violationTime - before.violationTime) / elapsed_ns))
+        return reading
+
+    def _energy(self) -> Reading:
+        return {"energy_j": _thousandths(_ask(pynvml.nvmlDeviceGetTotalEnergyConsumption, self._handle))}
+
+    def _limit(self) -> Reading:
+        return {"power_limit_w": _thousandths(_ask(pynvml.nvmlDeviceGetEnforcedPowerLimit, self._handle))}
+
+
+def _device(index: int) -> Device:
+    handle = pynvml.nvmlDeviceGetHandleByIndex(index)
+    pci = pynvml.nvmlDeviceGetPciInfo(handle)
+    address = f"{pci.domain:04x}:{pci.bus:02x}:{pci.device:02x}.0"
+    name, driver = _ask(pynvml.nvmlDeviceGetName, handle), _ask(pynvml.nvmlSystemGetDriverVersion)
+    return Device(address, name, driver, "nvml", address, _Gpu(handle).probes())
+
+
+class NvmlSource:
+    def __init__(self, warn: Warn) -> None:
+        try:
+            pynvml.nvmlInit()
+            count = pynvml.nvmlDeviceGetCount()
+        except pynvml.NVMLError as error:
+            raise UnavailableError("" if error.value in _NO_HARDWARE else f"NVML does not start: {error}") from None
+        devices = []
+        for index in range(count):
+            try:
+                devices.append(_device(index))
+            except pynvml.NVMLError as error:
+                warn(f"NVML cannot read GPU {index}: {error}")
+        self.devices: Sequence[Device] = devices
+
+    def close(self) -> None:
+        pynvml.nvmlShutdown()

@@ -1,0 +1,141 @@
+"""Reads every source on a thread of its own, each probe at its own cadence."""
+
+import asyncio
+import contextlib
+import threading
+import time
+from collections import defaultdict, deque
+from collections.abc import AsyncIterator, Collection, Sequence
+from dataclasses import dataclass, field
+from typing import Self
+
+from gemmscope.model.clock import now_ns
+from gemmscope.model.recording import HostSample, Sample
+from gemmscope.telemetry.neighbours import Neighbours
+from gemmscope.telemetry.source import HOST, PIDS, Device, OpenSource, Probe, Reading, UnavailableError
+
+_QUEUE_SAMPLES = 200_000
+_DRIVER_PATIENCE_S = 10.0
+# A counter is only true at the moment of its reading. Every other field stands until it is read again.
+_MOMENTARY = ("energy_j",)
+
+
+@dataclass
+class _Schedule:
+    probe: Probe
+    due_s: float = 0.0
+    reading: Reading = field(default_factory=dict)
+
+
+class Sampler:
+    def __init__(self, sources: Sequence[OpenSource], capacity: int = _QUEUE_SAMPLES) -> None:
+        self.devices: list[Device] = []
+        self.latest: dict[str, Sample] = {}
+        self.dropped = 0
+        self._sources = sources
+        self._warnings: dict[str, str] = {}
+        self._queue: deque[Sample | HostSample] = deque(maxlen=capacity)
+        self._lock = threading.Lock()
+        self._stop = threading.Event()
+        self._threads: list[threading.Thread] = []
+        self._neighbours: defaultdict[str, Neighbours] = defaultdict(Neighbours)
+        self._listed_s: dict[str, float] = {}
+
+    async def __aenter__(self) -> Self:
+        for open_source in self._sources:
+            opened = threading.Event()
+            self._threads.append(threading.Thread(target=self._serve, args=(open_source, opened), daemon=True))
+            self._threads[-1].start()
+            if not await asyncio.to_thread(opened.wait, _DRIVER_PATIENCE_S):
+                self._warn(f"A sensor source has not answered for {_DRIVER_PATIENCE_S:.0f} s; going on without it.")
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        self._stop.set()
+        for thread in self._threads:
+            await asyncio.to_thread(thread.join, 1.0)  # one that hangs in a driver is left behind
+
+    @property
+    def gpus(self) -> list[Device]:
+        return [device for device in self.devices if device.address != HOST]
+
+    @property
+    def warnings(self) -> list[str]:
+        lost = [f"{self.dropped} telemetry samples were dropped from a full queue."] if self.dropped else []
+        return [*self._warnings.copy().values(), *lost]
+
+    def drain(self) -> tuple[list[Sample], list[HostSample]]:
+        with self._lock:
+            taken = list(self._queue)
+            self._queue.clear()
+        return [x for x in taken if isinstance(x, Sample)], [x for x in taken if isinstance(x, HostSample)]
+
+    @contextlib.asynccontextmanager
+    async def own_worker(self, address: str, descendants: Collection[int]) -> AsyncIterator[None]:
+        """Whatever opens the GPU inside this block is ours, and no neighbour."""
+        await self._fresh_process_list(address)
+        self._neighbours[address].worker_opens()
+        try:
+            yield
+            await self._fresh_process_list(address)
+        finally:
+            self._neighbours[address].worker_opened(descendants)
+
+    async def _fresh_process_list(self, address: str) -> None:
+        asked_s = time.monotonic()
+        while self._listed_s.get(address, asked_s) < asked_s and time.monotonic() < asked_s + _DRIVER_PATIENCE_S:  # noqa: ASYNC110
+            await asyncio.sleep(0.01)
+
+    def _warn(self, message: str, key: str | None = None) -> None:
+        self._warnings.setdefault(key or message, message)
+
+    def _serve(self, open_source: OpenSource, opened: threading.Event) -> None:
+        try:
+            source = open_source(self._warn)
+        except Exception as error:  # a failing source fails alone
+            if str(error) or not isinstance(error, UnavailableError):
+                self._warn(str(error) or repr(error))
+            opened.set()
+            return
+        self.devices += source.devices
+        schedules = [(device, [_Schedule(probe) for probe in device.probes]) for device in source.devices]
+        due_s: float | None = 0.0
+        while due_s is not None and not self._stop.wait(max(0.0, due_s - time.monotonic())):
+            for device, schedule in schedules:
+                self._sample(device, schedule)
+            opened.set()
+            due_s = min((entry.due_s for _, schedule in schedules for entry in schedule), default=None)
+        with contextlib.suppress(Exception):
+            source.close()
+
+    def _sample(self, device: Device, schedule: list[_Schedule]) -> None:
+        now_s = time.monotonic()
+        if not (due := [entry for entry in schedule if entry.due_s <= now_s]):
+            return
+        for entry in due:
+            # On a common grid, so that slow probes share a wake-up with the fast ones.
+            entry.due_s = (round(now_s / entry.probe.period_s, 6) // 1 + 1) * entry.probe.period_s - 1e-7
+            entry.reading = self._read(device, entry.probe)
+        values = {name: value for entry in schedule for name, value in entry.reading.items() if value is not None}
+        for entry in due:
+            entry.reading = {name: value for name, value in entry.reading.items() if name not in _MOMENTARY}
+        sample: Sample | HostSample
+        if device.address == HOST:
+            sample = HostSample(now_ns(), **values)
+        else:
+            sample = self.latest[device.address] = Sample(now_ns(), device.address, **values)
+        with self._lock:
+            self.dropped += len(self._queue) == self._queue.maxlen
+            self._queue.append(sample)
+
+    def _read(self, device: Device, probe: Probe) -> Reading:
+        began_s = time.monotonic()
+        try:
+            reading = dict(probe.read())
+        except Exception as error:
+            self._warn(f"{device.address}: cannot read {probe.name}: {error}", f"{device.address} {probe.name}")
+            return {}
+        if (pids := reading.pop(PIDS, None)) is not None:
+            reading["other_processes"] = self._neighbours[device.address].count(pids)
+            self._listed_s[device.address] = began_s
+        return reading

@@ -1,0 +1,58 @@
+"""What every sensor source looks like to the sampler."""
+
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol
+
+HOST = "host"
+# Not a column: the processes on a GPU, from which the sampler counts `other_processes`.
+PIDS = "pids"
+
+Reading = dict[str, Any]  # by column name; a field that is left out or None is unknown
+
+
+class UnavailableError(Exception):
+    """The source cannot work here. Without a message, the machine simply lacks its hardware."""
+
+
+@dataclass(frozen=True)
+class Probe:
+    """Fields that are read together."""
+
+    name: str
+    period_s: float
+    read: Callable[[], Reading]
+
+
+@dataclass(frozen=True)
+class Device:
+    address: str  # PCI, as 0000:03:00.0
+    name: str | None
+    driver: str | None
+    source: str
+    package: str  # the address of the device whose power budget this one shares, or its own
+    probes: Sequence[Probe]
+
+
+class Source(Protocol):
+    """Made, read and closed on one thread."""
+
+    devices: Sequence[Device]
+
+    def close(self) -> None: ...
+
+
+Warn = Callable[[str], None]
+OpenSource = Callable[[Warn], Source]
+
+
+def sysfs_root() -> Path:
+    return Path(os.environ.get("GEMMSCOPE_SYSFS_ROOT") or "/sys")
+
+
+def device_at(address: str, devices: Sequence[Device]) -> Device | None:
+    """The device that holds a job's sensors. A partition differs from its GPU in the function digit alone."""
+    by_address = {device.address: device for device in devices}
+    return by_address.get(address) or by_address.get(address.rpartition(".")[0] + ".0")
