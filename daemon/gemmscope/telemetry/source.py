@@ -34,6 +34,8 @@ class Device:
     source: str
     package: str  # the address of the device whose power budget this one shares, or its own
     probes: Sequence[Probe]
+    remarks: Sequence[str] = ()  # what a user should know about these sensors, with the remedy where there is one
+    raw: Callable[[], dict[str, Any]] | None = None  # JSON-ready readings that identify no card, host or user
 
 
 class Source(Protocol):
@@ -54,5 +56,6 @@ def sysfs_root() -> Path:
 
 def device_at(address: str, devices: Sequence[Device]) -> Device | None:
     """The device that holds a job's sensors. A partition differs from its GPU in the function digit alone."""
+    address = address.lower()
     by_address = {device.address: device for device in devices}
     return by_address.get(address) or by_address.get(address.rpartition(".")[0] + ".0")

@@ -1,0 +1,45 @@
+"""An MI250 is two GPUs on one power budget. Only its first die reports power, cap and energy, for both."""
+
+from collections.abc import Mapping, Sequence
+
+from gemmscope.telemetry.amd import table
+from gemmscope.telemetry.amd.card import Card
+from gemmscope.telemetry.source import Reading
+
+_OF_THE_PACKAGE = ("power_w", "power_avg_w", "power_limit_w", "energy_j")
+
+
+def _is_second(data: bytes) -> bool | None:
+    try:
+        metrics = table.decode(data)
+    except table.TableError:
+        return None
+    return metrics.power_avg_w is None and metrics.energy_ticks is None
+
+
+def first_dies(cards: Sequence[Card], tables: Mapping[str, bytes]) -> dict[str, Card | None]:
+    """For the address of each second die, the first die of its package; None where that is not certain.
+
+    The driver does not say which dies belong together. They are neighbours in order of address, either way round,
+    so the pairing is taken only if it gives every package one die of each kind.
+    """
+    dies = [card for card in cards if card.has_two_dies]
+    second = {card: _is_second(tables[card.address]) for card in dies}
+    found: dict[str, Card | None] = {card.address: None for card in dies if second[card]}
+    pairs = list(zip(dies[::2], dies[1::2], strict=False))
+    if len(dies) % 2 == 0 and all({second[one], second[other]} == {True, False} for one, other in pairs):
+        for one, other in pairs:
+            found |= {one.address: other} if second[one] else {other.address: one}
+    return found
+
+
+def with_package(own: Reading, first: Reading) -> Reading:
+    """A second die's reading. It cannot see the package's power, so it cannot rule out the power limit either."""
+    if not own:
+        return {}
+    limiters, of_first = own.get("limiters"), first.get("limiters")
+    if of_first is None:
+        limiters = limiters or None
+    elif "power" in of_first:
+        limiters = tuple(dict.fromkeys(("power", *(limiters or ()))))
+    return own | {name: first.get(name) for name in _OF_THE_PACKAGE} | {"limiters": limiters}

@@ -1,0 +1,37 @@
+"""A card's hwmon files: the power cap of every GPU, and all sensors of one whose table is of no use."""
+
+from pathlib import Path
+
+from gemmscope.telemetry.amd.card import Card, read_int, read_text
+from gemmscope.telemetry.amd.metrics import MAX_C, MAX_MHZ, MAX_W, Metrics, plausible
+
+
+class Hwmon:
+    """Make and read it only while the card is awake."""
+
+    def __init__(self, card: Card) -> None:
+        self._folder: Path | None = min(card.folder.glob("hwmon/hwmon*"), default=None)
+        labels = self._folder.glob("temp*_label") if self._folder else ()
+        hotspots = [path.name.removesuffix("_label") for path in labels if read_text(path) == "junction"]
+        self._hotspot = min(hotspots, default=None)
+
+    def cap_w(self) -> float | None:
+        return self._value("power1_cap", 1e6, MAX_W)
+
+    def hotspot_limit_c(self) -> float | None:
+        return self._value(f"{self._hotspot}_crit", 1e3, MAX_C) if self._hotspot else None
+
+    def metrics(self) -> Metrics:
+        core_mhz = self._value("freq1_input", 1e6, MAX_MHZ)
+        return Metrics(
+            core_mhz=(core_mhz,) if core_mhz else (),
+            mem_mhz=self._value("freq2_input", 1e6, MAX_MHZ),
+            power_w=self._value("power1_input", 1e6, MAX_W),
+            power_avg_w=self._value("power1_average", 1e6, MAX_W),
+            temp_c=self._value(f"{self._hotspot or 'temp1'}_input", 1e3, MAX_C),
+        )
+
+    def _value(self, name: str, per_unit: float, ceiling: float) -> float | None:
+        number = read_int(self._folder / name) if self._folder else None
+        # All ones in 32 bits would pass for 4295 MHz or 4295 W.
+        return None if number is None or number == 2**32 - 1 else plausible(number / per_unit, ceiling)

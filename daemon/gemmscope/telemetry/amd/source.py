@@ -1,0 +1,131 @@
+"""Lists each AMD GPU once, and chooses between amdsmi and sysfs for it."""
+
+import math
+import os
+import platform
+import time
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+from gemmscope.telemetry.amd import dies, kfd, library, table
+from gemmscope.telemetry.amd.bundle import raw_readings
+from gemmscope.telemetry.amd.card import Card, find_cards, read_text
+from gemmscope.telemetry.amd.library import LibraryError
+from gemmscope.telemetry.amd.remarks import about_card
+from gemmscope.telemetry.amd.sensors import Sensors
+from gemmscope.telemetry.amd.smi import Smi
+from gemmscope.telemetry.source import PIDS, Device, Probe, Reading, UnavailableError, Warn, sysfs_root
+
+AMDSMI, SYSFS = "amdsmi", "amdgpu sysfs"
+# amdsmi converts every field of the table for Python, which would take a good part of a core for eight GPUs.
+_PERIOD_S = {AMDSMI: 0.05, SYSFS: 0.02}
+_PROCESSES_PERIOD_S = 0.25
+_TOPOLOGY_PERIOD_S = 5.0  # partitioning a GPU gives it new ids
+
+
+class AmdSource:
+    """`amdsmi` stands in for ROCm's package, and `clock_s` for the monotonic clock."""
+
+    def __init__(self, warn: Warn, amdsmi: Any = None, clock_s: Callable[[], float] = time.monotonic) -> None:
+        self._warn, self._module, self._clock_s = warn, amdsmi, clock_s
+        self._root = sysfs_root()
+        self._cards = find_cards(self._root)
+        if not self._cards:
+            raise UnavailableError
+        self._smi: Smi | None = None
+        self._no_smi: LibraryError | None = None
+        self._gpu_ids: dict[str, tuple[float, set[int]]] = {}
+        self._tables = {card.address: card.first_table() for card in self._cards}
+        self._first_dies = dies.first_dies(self._cards, self._tables)
+        self.devices: Sequence[Device] = [self._device(card) for card in self._cards]
+
+    def close(self) -> None:
+        if self._smi:
+            self._smi.close()
+
+    def _device(self, card: Card) -> Device:
+        smi, choice = self._choose(card)
+        source = AMDSMI if smi else SYSFS
+        read, package, about_package = self._reader(card, smi)
+        remarks = [*choice, *about_card(card, self._tables[card.address], smi is not None), *about_package]
+        if PIDS not in self._processes(card):
+            remarks.append(
+                "Other processes cannot be seen, because KFD does not show this GPU. "
+                "In a container or a batch job, ask for /dev/kfd and the GPU's render node."
+            )
+        probes = [
+            Probe("metrics", _PERIOD_S[source], read),
+            Probe("processes", _PROCESSES_PERIOD_S, partial(self._processes, card)),
+        ]
+        name = None if card.asleep() else read_text(card.folder / "product_name")
+        name = name or (f"AMD GPU {card.chip_id:04x}" if card.chip_id else "AMD GPU")
+        # Only AMD's own build of the driver has a version; the kernel's goes by the kernel's.
+        driver = read_text(self._root / "module/amdgpu/version") or platform.release()
+        return Device(card.address, name, driver, source, package, probes, remarks, partial(self._raw, card))
+
+    def _choose(self, card: Card) -> tuple[Smi | None, list[str]]:
+        data = self._tables[card.address]
+        version = table.version_of(data)
+        if version == (1, 3):
+            return None, ["Read through sysfs, because amdsmi drops the limiter bits of this table."]
+        if version is None or version[0] != 1 or version < (1, 3):
+            return None, []
+        try:
+            smi = self._library()
+            through_library = smi.metrics(card.address).present
+            try:
+                lost = table.decode(data).present - through_library
+            except table.TableError:
+                lost = set()
+            if lost:
+                raise LibraryError(f"amdsmi {smi.version} leaves out {', '.join(sorted(lost))}; update ROCm")
+        except LibraryError as error:
+            return None, [f"Read through sysfs, because {error}."]
+        return smi, [f"Read through amdsmi {smi.version}."]
+
+    def _library(self) -> Smi:
+        if self._no_smi:
+            raise self._no_smi
+        try:
+            self._smi = self._smi or self._start_library()
+        except LibraryError as error:
+            self._no_smi = error
+            raise
+        return self._smi
+
+    def _start_library(self) -> Smi:
+        if self._module is None and os.environ.get("GEMMSCOPE_SYSFS_ROOT"):
+            raise LibraryError("GEMMSCOPE_SYSFS_ROOT is set, and amdsmi would read the real /sys")
+        if any(card.asleep() for card in self._cards):
+            raise LibraryError("starting amdsmi would wake a suspended card")
+        return Smi(self._module or library.load(library.rocm_roots()))
+
+    def _reader(self, card: Card, smi: Smi | None) -> tuple[Callable[[], Reading], str, list[str]]:
+        """How to read the card, the address of its package, and remarks on that."""
+        own = Sensors(card, smi, self._warn, self._clock_s)
+        if card.address not in self._first_dies:
+            return own.read, card.address, []
+        if (first := self._first_dies[card.address]) is None:
+            remark = (
+                "The second die of an MI250 whose first die was not identified. Power, cap and energy are missing, "
+                "and a job on the other die is not held off. Measure on a first die, or make all dies visible."
+            )
+            self._warn(f"{card.address}: {remark}")
+            return lambda: dies.with_package(own.read(), {}), card.address, [remark]
+        package = Sensors(first, None, lambda _: None, self._clock_s)  # the first die reports its own faults
+        remark = f"The second die of an MI250. Power, cap and energy are those of both dies, read at {first.address}."
+        return lambda: dies.with_package(own.read(), package.read()), first.address, [remark]
+
+    def _processes(self, card: Card) -> Reading:
+        read_s, ids = self._gpu_ids.get(card.address, (-math.inf, set()))
+        if self._clock_s() - read_s >= _TOPOLOGY_PERIOD_S:
+            ids = kfd.gpu_ids(self._root, card.address, self._tables.keys())
+            self._gpu_ids[card.address] = self._clock_s(), ids
+        if not ids or (pids := kfd.pids(self._root, ids)) is None:
+            return {}
+        # KFD's files wake nothing, and a worker can be told from its neighbours only with the list from before it.
+        return {PIDS: pids, "other_processes": None} if card.asleep() else {PIDS: pids}
+
+    def _raw(self, card: Card) -> dict[str, Any]:
+        return raw_readings(card, self._smi)
