@@ -13,7 +13,16 @@ from gemmscope.model.recording import Batch, Batches, HostSample, Recording, Sam
 
 SCHEMA = 1
 _META_LIMIT_BYTES = 16 * 2**20
-_META_TYPES = {"run_id": str, "name": str, "baseline": str, "status": str, "error": str, "notes": list, "margin": float}
+_META_TYPES = {
+    "run_id": str,
+    "name": str,
+    "baseline": str,
+    "status": str,
+    "error": str,
+    "notes": list,
+    "arms": list,
+    "margin": float,
+}
 _KINDS = {
     "trial": "label",
     "limiters": "limiters",
@@ -125,5 +134,8 @@ def write(recording: Recording, folder: Path) -> None:
         write_table(folder / name, header, ([getattr(record, column) for column in header] for record in records))
     rows = ((trial, *batch) for trial, batches in recording.batches.items() for batch in batches)
     write_table(folder / "batches.csv", ("trial", *Batch._fields), rows)
-    meta = json.dumps({"schema": SCHEMA} | recording.meta, indent=2, ensure_ascii=False)
-    (folder / "run.json").write_text(meta + "\n", encoding="utf-8")
+    write_meta(recording.meta, folder)
+
+
+def write_meta(meta: dict[str, Any], folder: Path) -> None:
+    (folder / "run.json").write_text(json.dumps({"schema": SCHEMA} | meta, indent=2) + "\n", encoding="utf-8")

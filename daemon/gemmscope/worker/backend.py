@@ -11,7 +11,6 @@ from .problem import Gemm
 Call = Callable[[], object]
 Progress = Callable[[float], None]  # takes the recent time of one GEMM, in ns
 
-BURST_S = 0.015
 PROGRESS_PERIOD_NS = 200_000_000
 
 

@@ -98,11 +98,13 @@ class Bench:
         return min(passed, key=lambda entry: (counted and entry.cycles) or entry.time_ns).kernel
 
     def find(self, level: str) -> Kernel:
-        """`default`, `alternative`, a candidate's id or solution, or a part of exactly one candidate's name."""
+        """`default`, `first`, `alternative`, a candidate's id or solution, or a part of exactly one's name."""
         if level == "default":
             return self._default
         if level == "alternative":
             return self._alternative()
+        if level == "first" and self._candidates:
+            return self._candidates[0]
         matches = [kernel for kernel in self._candidates if level in (kernel.id, kernel.solution)][:1]
         if not matches and not level.isdigit():
             matches = [kernel for kernel in self._candidates if level in (kernel.name or "")]

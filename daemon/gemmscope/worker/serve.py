@@ -10,6 +10,8 @@ from typing import Any
 
 from .protocol import MARKER, NoGpuError, RefusedError
 
+_THREAD_COUNTS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+
 
 def _read_requests(requests: "queue.Queue[bytes]") -> None:
     for line in sys.stdin.buffer:
@@ -21,6 +23,10 @@ def _read_requests(requests: "queue.Queue[bytes]") -> None:
 def main() -> None:
     replies = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)  # whatever libraries print now goes to stderr
+
+    # A BLAS thread that loses its core holds up all the others, which makes CPU times wander.
+    if not any(name in os.environ for name in _THREAD_COUNTS):
+        os.environ.update(dict.fromkeys(_THREAD_COUNTS, "1"))
 
     def send(**reply: Any) -> None:
         replies.write(f"{MARKER}{json.dumps(reply)}\n")

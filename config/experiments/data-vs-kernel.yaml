@@ -1,0 +1,30 @@
+# What `gemmscope run` does with no arguments, with every key written out. Only `problem` is required.
+name: data-vs-kernel
+
+# One problem, or a list. Sizes and transposes are column-major, as in BLAS and the vendors' logs.
+problem: {m: 8192, n: 8192, k: 8192, dtype: bf16, trans_a: T, trans_b: N}   # also batch, lda, ldb, ldc
+
+# Each combination of levels is an arm, and the first levels make the baseline.
+vary:
+  data: [ones, normal]              # or your own operands: {a: A.npy, b: B.npy}
+  kernel: [default, alternative]    # or an id from `gemmscope kernels`
+  cache: warm                       # rotated
+  launch: auto                      # graph, eager
+  regime: sustained                 # burst
+  process: shared                   # fresh: a new process for each trial
+  # env: [{}, {CUBLAS_WORKSPACE_CONFIG: ":0:0"}]
+  # python: [rocm6/bin/python, rocm7/bin/python]
+  # launcher: ["apptainer exec --rocm old.sif", "apptainer exec --rocm new.sif"]
+
+device: auto      # cpu, an index or a PCI address
+precision: 1%     # stop once the intervals are this tight,
+budget: 40s       # or once the trials have taken this long
+margin: 1%        # a gap within this is no difference
+seed: 0
+timeout: 60s      # a worker that is silent for this long has hung
+# trial_time: 3s  # in place of the length that the lead-in and the power controller's period call for
+
+# For every arm:
+# python: venv/bin/python
+# launcher: srun --gpus=1
+# env: {HIPBLASLT_WORKSPACE_SIZE: "131072"}

@@ -1,0 +1,5 @@
+import sys
+
+from gemmscope.cli.main import main
+
+sys.exit(main())

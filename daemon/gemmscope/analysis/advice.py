@@ -1,0 +1,76 @@
+"""What to do after each verdict."""
+
+from gemmscope.analysis.arm import DRIVER
+from gemmscope.analysis.evidence import percent
+from gemmscope.analysis.pair import Identity, Pair
+from gemmscope.analysis.rules import Reason
+from gemmscope.model.summary import Verdict
+
+_BY_LIMITER = {
+    "thermal": "Check the cooling: air flow, inlet temperature and the neighbouring cards.",
+    "current": "The board's current limit holds the clock; only a lighter load lifts it.",
+    "hardware": "Check the power supply and its cables: the board asked for the slowdown.",
+    "clock_setting": "Look for a locked clock or a performance level that someone has set.",
+    "ramp": "Warm the GPU up for longer before timing.",
+    "memory_clock": "Look for a memory clock setting, or hot memory.",
+}
+_RECORD_CYCLES = "Record cycles, as `gemmscope run` does on a GPU, to separate the clock from the work."
+_BY_REASON = {
+    Reason.ONE_TRIAL: "Record at least four trials of each arm, interleaved: one timing has no interval.",
+    Reason.ACROSS_MARGIN: "Record more trials (raise the budget), or choose a margin that this gap is clear of.",
+    Reason.NEIGHBOUR: "Repeat on a GPU that nothing else uses.",
+    Reason.NEIGHBOUR_UNCLEAR: "Repeat on a GPU that nothing else uses.",
+    Reason.GPU_IDLE: "Replay a graph, or batch the calls, so that the GPU does not wait for the host.",
+    Reason.HOST_BUSY: "Replay a graph, or batch the calls, so that the GPU does not wait for the host.",
+    Reason.MIXED_KERNELS: "Force one kernel in each arm, and compare those.",
+    Reason.CONFOUNDED: "Run both kernels under the same conditions, on the same data; a grid separates the causes.",
+    Reason.GRID_UNCLEAR: "Record more trials: the grid's single steps are not yet clear.",
+    Reason.NO_CLOCK: _RECORD_CYCLES,
+}
+
+
+def _clock_advice(pair: Pair) -> str:
+    if pair.limiter and pair.limiter.name in _BY_LIMITER:
+        return _BY_LIMITER[pair.limiter.name]
+    if "power limit" in pair.clock_reasons:
+        return "Give both the same power limit."
+    size = f" by {percent(pair.time.value)}" if pair.identity is not Identity.CHANGED else ""
+    if "regime" in pair.differing and pair.fast.regime == "burst":
+        return f"Time the regime that you will run in: a burst overstates sustained throughput{size}."
+    if "data" in pair.differing and pair.identity is Identity.CHANGED:
+        return "Benchmark with the data that you will run on."
+    if "data" in pair.differing:
+        return f"Benchmark with the data that you will run on: {pair.fast.level('data')} flatters this GEMM{size}."
+    return "Compare the data, the power limit and the temperature of the two."
+
+
+def _kernel_advice(pair: Pair) -> str:
+    if False in pair.fast.levels("correct"):
+        return f"Do not use the kernel of {pair.fast.name}: it is faster, but failed its check."
+    if pair.differing or not pair.data_known:
+        return "Choose between the kernels on the data that you will run on."
+    return f"Use the kernel of {pair.fast.name}, if its data is like yours."
+
+
+def _work_advice(pair: Pair) -> str:
+    if "cache" in pair.differing:
+        return "Time the cache state that you will run in: a warm cache flatters operands that fit in it."
+    if pair.identity is Identity.UNKNOWN:
+        return "Record the kernels' names; if they are equal, compare the two in a profiler."
+    return "Compare the two in a profiler (rocprof-compute, Nsight Compute): caches, layout or the code differ."
+
+
+def next_steps(pair: Pair, reason: Reason) -> list[str]:
+    if reason in _BY_REASON:
+        return [_BY_REASON[reason]]
+    if reason is Reason.CLOCK_UNPROVEN:
+        from_driver = pair.split is not None and pair.split.source == DRIVER
+        return [_RECORD_CYCLES if from_driver else "Add an arm whose data makes the clock swing, such as normal."]
+    steps = []
+    if reason.verdict in (Verdict.POWER_MANAGEMENT, Verdict.BOTH):
+        steps.append(_clock_advice(pair))
+    if reason.verdict in (Verdict.KERNEL_SELECTION, Verdict.BOTH):
+        steps.append(_kernel_advice(pair))
+    if reason.verdict is Verdict.OTHER_WORK:
+        steps.append(_work_advice(pair))
+    return steps

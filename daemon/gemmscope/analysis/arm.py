@@ -1,0 +1,151 @@
+"""One arm's measurements, with the trial as the unit."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from gemmscope.analysis import sensitivity, window
+from gemmscope.analysis.interval import Floats, mean
+from gemmscope.analysis.sensitivity import Points
+from gemmscope.analysis.sensors import RESOLVES_S, USUAL_LAG_S, Sensors
+from gemmscope.analysis.window import Timeline, Window
+from gemmscope.model.recording import Batches, Trial
+
+ON_CHIP, DRIVER, NO_CLOCK = "on_chip", "driver", "none"
+_LAGS_S = (0.0, 0.05, 0.1, 0.15, 0.2, 0.25)
+_DRIVER_STEP_S = 0.1
+# These change slowly, so a sample close to a short trial still speaks for it.
+_SLOW = ("other_processes", "temp_c", "power_limit_w")
+
+
+@dataclass(frozen=True)
+class _Timed:
+    trial: Trial
+    batches: Batches
+    timeline: Timeline
+    window: Window
+
+    def per_ns(self, column: Floats) -> float:
+        known = self.window.chosen & np.isfinite(column)
+        if 2 * known.sum() <= self.window.chosen.sum():
+            return math.nan
+        return float(column[known].sum() / self.batches.duration_ns[known].sum())
+
+    def driver_points(self, sensors: Sensors, lag_s: float) -> Points:
+        timeline = self.timeline
+        step_s = max(_DRIVER_STEP_S, timeline.length_s / len(self.batches))
+        times = timeline.means(min(RESOLVES_S, timeline.length_s), step_s)
+        ends_s = timeline.length_s - step_s * np.arange(len(times))[::-1] + lag_s
+        clocks = np.log(sensors.means("core_mhz", timeline.origin_ns, ends_s - step_s, ends_s))
+        # With a wrong lag, the last readings would be those of whatever ran next.
+        usable = np.isfinite(clocks) & (ends_s <= timeline.length_s)
+        return clocks[usable], times[usable]
+
+
+class Arm:
+    def __init__(self, name: str, runs: Sequence[tuple[Trial, Batches]], sensors: Sensors) -> None:
+        self.name = name
+        self.trials = [trial for trial, _ in runs]
+        self._sensors = sensors
+        timelines = [Timeline(batches) for _, batches in runs]
+        self.period_s = window.period_s(timelines)
+        self._timed = [
+            _Timed(*run, timeline, window.window(timeline, self.period_s))
+            for run, timeline in zip(runs, timelines, strict=True)
+        ]
+        windows = [timed.window for timed in self._timed]
+        self.bias = window.bias(windows)
+        self.drift = float(np.mean([entry.drift for entry in windows]))
+        self.swing = float(np.mean([entry.swing for entry in windows]))
+        self.lead_in_s = float(np.median([entry.lead_in_s for entry in windows]))
+        self.length_s = float(np.median([timeline.length_s for timeline in timelines]))
+        self.log_time = -np.log([timed.per_ns(timed.batches.gemms) for timed in self._timed])
+        self.time_ns = math.exp(self.log_time.mean())
+
+    def levels(self, column: str) -> set[Any]:
+        return {value for trial in self.trials if (value := getattr(trial, column)) is not None}
+
+    def level(self, column: str) -> Any:
+        """The column's value, if all trials that know it agree."""
+        found = self.levels(column)
+        return found.pop() if len(found) == 1 else None
+
+    @cached_property
+    def regime(self) -> str:
+        return str(self.level("regime") or ("burst" if self.length_s < window.BURST_BELOW_S else "sustained"))
+
+    @property
+    def unsettled(self) -> bool:
+        """The time still moved one way within the windows, by more than their scatter explains."""
+        drifts = np.array([timed.window.drift for timed in self._timed])
+        return abs(self.drift) > 2 * window.STEADY_WITHIN and bool((drifts * self.drift > 0).all())
+
+    def share(self, column: str) -> Floats:
+        """For each trial, the share of its time that `enqueue_ns` or `gpu_busy_ns` took."""
+        return np.array([timed.per_ns(getattr(timed.batches, column)) for timed in self._timed])
+
+    def _sensed(self, name: str) -> Floats:
+        found = []
+        for timed in self._timed:
+            origin_ns, from_s, to_s = timed.timeline.origin_ns, timed.window.from_s, timed.timeline.length_s
+            if to_s < RESOLVES_S and name in _SLOW:
+                found.append(self._sensors.mean(name, origin_ns, -RESOLVES_S, to_s + RESOLVES_S))
+            elif to_s < RESOLVES_S:
+                found.append(math.nan)
+            elif name == "power_w":
+                found.append(self._sensors.power_w(origin_ns, max(from_s, USUAL_LAG_S), to_s))
+            else:
+                lag_s = self._lag_s if name == "core_mhz" else 0.0
+                # Half of the lag is a held reading; that half cannot yet show what ran next.
+                span_s = max(from_s + lag_s, 2 * USUAL_LAG_S), to_s + lag_s / 2
+                found.append(self._sensors.mean(name, origin_ns, *span_s))
+        return np.array(found)
+
+    def sensed(self, name: str) -> float | None:
+        """A telemetry column, or a limiter's share of the time, within the trials' windows."""
+        return mean(self._sensed(name))
+
+    @cached_property
+    def _lag_s(self) -> float:
+        def tracking(lag_s: float) -> float:
+            points = [timed.driver_points(self._sensors, lag_s) for timed in self._timed]
+            return sensitivity.correlation(points, sensitivity.MIN_DRIVER_SWING) or 0.0
+
+        best = max(_LAGS_S, key=tracking)
+        return best if tracking(best) > 0.5 else USUAL_LAG_S
+
+    @cached_property
+    def _log_clocks(self) -> dict[str, Floats]:
+        counted_mhz = np.array([timed.per_ns(timed.batches.cycles) * 1e3 for timed in self._timed])
+        clocks = {
+            ON_CHIP: np.log(np.where(counted_mhz > 0, counted_mhz, np.nan)),
+            DRIVER: np.log(self._sensed("core_mhz")),
+        }
+        return {source: values for source, values in clocks.items() if 2 * np.isfinite(values).sum() > len(values)}
+
+    @property
+    def clock_sources(self) -> list[str]:
+        """The best first."""
+        return list(self._log_clocks)
+
+    def log_clock(self, source: str) -> Floats:
+        return self._log_clocks[source]
+
+    def clock_mhz(self, source: str) -> float:
+        return math.exp(np.nanmean(self._log_clocks[source]))
+
+    def points(self, source: str) -> list[Points]:
+        """Clock against time over whole trials: the lead-in is often the only time that a quiet arm's clock moves."""
+        if source == DRIVER:
+            return [timed.driver_points(self._sensors, self._lag_s) for timed in self._timed]
+        found = []
+        for timed in self._timed:
+            usable = timed.batches.cycles > 0
+            usable[0] = False  # it pays for the first launch and a cold cache
+            clocks_mhz = timed.batches.cycles[usable] / timed.batches.duration_ns[usable] * 1e3
+            found.append((np.log(clocks_mhz), timed.timeline.log_time[usable]))
+        return found

@@ -1,0 +1,106 @@
+"""Two arms side by side: what differed between them, and the path of their gap."""
+
+import math
+from enum import Enum
+from functools import cached_property
+
+import numpy as np
+
+from gemmscope.analysis import path
+from gemmscope.analysis.arm import Arm
+from gemmscope.analysis.interval import Interval, difference, mean
+from gemmscope.analysis.limiter import ACTIVE_SHARE, Limiter, limiter
+
+# What can move the clock, and what can move the work, without a change of kernel.
+CLOCK_CONDITIONS = ("data", "regime", "device")
+WORK_CONDITIONS = ("cache", "launch")
+
+
+class Identity(Enum):
+    SAME = "same"
+    CHANGED = "changed"
+    MIXED = "mixed"  # an arm ran more than one kernel, and the two share some
+    UNKNOWN = "unknown"
+
+
+def identity(first: Arm, second: Arm) -> Identity:
+    known = [
+        (a, b) for column in ("kernel", "solution") if (a := first.levels(column)) and (b := second.levels(column))
+    ]
+    if not known:
+        return Identity.UNKNOWN
+    if any(a.isdisjoint(b) for a, b in known):
+        return Identity.CHANGED
+    return Identity.SAME if all(len(a | b) == 1 for a, b in known) else Identity.MIXED
+
+
+def differing(first: Arm, second: Arm) -> list[str]:
+    """The conditions, other than the kernel, that are known to differ."""
+
+    def differs(name: str) -> bool:
+        if name == "regime":
+            return first.regime != second.regime
+        return bool(first.levels(name) and second.levels(name) and first.levels(name) != second.levels(name))
+
+    return [name for name in (*CLOCK_CONDITIONS, *WORK_CONDITIONS) if differs(name)]
+
+
+class Pair:
+    """Everything is the slower arm over the faster, so a faster candidate is judged like a slower one."""
+
+    def __init__(self, baseline: Arm, candidate: Arm, margin: float) -> None:
+        self.baseline, self.candidate = baseline, candidate
+        self.margin = math.log1p(margin)
+        self.fast, self.slow = sorted((baseline, candidate), key=lambda arm: arm.time_ns)
+        self.time = path.time_ratio(self.slow, self.fast)
+        self.identity = identity(baseline, candidate)
+        self.differing = differing(baseline, candidate)
+        self.data_known = bool(baseline.levels("data") and candidate.levels("data"))
+
+    def as_candidate(self, interval: Interval) -> Interval:
+        return interval if self.slow is self.candidate else -interval
+
+    @cached_property
+    def split(self) -> path.Split | None:
+        return path.split(self.slow, self.fast, self.identity is not Identity.CHANGED, self.margin)
+
+    @cached_property
+    def limiter(self) -> Limiter | None:
+        """None unless a clock differed."""
+        if not (split := self.split):
+            return None
+        core = split.sensitivity.value * split.drop.value
+        if abs(split.clock.value - core) > max(abs(core), self.margin):
+            return Limiter("memory_clock")
+        if abs(split.drop.value) <= self.margin:
+            return None
+        return limiter(self.slow, self.fast) if split.drop.value > 0 else limiter(self.fast, self.slow)
+
+    @cached_property
+    def clock_reasons(self) -> list[str]:
+        """What, besides the kernel, may have moved the clock."""
+        reasons = [name for name in self.differing if name in CLOCK_CONDITIONS]
+        slow_w, fast_w = self.slow.sensed("power_limit_w"), self.fast.sensed("power_limit_w")
+        if slow_w and fast_w and abs(math.log(slow_w / fast_w)) > self.margin:
+            reasons.append("power limit")
+        if self.split and self.split.memory_drop:
+            reasons.append("memory clock")
+        for name in ("thermal", "hardware", "clock_setting"):
+            if abs((self.slow.sensed(name) or 0.0) - (self.fast.sensed(name) or 0.0)) >= ACTIVE_SHARE:
+                reasons.append(f"{name.replace('_', ' ')} limiter")
+        return reasons
+
+    @cached_property
+    def extra_neighbours(self) -> float:
+        """How many more other processes the slower arm had, on average."""
+        slow, fast = self.slow.sensed("other_processes"), self.fast.sensed("other_processes")
+        return 0.0 if slow is None or fast is None else slow - fast
+
+    @cached_property
+    def waiting(self) -> Interval | None:
+        """The factor by which the GPU's idle time stretched the slower arm more than the faster."""
+        shares = [arm.share("gpu_busy_ns") for arm in (self.fast, self.slow)]
+        if any(not mean(share) for share in shares):
+            return None
+        fast, slow = (np.log(np.clip(share, 1e-6, 1)) for share in shares)
+        return difference(fast, slow)

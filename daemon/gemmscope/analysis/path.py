@@ -1,0 +1,130 @@
+"""The path of a gap: time ratio = clock factor × work factor."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from gemmscope.analysis import sensitivity
+from gemmscope.analysis.arm import DRIVER, ON_CHIP, Arm
+from gemmscope.analysis.interval import Interval, difference
+from gemmscope.analysis.sensitivity import Slope
+
+# The most that a driver's clock has been measured above the chip's. It differs between loads, and never averages out.
+DRIVER_BIAS = math.log(1.11)
+# Allowed for when one arm ran wholly after the other.
+DRIFT = 0.01
+_TIMER_FLOOR = 0.0002
+_WORK_FLOOR = 0.001
+_MEMORY_CLOCK_STEP = 0.02
+_BELOW_MEAN = 0.03  # how far under the lower arm's mean clock its batches still describe the gap
+_TOP_QUANTILE = 0.8
+# Reuse (see Problem.reuse) at which today's GPUs turn from memory-bound to compute-bound: 100 to 300 at 16 bits.
+MEMORY_BOUND_REUSE, BALANCED_REUSE, COMPUTE_BOUND_REUSE = 100, 300, 1000
+
+
+@dataclass(frozen=True)
+class Split:
+    """In logarithms, the slower arm over the faster."""
+
+    source: str
+    clock: Interval
+    work: Interval
+    drop: Interval  # how much lower the slower arm's core clock was
+    memory_drop: float
+    sensitivity: Interval
+    # The sensitivity that there is evidence for, and that evidence: measured, cycles, shape or none.
+    shown: float
+    shown_by: str
+    at_face_value: Interval  # the clock factor, if the driver's clock had no bias
+
+
+def interleaved(first: Arm, second: Arm) -> bool:
+    starts = [[trial.start_ns for trial in arm.trials] for arm in (first, second)]
+    return max(starts[0]) > min(starts[1]) and max(starts[1]) > min(starts[0])
+
+
+def time_bias(first: Arm, second: Arm) -> float:
+    return math.hypot(first.bias, second.bias, _TIMER_FLOOR, 0.0 if interleaved(first, second) else DRIFT)
+
+
+def time_ratio(slow: Arm, fast: Arm) -> Interval:
+    return difference(slow.log_time, fast.log_time, time_bias(slow, fast))
+
+
+def _slopes(low: Arm, high: Arm, source: str, same_kernel: bool) -> list[Slope]:
+    """Those that describe the clocks between the two arms. Another kernel's slope says nothing about this one."""
+    mean_clock = math.log(low.clock_mhz(source))
+    found = []
+    for arm in (low, high) if same_kernel else (low,):
+        points = arm.points(source)
+        near = sensitivity.slope(points, True, mean_clock - _BELOW_MEAN) if source == ON_CHIP else None
+        found.append(near or sensitivity.slope(points, source == ON_CHIP))
+        if near and arm is low:
+            # Its few fastest batches reach furthest towards the other arm.
+            top = np.quantile(np.concatenate([clocks for clocks, _ in points]), _TOP_QUANTILE)
+            found.append(sensitivity.slope(points, True, float(top)))
+    return [slope for slope in found if slope]
+
+
+def _evidence(slopes: list[Slope], source: str, reuse: float | None, cycles_agree: bool) -> tuple[float, str]:
+    measured = max((slope.sensitivity.low for slope in slopes), default=0.0)
+    contradicted = any(
+        slope.sensitivity.high < 0.9 or (source == DRIVER and slope.sensitivity.value < 0.5) for slope in slopes
+    )
+    if measured >= 0.5 or contradicted:
+        return measured, "measured"
+    # Other work would have to match the clock's fall exactly to leave the cycles equal.
+    if source == ON_CHIP and cycles_agree and (reuse is None or reuse >= BALANCED_REUSE):
+        return 1.0, "cycles"
+    if reuse is not None and reuse >= COMPUTE_BOUND_REUSE:
+        return 1.0, "shape"
+    return measured, "measured" if slopes else "none"
+
+
+def _memory_drop(slow: Arm, fast: Arm) -> float:
+    slow_mhz, fast_mhz = slow.sensed("mem_mhz"), fast.sensed("mem_mhz")
+    drop = math.log(fast_mhz / slow_mhz) if slow_mhz and fast_mhz else 0.0
+    return drop if abs(drop) > _MEMORY_CLOCK_STEP else 0.0
+
+
+def split(slow: Arm, fast: Arm, same_kernel: bool, margin: float) -> Split | None:
+    source = next((source for source in slow.clock_sources if source in fast.clock_sources), None)
+    if source is None:
+        return None
+    slow_clock, fast_clock = slow.log_clock(source), fast.log_clock(source)
+    work_bias = math.hypot(_WORK_FLOOR, 0.0 if interleaved(slow, fast) else DRIFT)
+    drop = difference(fast_clock, slow_clock, time_bias(slow, fast))
+    memory_drop = _memory_drop(slow, fast)
+    low, high = (slow, fast) if drop.value >= 0 else (fast, slow)
+    slopes = _slopes(low, high, source, same_kernel)
+    cycles = difference(slow.log_time + slow_clock, fast.log_time + fast_clock)
+    reuse = slow.trials[0].problem.reuse
+    shown, shown_by = _evidence(slopes, source, reuse, cycles.reach <= margin)
+    unmeasured = 1.0 if shown_by in ("cycles", "shape") else 0.0 if reuse and reuse < MEMORY_BOUND_REUSE else 0.5
+    ends = (math.log(arm.clock_mhz(source)) for arm in (low, high))
+    s = sensitivity.between(slopes, next(ends), next(ends), unmeasured)
+
+    def clock_at(share: float, bias: float) -> Interval:
+        ends = (share * end if share else 0.0 for end in (drop.value, drop.low - bias, drop.high + bias))
+        return Interval(*ends) + memory_at(share)
+
+    def memory_at(share: float) -> Interval:
+        """What does not wait for the core may wait for the memory, or for neither."""
+        most = (1 - share) * memory_drop
+        return Interval(most, min(0.0, most), max(0.0, most))
+
+    def work_at(share: float) -> Interval:
+        # Paired within each trial, so that swings of the clock cancel.
+        found = difference(slow.log_time + share * slow_clock, fast.log_time + share * fast_clock, work_bias)
+        return found.widened(share * source_bias) + -memory_at(share)
+
+    source_bias = DRIVER_BIAS if source == DRIVER else 0.0
+    clock, at_face_value = (
+        clock_at(s.value, bias).spanning(clock_at(s.low, bias), clock_at(s.high, bias)) for bias in (source_bias, 0.0)
+    )
+    work = work_at(s.value).spanning(work_at(s.low), work_at(s.high))
+    # Trials without a clock count for the time alone; the factors must still multiply to it.
+    work_value = float(np.mean(slow.log_time) - np.mean(fast.log_time)) - clock.value
+    work = Interval(work_value, work_value, work_value).spanning(work)
+    return Split(source, clock, work, drop.widened(source_bias), memory_drop, s, shown, shown_by, at_face_value)

@@ -1,0 +1,92 @@
+"""Clock sensitivity: how much of a change in the clock shows in the time, from 0 to 1."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from gemmscope.analysis.interval import Floats, Interval
+
+Points = tuple[Floats, Floats]  # one trial's log clocks and log times
+
+MIN_SWING = 0.005
+# The driver's readings move by a few percent without the chip's clock doing so.
+MIN_DRIVER_SWING = 0.03
+_MIN_PAIRS = 3
+_SLOPE_FLOOR = 0.01
+_TRACKS = 0.7
+_TIGHT = 0.25  # looser slopes still bound the sensitivity, but do not set its value
+
+
+@dataclass(frozen=True)
+class Slope:
+    """The sensitivity that was measured between two log clocks."""
+
+    sensitivity: Interval
+    from_clock: float
+    to_clock: float
+
+
+def correlation(trials: Sequence[Points], min_swing: float) -> float | None:
+    """Of throughput with clock, within trials."""
+    moving = [(clock, time) for clock, time in trials if len(clock) > 2]
+    if not moving or max(np.ptp(clock) for clock, _ in moving) < min_swing:
+        return None
+    clock = np.concatenate([np.exp(x) / np.exp(x).mean() - 1 for x, _ in moving])
+    throughput = np.concatenate([np.exp(-y) / np.exp(-y).mean() - 1 for _, y in moving])
+    scale = math.sqrt(float((clock**2).sum() * (throughput**2).sum()))
+    return float((clock * throughput).sum() / scale) if scale > 1e-15 else 0.0
+
+
+def _pairs(clock: Floats, time: Floats, min_swing: float) -> Floats:
+    """Rows of (low clock, high clock, slope): the slowest batch with the fastest, and so on inwards."""
+    order = np.argsort(clock, kind="stable")
+    low, high = order[: len(order) // 2], order[::-1][: len(order) // 2]
+    swing = clock[high] - clock[low]
+    wide = swing >= max(min_swing, swing.max(initial=0) / 2)
+    return np.column_stack((clock[low][wide], clock[high][wide], (time[low] - time[high])[wide] / swing[wide]))
+
+
+def slope(trials: Sequence[Points], on_chip: bool, above: float = -math.inf) -> Slope | None:
+    """Measure it within trials, from batches whose log clock is `above` or more. None if the clock hardly moved."""
+    min_swing = MIN_SWING if on_chip else MIN_DRIVER_SWING
+    pairs = np.concatenate([_pairs(x[x >= above], y[x >= above], min_swing) for x, y in trials] or [np.empty((0, 3))])
+    if len(pairs) < _MIN_PAIRS:
+        return None
+    # The median's interval by ranks, but never inside the quartiles: the slope itself varies with the clock.
+    tail = min(0.25, max(0.0, 0.5 - 1 / math.sqrt(len(pairs))))
+    low, value, high = np.quantile(pairs[:, 2], (tail, 0.5, 1 - tail))
+    if not on_chip:
+        # Errors in the driver's clock flatten the slope. Unless time tracks it, a flat one proves nothing.
+        tracking = correlation(trials, min_swing) or 0.0
+        low, high = (low, high / tracking**2) if tracking > _TRACKS else (0.0, 1.0)
+    ends = np.clip((value, low - _SLOPE_FLOOR, high + _SLOPE_FLOOR), 0, 1).tolist()
+    return Slope(Interval(*ends), float(np.median(pairs[:, 0])), float(np.median(pairs[:, 1])))
+
+
+def between(slopes: Sequence[Slope], low_clock: float, high_clock: float, guess: float) -> Interval:
+    """The mean sensitivity between two log clocks.
+
+    It can only grow as the clock falls. So where it was not measured, a slope at a lower clock bounds it from above,
+    and one at a higher clock from below. With no slope at all it is `guess`, within all that is possible.
+    """
+    if not slopes:
+        return Interval(guess, 0.0, 1.0)
+    tight = [entry for entry in slopes if entry.sensitivity.high - entry.sensitivity.low < _TIGHT]
+    ordered = sorted(tight or slopes, key=lambda entry: entry.from_clock + entry.to_clock)
+    clocks = np.linspace(low_clock, high_clock, 33)
+    bounds = []
+    for clock in clocks:
+        if here := [x.sensitivity for x in slopes if x.from_clock <= clock <= x.to_clock]:
+            bounds.append((min(x.low for x in here), max(x.high for x in here)))
+        else:
+            below = [x.sensitivity for x in slopes if x.to_clock < clock]
+            above = [x.sensitivity for x in slopes if x.from_clock > clock]
+            low, high = max((x.low for x in above), default=0.0), min((x.high for x in below), default=1.0)
+            # Slopes out of order belong to different curves, and either may hold.
+            bounds.append((low, high) if low <= high else (min(x.low for x in below), max(x.high for x in above)))
+    middles = [(entry.from_clock + entry.to_clock) / 2 for entry in ordered]
+    value = float(np.interp(clocks, middles, [entry.sensitivity.value for entry in ordered]).mean())
+    low, high = np.mean(bounds, axis=0).tolist()
+    return Interval(value, min(low, value), max(high, value))

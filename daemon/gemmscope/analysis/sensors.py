@@ -1,0 +1,75 @@
+"""A recording's telemetry, by device and by time."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+
+from gemmscope.analysis.interval import Floats
+from gemmscope.model.recording import Sample, Trial
+
+LIMITERS = ("thermal", "hardware", "current", "power", "clock_setting")
+# Drivers refresh about ten times a second, and late. A shorter trial shows the state before it.
+RESOLVES_S = 0.3
+USUAL_LAG_S = 0.1
+_NEVER_ZERO = ("core_mhz", "mem_mhz", "power_w", "power_avg_w", "power_limit_w")
+
+
+def _value(sample: Sample, name: str) -> float | None:
+    """A column; or for a limiter, or `limited` for any of them, the share of time that it was active."""
+    if name == "limited":
+        return max((x for limiter in LIMITERS if (x := _value(sample, limiter)) is not None), default=None)
+    if name in LIMITERS:
+        share: float | None = getattr(sample, f"{name}_limited_share", None)
+        return share if share is not None or sample.limiters is None else float(name in sample.limiters)
+    value: float | None = getattr(sample, name)
+    return None if name in _NEVER_ZERO and value is not None and value <= 0 else value
+
+
+class Sensors:
+    """One device's samples."""
+
+    def __init__(self, samples: Sequence[Sample]) -> None:
+        self._samples = sorted(samples, key=lambda sample: sample.t_ns)
+        self._origin_ns = self._samples[0].t_ns if samples else 0
+        self._columns: dict[str, tuple[Floats, Floats, Floats]] = {}
+
+    def _column(self, name: str) -> tuple[Floats, Floats, Floats]:
+        """Times in seconds, the values known at them, and their running sum."""
+        if name not in self._columns:
+            known = [(x.t_ns - self._origin_ns, value) for x in self._samples if (value := _value(x, name)) is not None]
+            times_ns, values = np.array(known, np.float64).reshape(-1, 2).T
+            self._columns[name] = (times_ns / 1e9, values, np.concatenate(([0.0], np.cumsum(values))))
+        return self._columns[name]
+
+    def means(self, name: str, origin_ns: int, from_s: Floats, to_s: Floats) -> Floats:
+        """The mean within each span, in seconds after `origin_ns`; NaN where there is no sample."""
+        times_s, _, running = self._column(name)
+        first, last = (np.searchsorted(times_s, edge + (origin_ns - self._origin_ns) / 1e9) for edge in (from_s, to_s))
+        return np.asarray((running[last] - running[first]) / np.where(last > first, last - first, np.nan))
+
+    def mean(self, name: str, origin_ns: int, from_s: float, to_s: float) -> float:
+        return float(self.means(name, origin_ns, np.array([from_s]), np.array([to_s]))[0])
+
+    def power_w(self, origin_ns: int, from_s: float, to_s: float) -> float:
+        times_s, energy_j, _ = self._column("energy_j")
+        first, last = np.searchsorted(times_s, np.array([from_s, to_s]) + (origin_ns - self._origin_ns) / 1e9)
+        span_s = times_s[last - 1] - times_s[first] if last - first > 1 else 0.0
+        rising = span_s > 0 and energy_j[last - 1] > energy_j[first] and (np.diff(energy_j[first:last]) >= 0).all()
+        from_energy = float((energy_j[last - 1] - energy_j[first]) / span_s) if rising else math.nan
+        instant, average = (self.mean(name, origin_ns, from_s, to_s) for name in ("power_w", "power_avg_w"))
+        # The counter steps about ten times a second, so it only beats the instant field over several seconds.
+        order = (from_energy, instant, average) if span_s >= 5 else (instant, from_energy, average)
+        return next((power for power in order if not math.isnan(power)), math.nan)
+
+
+def by_device(samples: Sequence[Sample], trials: Sequence[Trial]) -> dict[str | None, Sensors]:
+    """Sensors for each device that the trials name. Where the match would be a guess, there are none."""
+    groups: defaultdict[str | None, list[Sample]] = defaultdict(list)
+    for sample in samples:
+        groups[sample.device].append(sample)
+    wanted = {trial.device for trial in trials}
+    if len(wanted) == len(groups) == 1 and None in (*wanted, *groups):
+        return {wanted.pop(): Sensors(samples)}
+    return {device: Sensors(groups.get(device, [])) for device in wanted}

@@ -1,0 +1,117 @@
+"""From a recording to its summary."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from gemmscope.analysis import sensors
+from gemmscope.analysis.advice import next_steps
+from gemmscope.analysis.arm import NO_CLOCK, Arm
+from gemmscope.analysis.evidence import evidence
+from gemmscope.analysis.figures import figures, varied_factors
+from gemmscope.analysis.grid import grid
+from gemmscope.analysis.interval import mean
+from gemmscope.analysis.pair import Pair
+from gemmscope.analysis.rules import judge, limiter
+from gemmscope.analysis.window import CONTROLLER_S
+from gemmscope.model.errors import InputError
+from gemmscope.model.recording import CPU, DEFAULT_MARGIN, Problem, Recording, Trial
+from gemmscope.model.summary import Comparison, Summary
+
+SCHEMA = 1
+_ENVIRONMENT_KEYS = ("gemmscope", "seed", "devices", "workers")
+
+
+def arm_groups(recording: Recording) -> list[list[Arm]]:
+    """Arms that may be compared: one problem, and one device unless each arm keeps to its own."""
+    timed = [trial for trial in recording.trials if recording.batches.get(trial.trial)]
+    devices: defaultdict[tuple[Problem, str], set[str | None]] = defaultdict(set)
+    for trial in timed:
+        devices[trial.problem, trial.arm].add(trial.device)
+    by_device = {problem for (problem, _), found in devices.items() if len(found) > 1}
+    groups: defaultdict[object, defaultdict[str, list[Trial]]] = defaultdict(lambda: defaultdict(list))
+    for trial in timed:
+        groups[trial.problem, trial.device if trial.problem in by_device else None][trial.arm].append(trial)
+    planned = {name: place for place, name in enumerate(map(str, recording.meta.get("arms") or []))}
+    readings = sensors.by_device(recording.samples, timed)
+    return [
+        [
+            Arm(name, [(trial, recording.batches[trial.trial]) for trial in trials], readings[trials[0].device])
+            for name, trials in sorted(group.items(), key=lambda item: planned.get(item[0], len(planned)))
+        ]
+        for group in groups.values()
+    ]
+
+
+def pairs(arms: Sequence[Arm], baseline: str | None, margin: float) -> list[Pair]:
+    first = next((arm for arm in arms if arm.name == baseline), arms[0])
+    return [Pair(first, arm, margin) for arm in arms if arm is not first]
+
+
+def _compare(pair: Pair, arms: Sequence[Arm]) -> Comparison:
+    reason, split = judge(pair, arms), pair.split
+    return Comparison(
+        problem=pair.baseline.trials[0].problem.label,
+        baseline=pair.baseline.name,
+        candidate=pair.candidate.name,
+        verdict=reason.verdict,
+        reason=reason.code,
+        time_ratio=pair.as_candidate(pair.time).ratio(),
+        clock_factor=pair.as_candidate(split.clock).ratio() if split else None,
+        work_factor=pair.as_candidate(split.work).ratio() if split else None,
+        clock_source=split.source if split else NO_CLOCK,
+        limiter=found.name if (found := limiter(pair, reason)) else None,
+        evidence=evidence(pair, reason, arms),
+        next_steps=next_steps(pair, reason),
+    )
+
+
+def _notes(recording: Recording, arms: Sequence[Arm]) -> Iterator[str]:
+    def names(chosen: Iterator[Arm]) -> str:
+        return ", ".join(dict.fromkeys(arm.name for arm in chosen))
+
+    yield from map(str, recording.meta.get("notes") or [])
+    if empty := [trial.trial for trial in recording.trials if not recording.batches.get(trial.trial)]:
+        yield f"Trials without batches were left out: {', '.join(empty[:10])}."
+    if wrong := names(arm for arm in arms if False in arm.levels("correct")):
+        yield f"These arms failed their result check, so their times mean little: {wrong}."
+    on_gpu = [arm for arm in arms if arm.level("device") != CPU]
+    if bursts := names(arm for arm in on_gpu if arm.regime == "burst"):
+        yield f"Measured in bursts, which sustained load may not match: {bursts}."
+    if short := names(arm for arm in on_gpu if arm.regime != "burst" and arm.length_s < CONTROLLER_S):
+        yield f"Trials under {CONTROLLER_S} s may end before the power controller has answered: {short}."
+    if moving := names(arm for arm in on_gpu if arm.unsettled):
+        yield f"The time had not settled when these arms' trials ended, and the intervals allow for it: {moving}."
+    if (
+        on_gpu
+        and recording.samples
+        and all(arm.sensed("temp_c") is None and not arm.sensed("core_mhz") for arm in on_gpu)
+    ):
+        yield "No telemetry matches the trials' times and devices."
+    if on_gpu and (load := mean([sample.cpu_share for sample in recording.host]) or 0.0) > 0.9:
+        yield f"The host's processors were {load:.0%} busy, which can hold up launches."
+
+
+def summarize(recording: Recording, baseline: str | None = None, margin: float | None = None) -> Summary:
+    meta = recording.meta
+    margin = margin or meta.get("margin") or DEFAULT_MARGIN
+    groups = arm_groups(recording)
+    arms = [arm for group in groups for arm in group]
+    if baseline is not None and all(arm.name != baseline for arm in arms):
+        known = ", ".join(dict.fromkeys(arm.name for arm in arms)) or "none"
+        raise InputError(f"--baseline: there is no arm {baseline!r}; the arms are: {known}")
+    compared = [(pair, group) for group in groups for pair in pairs(group, baseline or meta.get("baseline"), margin)]
+    grids = [found for pair, group in compared if (found := grid(pair, group))]
+    return Summary(
+        schema=SCHEMA,
+        run_id=meta["run_id"],
+        name=meta.get("name"),
+        status=meta.get("status"),
+        error=meta.get("error"),
+        margin=margin,
+        arms=[figures(arm, varied) for group in groups for varied in [varied_factors(group)] for arm in group],
+        effects=grids[0].effects if grids else None,
+        grids=grids,
+        comparisons=[_compare(pair, group) for pair, group in compared],
+        notes=list(_notes(recording, arms)),
+        environment={key: meta[key] for key in _ENVIRONMENT_KEYS if key in meta},
+    )

@@ -1,0 +1,61 @@
+"""The `gemmscope` command, and its exit statuses."""
+
+import io
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+import gemmscope
+from gemmscope.cli import measure, output, stored
+from gemmscope.model.errors import InputError, RunError
+
+FAILED, BAD_INPUT = 1, 2
+
+app = typer.Typer(
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (measure.run, stored.analyze, stored.runs, stored.export, measure.kernels, measure.sample):
+    app.command()(command)
+
+
+@app.callback(invoke_without_command=True)
+def _top(context: typer.Context, version: Annotated[bool, typer.Option("--version", help="Print it.")] = False) -> None:
+    """Explain why the same GEMM is slower here than there."""
+    if version or not context.invoked_subcommand:
+        print(f"gemmscope {gemmscope.__version__}" if version else context.get_help())
+        raise typer.Exit
+
+
+def _fail(status: int, message: str) -> int:
+    output.warn(message)
+    if "--json" in sys.argv:
+        output.print_json({"error": message})
+    return status
+
+
+def main() -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # an ASCII terminal still gets its summary
+    try:
+        status = app(prog_name="gemmscope", standalone_mode=False)
+        sys.stdout.flush()
+    except InputError as error:
+        return _fail(BAD_INPUT, str(error))
+    except RunError as error:
+        return _fail(FAILED, str(error))
+    except typer.Abort:
+        return _fail(FAILED, "interrupted")
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python complains again at exit
+        return FAILED
+    except Exception as error:
+        # Typer's usage errors have no public class in common across its releases.
+        if not hasattr(error, "format_message"):
+            raise
+        return _fail(BAD_INPUT, f"{error.format_message()} See --help.")
+    return FAILED if status else 0

@@ -1,0 +1,113 @@
+"""The commands that touch a device. Each imports its work when called, so that --help stays quick."""
+
+import math
+from dataclasses import asdict
+from typing import Annotated
+
+from typer import Exit, Option
+
+from gemmscope.cli import options, output
+from gemmscope.cli.options import levels, text
+from gemmscope.model.errors import InputError
+
+Levels = list[str] | None
+
+
+def run(
+    file: options.File = None,
+    shape: options.Shape = None,
+    dtype: options.Dtype = None,
+    trans: options.Trans = None,
+    batch: options.Batch = None,
+    data: Annotated[Levels, text("A,B", "Data patterns, such as ones,normal,sparse:0.9.")] = None,
+    operands: Annotated[
+        tuple[str, str] | None, text("A.npy B.npy", "Your own operands, as one more data level.")
+    ] = None,
+    kernel: Annotated[Levels, text("A,B", "default, first, alternative, or ids from `gemmscope kernels`.")] = None,
+    cache: Annotated[Levels, text("A,B", "warm, rotated.")] = None,
+    launch: Annotated[Levels, text("A,B", "auto, graph, eager.")] = None,
+    regime: Annotated[Levels, text("A,B", "sustained, burst.")] = None,
+    device: options.Device = None,
+    python: options.Python = None,
+    launcher: options.Launcher = None,
+    precision: Annotated[str | None, text("SHARE", "Stop once the intervals are this tight. [1%]")] = None,
+    budget: Annotated[str | None, text("TIME", "Stop once the trials have taken this long. [10s an arm]")] = None,
+    margin: options.Margin = None,
+    seed: Annotated[int | None, text("N", "For the data and the order of trials. [0]")] = None,
+    name: Annotated[str | None, text("TEXT", "A name for the list of runs.")] = None,
+    as_json: options.Json = False,
+) -> None:
+    """Run an experiment, store it, and explain its gaps.
+
+    With no arguments: constant against random data, on the library's default kernel and on its best alternative.
+    """
+    from gemmscope.analysis.summarize import summarize
+    from gemmscope.cli.progress import Display
+    from gemmscope.workflows import run as workflow
+    from gemmscope.workflows.flags import Request, problem_flags
+    from gemmscope.workflows.signals import run_interruptibly
+
+    own = [{"a": operands[0], "b": operands[1]}] if operands else []
+    factors = {"kernel": kernel, "cache": cache, "launch": launch, "regime": regime}
+    request = Request(
+        file,
+        problem_flags(shape, dtype, trans, batch),
+        {"data": [*levels(data), *own], **{factor: levels(flags) for factor, flags in factors.items()}},
+        {"device": device, "python": python, "launcher": launcher, "seed": seed, "name": name}
+        | {"precision": precision, "budget": budget, "margin": margin},
+    )
+    with Display() as display:
+        recording = run_interruptibly(workflow.run(request, display))
+    summary = summarize(recording)
+    output.print_summary(summary, as_json)
+    if summary.status != "done":
+        output.warn(f"run {summary.run_id} {summary.status}: {summary.error}")
+        raise Exit(1)
+
+
+def kernels(
+    file: options.File = None,
+    shape: options.Shape = None,
+    dtype: options.Dtype = None,
+    trans: options.Trans = None,
+    batch: options.Batch = None,
+    device: options.Device = None,
+    python: options.Python = None,
+    launcher: options.Launcher = None,
+    as_json: options.Json = False,
+) -> None:
+    """List the kernels that the library offers for a problem."""
+    from gemmscope.cli.progress import Display
+    from gemmscope.report import listings
+    from gemmscope.workflows import run as workflow
+    from gemmscope.workflows.flags import Request, problem_flags
+    from gemmscope.workflows.signals import run_interruptibly
+
+    settings = {"device": device, "python": python, "launcher": launcher}
+    request = Request(file, problem_flags(shape, dtype, trans, batch), settings=settings)
+    with Display() as display:
+        found, notes = run_interruptibly(workflow.kernels(request, display))
+    for note in notes:
+        output.warn(note)
+    if as_json:
+        output.print_json({"kernels": found})
+    else:
+        output.print_lines(listings.kernels(found))
+
+
+def sample(
+    seconds: Annotated[float, Option(metavar="S", help="How long to sample.")] = 2.0, as_json: options.Json = False
+) -> None:
+    """Read the sensors of every GPU, and run nothing."""
+    from gemmscope.report import listings
+    from gemmscope.workflows import sample as workflow
+    from gemmscope.workflows.signals import run_interruptibly
+
+    if not 0 <= seconds < math.inf:
+        raise InputError(f"--seconds: {seconds} is not a time")
+    found = run_interruptibly(workflow.sample(seconds, output.warn))
+    if as_json:
+        output.print_json({"samples": [asdict(x) for x in found.samples], "host": [asdict(x) for x in found.host]})
+    else:
+        titles = {gpu.address: f"{gpu.address} {gpu.name or ''} ({gpu.source})" for gpu in found.gpus}
+        output.print_lines(listings.samples(titles, found.samples, found.host))

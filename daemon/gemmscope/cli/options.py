@@ -1,0 +1,28 @@
+"""Options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+
+def text(metavar: str, help: str) -> Any:
+    return Option(metavar=metavar, help=help, show_default=False)
+
+
+Json = Annotated[bool, Option("--json", help="Print one JSON document.")]
+Run = Annotated[str, Argument(metavar="RUN", help="A run's id or its start, last, example, or a recording folder.")]
+File = Annotated[Path | None, Argument(metavar="[EXPERIMENT.yaml]", help="Flags replace its keys.", show_default=False)]
+Shape = Annotated[str | None, text("MxNxK", "Column-major sizes, or one for all three. [8192; CPU: 512]")]
+Dtype = Annotated[str | None, text("TYPE", "fp32, tf32, fp16, bf16, fp64 or fp8. [bf16; CPU: fp32]")]
+Trans = Annotated[str | None, text("XY", "Transposes of A and B: NN, NT, TN or TT. [TN]")]
+Batch = Annotated[int | None, text("N", "GEMMs in one strided batch.")]
+Device = Annotated[str | None, text("DEV", "auto, cpu, an index or a PCI address. [auto]")]
+Python = Annotated[str | None, text("PATH", "The Python that has PyTorch. [searched for]")]
+Launcher = Annotated[str | None, text("CMD", "A prefix for the worker, such as 'docker run -i ...' or srun.")]
+Margin = Annotated[str | None, text("SHARE", "Gaps within this count as no difference. [1%]")]
+
+
+def levels(flags: list[str] | None) -> list[str]:
+    """A flag may be repeated, and may hold several levels between commas."""
+    return [level.strip() for flag in flags or [] for level in flag.split(",")]

@@ -1,0 +1,32 @@
+"""Results go to stdout; everything else to stderr."""
+
+import json
+import sys
+from collections.abc import Iterable
+from dataclasses import asdict
+
+from gemmscope.model.summary import Summary
+from gemmscope.report.text import printable
+
+
+def warn(message: str) -> None:
+    print("\n".join(map(printable, f"gemmscope: {message}".split("\n"))), file=sys.stderr)
+
+
+def print_json(document: object) -> None:
+    print(json.dumps(document, allow_nan=False, indent=2))
+
+
+def print_lines(lines: Iterable[str]) -> None:
+    print("\n".join(lines))
+
+
+def print_summary(summary: Summary, as_json: bool) -> None:
+    if as_json:
+        print_json(asdict(summary))
+        return
+    from rich.console import Console
+
+    from gemmscope.report import terminal
+
+    Console(highlight=False, soft_wrap=True).print(terminal.render(summary), end="")

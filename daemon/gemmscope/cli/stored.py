@@ -1,0 +1,56 @@
+"""The commands that work on stored runs. Each imports its work when called, so that --help stays quick."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument
+
+from gemmscope.cli import options, output
+from gemmscope.model.errors import InputError
+
+
+def analyze(
+    run: options.Run,
+    baseline: Annotated[str | None, options.text("ARM", "The arm to compare the others with.")] = None,
+    margin: options.Margin = None,
+    as_json: options.Json = False,
+) -> None:
+    """Explain the gaps of a stored run or a recording folder."""
+    from gemmscope.analysis.summarize import summarize
+    from gemmscope.experiment import values
+    from gemmscope.workflows import stored
+
+    try:
+        share = None if margin is None else values.share(margin)
+    except ValueError as error:
+        raise InputError(f"--margin: {error}") from None
+    output.print_summary(summarize(stored.load(run, output.warn), baseline, share), as_json)
+
+
+def runs(as_json: options.Json = False) -> None:
+    """List the stored runs, newest first."""
+    from gemmscope.report import listings
+    from gemmscope.store import home
+
+    keys = ("run_id", "status", "name", "started_ns", "trials", "error")
+    found = [{key: meta.get(key) for key in keys} for meta in home.list_runs(output.warn)]
+    if as_json:
+        output.print_json({"runs": found})
+    else:
+        output.print_lines(listings.runs(found))
+
+
+def export(
+    run: options.Run,
+    folder: Annotated[Path, Argument(metavar="DIR", help="A new or empty folder.")],
+    as_json: options.Json = False,
+) -> None:
+    """Write a run as a recording folder of CSV files."""
+    from gemmscope.report.text import printable
+    from gemmscope.workflows import stored
+
+    run_id = stored.export(run, folder, output.warn)
+    if as_json:
+        output.print_json({"run_id": run_id, "folder": str(folder)})
+    else:
+        output.print_lines([printable(f"Wrote run {run_id} to {folder}")])

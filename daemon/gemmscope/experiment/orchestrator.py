@@ -1,0 +1,190 @@
+"""Runs an experiment's trials, interleaved, until it is precise enough or its budget is spent."""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import AsyncIterator, Iterator, Sequence
+from dataclasses import asdict
+from typing import Any
+
+from gemmscope.analysis.arm import Arm
+from gemmscope.analysis.summarize import arm_groups, pairs
+from gemmscope.experiment import pacing, plan, provenance
+from gemmscope.experiment.crew import Crew, Member
+from gemmscope.experiment.plan import ArmPlan
+from gemmscope.experiment.progress import Live, Watcher
+from gemmscope.experiment.recorder import Recorder
+from gemmscope.experiment.spec import Experiment
+from gemmscope.model.clock import now_ns
+from gemmscope.model.errors import InputError, RunError
+from gemmscope.model.recording import CPU, Batch, Batches, Problem, Recording, Trial
+from gemmscope.telemetry.sampler import Sampler
+from gemmscope.telemetry.source import OpenSource
+from gemmscope.worker.problem import Gemm
+
+# A request may take this many GEMMs at this rate on top of its time limit, so that a huge problem is no hang.
+_SLOW_GEMMS, _SLOW_GPU_FLOPS, _SLOW_CPU_FLOPS = 10, 1e12, 1e9
+# One kernel for each arm, under a name that any process of that arm's setup can find it by.
+Kernels = dict[str, tuple[ArmPlan, str]]
+
+
+@contextlib.contextmanager
+def naming(gemm: Gemm) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"problem {Problem(**asdict(gemm)).label}: {error}") from None
+
+
+class Orchestrator:
+    def __init__(self, experiment: Experiment, crew: Crew, sampler: Sampler, watcher: Watcher) -> None:
+        self._experiment, self._crew, self._sampler, self._watcher = experiment, crew, sampler, watcher
+        self._plans = plan.arms(experiment)
+        self._on_cpu = all(member.device == CPU for member in crew.first.values())
+        self._notes = provenance.blind_spots(list(crew.first.values()), sampler.gpus)
+        self._budget_s = self._started_s = 0.0
+
+    def _limit_s(self, gemm: Gemm) -> float:
+        return self._experiment.timeout + _SLOW_GEMMS * gemm.flop / (
+            _SLOW_CPU_FLOPS if self._on_cpu else _SLOW_GPU_FLOPS
+        )
+
+    async def _prepare(self, gemm: Gemm, arm: ArmPlan, kernel: str) -> tuple[Member, dict[str, Any]]:
+        member = await self._crew.member(arm.setup, gemm, self._limit_s(gemm))
+        settings = {"data": arm.data, "kernel": kernel, "cache": arm.cache, "launch": arm.launch}
+        return member, await member.worker.ask("prepare", self._limit_s(gemm), None, **settings)
+
+    async def _check(self, gemm: Gemm) -> Kernels:
+        """Try everything that can be refused, before the first trial."""
+        kernels: Kernels = {}
+        found: dict[object, str] = {}
+        for arm in self._plans:
+            worker = (await self._crew.member(arm.setup, gemm, self._limit_s(gemm))).worker
+            await worker.ask("admit", self._limit_s(gemm), data=arm.data)
+            try:
+                if (key := (arm.setup, arm.kernel)) not in found:
+                    found[key] = (await worker.ask("find", 5 * self._limit_s(gemm), kernel=arm.kernel))["kernel"]
+            except InputError as error:
+                if arm.kernel != "alternative" or sum(other.kernel != arm.kernel for other in self._plans) < 2:
+                    raise
+                self._notes.append(f"The arms with the alternative kernel were left out: {error}.")
+                continue
+            await self._prepare(gemm, arm, found[key])
+            kernels[arm.name] = (arm, found[key])
+        return kernels
+
+    async def run(self) -> Recording:
+        experiment, checked = self._experiment, {}
+        self._watcher.step("Checking data and kernels")
+        for gemm in (problem.gemm for problem in experiment.problem):
+            with naming(gemm):
+                checked[gemm] = await self._check(gemm)
+        await self._crew.release_fresh()
+        self._budget_s = experiment.budget or len(checked) * pacing.default_budget_s(self._plans, self._on_cpu)
+        meta = provenance.describe(experiment, [arm.name for arm in self._plans], self._crew, self._sampler.gpus)
+        local = not any(member.remote for member in self._crew.first.values())
+        async with self._recording(Recorder(meta, self._sampler, keep_telemetry=local)) as recorder:
+            self._started_s = time.monotonic()
+            for done, (gemm, kernels) in enumerate(checked.items()):
+                left_s = self._budget_s - (time.monotonic() - self._started_s)
+                with naming(gemm):
+                    await self._measure(gemm, kernels, recorder, left_s / (len(checked) - done))
+        return recorder.recording
+
+    def _all_notes(self) -> list[str]:
+        return list(dict.fromkeys([*self._notes, *self._crew.notes, *self._sampler.warnings]))
+
+    @contextlib.asynccontextmanager
+    async def _recording(self, recorder: Recorder) -> AsyncIterator[Recorder]:
+        """However the trials end, the run is marked and what has finished is kept."""
+        status, cause = "failed", "an internal error"
+        try:
+            yield recorder
+            status, cause = "done", ""
+        except asyncio.CancelledError:
+            status, cause = "interrupted", "it was told to stop"
+        except (RunError, InputError) as error:
+            cause = str(error)
+        finally:
+            try:
+                await recorder.save(status=status, error=cause or None, ended_ns=now_ns(), notes=self._all_notes())
+            except RunError as error:
+                recorder.recording.meta |= {"status": "failed", "error": str(error)}
+            finally:
+                recorder.close()
+
+    async def _measure(self, gemm: Gemm, kernels: Kernels, recorder: Recorder, budget_s: float) -> None:
+        experiment, plans = self._experiment, [arm for arm, _ in kernels.values()]
+        label = Problem(**asdict(gemm)).label
+        first_trial, end_s, overhead_s = len(recorder.recording.trials), time.monotonic() + budget_s, 0.0
+        seen: list[Arm] = []
+        for done, order in enumerate(plan.rounds(plans, experiment.seed)):
+            began_s = time.monotonic()
+            needed = pacing.MIN_ROUNDS - done
+            room_s = (end_s - began_s) / needed - overhead_s if needed > 0 else budget_s / pacing.MIN_ROUNDS
+            times_s = pacing.trial_times_s(experiment, plans, seen, self._on_cpu, room_s)
+            paused_s = sum(pacing.BURST_PAUSE_S for arm in plans if arm.regime == "burst")
+            if done and began_s + sum(times_s.values()) + paused_s + overhead_s > end_s:
+                self._notes.append(
+                    f"{label}: the budget of {budget_s:.3g} s ended after {done} trial{'s' * (done > 1)} an arm, before"
+                    f" every interval was within ±{100 * experiment.precision:g}% and clear of the margin."
+                )
+                return
+            self._watcher.step(f"{label}, round {done + 1}")
+            for arm in order:
+                finished = await self._trial(gemm, arm, kernels[arm.name][1], times_s[arm.name], recorder)
+                await recorder.save(finished, notes=self._all_notes())
+                await self._crew.release_fresh()
+            seen = await asyncio.to_thread(_timings, recorder.recording, first_trial)
+            if pacing.precise_enough(seen, pairs(seen, plans[0].name, experiment.margin), experiment.precision):
+                return
+            overhead_s = max(0.0, time.monotonic() - began_s - sum(times_s.values()) - paused_s)
+
+    async def _trial(
+        self, gemm: Gemm, arm: ArmPlan, kernel: str, seconds: float, recorder: Recorder
+    ) -> tuple[Trial, Batches]:
+        member, facts = await self._prepare(gemm, arm, kernel)
+
+        def show(gemm_ns: float) -> None:
+            sample = None if member.remote else self._sampler.latest.get(member.device)
+            sensed = (sample.core_mhz, sample.power_w) if sample else (None, None)
+            spent_share = (time.monotonic() - self._started_s) / self._budget_s
+            self._watcher.live(Live(arm.name, spent_share, gemm.flop / gemm_ns / 1e3, *sensed))
+
+        pause_s = pacing.BURST_PAUSE_S if arm.regime == "burst" else 0.0
+        limit_s = self._limit_s(gemm) + seconds + pause_s
+        reply = await member.worker.ask("trial", limit_s, show, seconds=seconds, pause_s=pause_s)
+        rows = [Batch(**row | {"start_ns": row["start_ns"] + member.offset_ns}) for row in reply["batches"]]
+        trial = Trial(
+            trial=str(len(recorder.recording.trials)),
+            arm=arm.name,
+            start_ns=rows[0].start_ns,
+            end_ns=rows[-1].start_ns + rows[-1].duration_ns,
+            device=member.device,
+            device_name=member.device_name,
+            data=arm.data_label,
+            kernel_asked=arm.kernel,
+            cache=arm.cache,
+            regime=arm.regime,
+            setup=arm.setup.label,
+            **asdict(gemm),
+            **facts,
+        )
+        return trial, Batches(rows)
+
+
+def _timings(recording: Recording, first_trial: int) -> list[Arm]:
+    """Pacing looks at times alone, so it stays quick however much telemetry there is."""
+    return arm_groups(Recording(recording.trials[first_trial:], recording.batches))[0]
+
+
+@contextlib.asynccontextmanager
+async def assembled(
+    experiment: Experiment, sources: Sequence[OpenSource], watcher: Watcher
+) -> AsyncIterator[tuple[Crew, Sampler]]:
+    """Sensors running, workers started, and their devices ours."""
+    setups = list(dict.fromkeys(arm.setup for arm in plan.arms(experiment)))
+    async with Sampler(sources) as sampler, contextlib.aclosing(Crew(experiment, sampler, watcher)) as crew:
+        watcher.step("Starting the worker")
+        await crew.assemble(setups)
+        yield crew, sampler

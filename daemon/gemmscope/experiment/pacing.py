@@ -1,0 +1,63 @@
+"""How long each trial runs, and when an experiment has run enough."""
+
+from collections.abc import Sequence
+
+from gemmscope.analysis.arm import Arm
+from gemmscope.analysis.interval import contrast
+from gemmscope.analysis.pair import Pair
+from gemmscope.analysis.window import CONTROLLER_S, STEADY_WITHIN
+from gemmscope.experiment.plan import ArmPlan
+from gemmscope.experiment.spec import Experiment
+
+MIN_ROUNDS = 4
+BURST_S = 0.015
+BURST_PAUSE_S = 1.0  # the controller forgets the previous load in about this time
+_FIRST_TRIAL_S = 2 * CONTROLLER_S
+_QUIET_TRIAL_S = CONTROLLER_S + 0.2
+_LONGEST_TRIAL_S = 30.0
+_SHORTEST_TRIAL_S = 0.02
+_CPU_TRIAL_S = 0.25
+_GPU_BUDGET_S, _CPU_BUDGET_S = 10.0, 4.0  # for each arm
+_FRESH_PROCESS_S = 10.0
+
+
+def default_budget_s(plans: Sequence[ArmPlan], on_cpu: bool) -> float:
+    """For one problem."""
+    starts_s = 0.0 if on_cpu else MIN_ROUNDS * _FRESH_PROCESS_S * sum(plan.setup.fresh for plan in plans)
+    return max(3, len(plans)) * (_CPU_BUDGET_S if on_cpu else _GPU_BUDGET_S) + starts_s
+
+
+def _wanted_s(seen: Arm | None) -> float:
+    """Long enough for the lead-in and one whole period after it."""
+    if seen is None:
+        return _FIRST_TRIAL_S
+    if seen.period_s:
+        return max(CONTROLLER_S, seen.lead_in_s) + max(CONTROLLER_S, 1.1 * seen.period_s)
+    if seen.unsettled:
+        return 2 * seen.length_s
+    return _QUIET_TRIAL_S if seen.swing < STEADY_WITHIN / 2 else max(seen.length_s, _FIRST_TRIAL_S)
+
+
+def trial_times_s(
+    experiment: Experiment, plans: Sequence[ArmPlan], seen: Sequence[Arm], on_cpu: bool, round_budget_s: float
+) -> dict[str, float]:
+    """For the next round, by arm. Trials shrink so that the round keeps to its budget."""
+    by_name = {arm.name: arm for arm in seen}
+    sustained = {
+        plan.name: _CPU_TRIAL_S if on_cpu else min(_wanted_s(by_name.get(plan.name)), _LONGEST_TRIAL_S)
+        for plan in plans
+        if plan.regime != "burst"
+    }
+    room_s = round_budget_s - BURST_PAUSE_S * (len(plans) - len(sustained))
+    scale = min(1.0, 0.95 * room_s / sum(sustained.values())) if sustained else 1.0
+    times_s = {name: experiment.trial_time or max(_SHORTEST_TRIAL_S, scale * s) for name, s in sustained.items()}
+    return {plan.name: times_s.get(plan.name, BURST_S) for plan in plans}
+
+
+def precise_enough(arms: Sequence[Arm], pairs: Sequence[Pair], precision: float) -> bool:
+    """Every interval is tight, and clear of the margin's edge."""
+    if min(len(arm.trials) for arm in arms) < MIN_ROUNDS:
+        return False
+    intervals = [pair.time for pair in pairs] or [contrast([(1, arms[0].log_time)], arms[0].bias)]
+    tight = all(interval.high - interval.low <= 2 * precision for interval in intervals)
+    return tight and all(pair.time.beyond(pair.margin) or pair.time.reach <= pair.margin for pair in pairs)

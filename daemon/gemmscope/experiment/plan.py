@@ -1,0 +1,82 @@
+"""The arms of an experiment, and the order that they run in."""
+
+import itertools
+import math
+import random
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from gemmscope.experiment.spec import Experiment, Vary
+from gemmscope.jobs.setup import Setup, safe_words
+from gemmscope.model.errors import InputError
+from gemmscope.worker.operands import Data
+
+MAX_ARMS = 256
+
+
+@dataclass(frozen=True)
+class ArmPlan:
+    name: str
+    data: Data
+    kernel: str
+    cache: str
+    launch: str
+    regime: str
+    setup: Setup
+
+    @property
+    def data_label(self) -> str:
+        return self.data if isinstance(self.data, str) else "+".join(self.data.values())
+
+
+def _words(factor: str, level: Any) -> list[str]:
+    if factor == "env":
+        return safe_words([f"{name}={value}" for name, value in level.items()])
+    if factor == "launcher":
+        return safe_words(level)
+    if factor == "python":
+        return list(Path(level).parts) if level else []
+    if isinstance(level, dict):
+        return [Path(path).stem for path in level.values()]
+    return [f"kernel{level}" if factor == "kernel" and level.isdigit() else level]
+
+
+def _level_names(factor: str, levels: Sequence[Any]) -> list[str]:
+    """Each level by the words that set it apart from the others."""
+    words = [_words(factor, level) for level in levels]
+    common = set(words[0]).intersection(*words)
+    same = all(entry == words[0] for entry in words)
+    return ["+".join(word for word in entry if same or word not in common) or "plain" for entry in words]
+
+
+def arms(experiment: Experiment) -> list[ArmPlan]:
+    """The baseline, made of each factor's first level, comes first."""
+    factors = {name: getattr(experiment.vary, name) for name in Vary.model_fields}
+    if (count := math.prod(map(len, factors.values()))) > MAX_ARMS:
+        raise InputError(f"vary: these levels make {count} arms, and the limit is {MAX_ARMS}")
+    named = [factor for factor, levels in factors.items() if len(levels) > 1] or ["data"]
+    choices = [list(zip(levels, _level_names(factor, levels), strict=True)) for factor, levels in factors.items()]
+    found: dict[str, ArmPlan] = {}
+    for combination in itertools.product(*choices):
+        level = {factor: value for factor, (value, _) in zip(factors, combination, strict=True)}
+        name = stem = "-".join(text for factor, (_, text) in zip(factors, combination, strict=True) if factor in named)
+        repeats = itertools.count(2)
+        while name in found:
+            name = f"{stem}-{next(repeats)}"
+        python, env = level.pop("python") or experiment.python, experiment.env | level.pop("env")
+        setup = Setup(
+            python, level.pop("launcher") or experiment.launcher, tuple(env.items()), level.pop("process") == "fresh"
+        )
+        found[name] = ArmPlan(name, setup=setup, **level)
+    return list(found.values())
+
+
+def rounds(plans: Sequence[ArmPlan], seed: int) -> Iterator[list[ArmPlan]]:
+    """Each arm once a round. A random order is followed by its reverse, so that steady drift cancels."""
+    chance = random.Random(seed)
+    while True:
+        order = chance.sample(plans, len(plans))
+        yield order
+        yield order[::-1]

@@ -1,0 +1,45 @@
+"""Keeps a run's recording, in memory and in the store, as it grows."""
+
+import asyncio
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+from gemmscope.formats.recording_folder import SCHEMA
+from gemmscope.model.clock import now_ns
+from gemmscope.model.recording import Batches, Recording, Trial
+from gemmscope.store import home
+from gemmscope.store.run_file import RunWriter
+from gemmscope.telemetry.sampler import Sampler
+
+
+class Recorder:
+    def __init__(self, meta: dict[str, Any], sampler: Sampler, keep_telemetry: bool) -> None:
+        run_id = home.new_run_id()
+        meta = {"schema": SCHEMA, "run_id": run_id, "status": "running", "started_ns": now_ns(), **meta}
+        self.recording = Recording(meta=meta)
+        self._sampler, self._keep_telemetry = sampler, keep_telemetry
+        self._writer = RunWriter(home.path_of(run_id), meta)
+        self._disk = ThreadPoolExecutor(1, "store")
+        sampler.drain()  # those from the wait for the device
+        sampler.dropped = 0
+
+    async def save(self, finished: tuple[Trial, Batches] | None = None, **meta: Any) -> None:
+        """Store the telemetry so far, and a finished trial with it."""
+        whole = self.recording
+        whole.meta |= meta
+        part = Recording(meta=dict(whole.meta))
+        samples, host = self._sampler.drain()
+        if self._keep_telemetry:
+            part.samples, part.host = samples, host
+        if finished:
+            part.trials, part.batches = [finished[0]], {finished[0].trial: finished[1]}
+        whole.trials += part.trials
+        whole.batches |= part.batches
+        whole.samples += part.samples
+        whole.host += part.host
+        # Shielded, so that an interruption cannot lose a trial that has finished.
+        await asyncio.shield(asyncio.get_running_loop().run_in_executor(self._disk, self._writer.append, part))
+
+    def close(self) -> None:
+        self._disk.shutdown()
+        self._writer.close()

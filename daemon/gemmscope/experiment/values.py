@@ -1,0 +1,108 @@
+"""The kinds of value in an experiment, as people type them."""
+
+import re
+import shlex
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationInfo
+
+from gemmscope.worker import patterns
+from gemmscope.worker.operands import Data
+from gemmscope.worker.problem import TYPES
+from gemmscope.worker.protocol import RefusedError
+
+_NUMBER = r"(\d+(?:\.\d*|,\d{1,2})?|\.\d+)(e[+-]?\d{1,2})?"
+_UNITS_S = {"": 1, "ms": 1e-3, "s": 1, "sec": 1, "m": 60, "min": 60, "h": 3600}
+_TYPE_ALIASES = {
+    **dict.fromkeys(("float64", "f64", "double"), "fp64"),
+    **dict.fromkeys(("float32", "f32", "float", "single"), "fp32"),
+    **dict.fromkeys(("float16", "f16", "half"), "fp16"),
+    **dict.fromkeys(("f8", "e4m3"), "fp8"),
+    "bfloat16": "bf16",
+    "xf32": "tf32",
+}
+
+
+def _quantity(value: object, units: dict[str, float], wanted: str) -> float:
+    match = re.fullmatch(rf"{_NUMBER}\s*([a-z%]*)", str(value).strip().lower())
+    if not match or match[3] not in units or not (number := float(match[1].replace(",", ".") + (match[2] or ""))):
+        raise ValueError(f"{value!r} is not {wanted}")
+    return number * units[match[3]]
+
+
+def seconds(value: object) -> float:
+    return _quantity(value, _UNITS_S, "a time above zero, such as 500ms, 60s or 2min")
+
+
+def share(value: object) -> float:
+    wanted = "a share between 0 and 50%, such as 1% or 0.01"
+    if (found := _quantity(value, {"": 1, "%": 0.01}, wanted)) > 0.5:
+        raise ValueError(f"{value!r} is not {wanted}")
+    return found
+
+
+def lowered(value: object) -> object:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+def transpose(value: object) -> object:
+    return value.strip().upper() if isinstance(value, str) else value
+
+
+def dtype(value: object) -> str:
+    name = str(lowered(value)).removeprefix("torch.").removesuffix("_r")
+    if (name := _TYPE_ALIASES.get(name, name)) not in TYPES:
+        raise ValueError(f"{value!r} is not a supported type; there are {', '.join(TYPES)}")
+    return name
+
+
+def device(value: object) -> str:
+    text = str(lowered(value))
+    if address := re.fullmatch(r"(?:([0-9a-f]{4,8}):)?([0-9a-f]{2}:[0-9a-f]{2}\.[0-7])", text):
+        return f"{int(address[1] or '0', 16):04x}:{address[2]}"
+    if text not in ("auto", "cpu") and not re.fullmatch(r"[0-9]{1,4}", text):
+        raise ValueError(f"{value!r} is not auto, cpu, an index or a PCI address such as 0000:03:00.0")
+    return str(int(text)) if text.isdigit() else text
+
+
+def _folder(info: ValidationInfo) -> Path:
+    return Path((info.context or {}).get("folder", "."))
+
+
+def data(value: object, info: ValidationInfo) -> Data:
+    if isinstance(value, dict):
+        paths = {str(key).lower(): path for key, path in value.items()}
+        if sorted(paths) == ["a", "b"] and all(isinstance(path, str) for path in paths.values()):
+            return {key: str((_folder(info) / Path(paths[key]).expanduser()).absolute()) for key in "ab"}
+        if len(paths) != 1:
+            raise ValueError("operand files are given as {a: A.npy, b: B.npy}")
+        value = "{}:{}".format(*paths.popitem())  # a space after the colon made it a mapping
+    try:
+        patterns.parse(str(value))
+    except RefusedError as error:
+        raise ValueError(str(error)) from None
+    return str(value).lower().replace(" ", "")
+
+
+def kernel(value: object) -> str:
+    if not isinstance(value, str | int) or not (text := str(value).strip()):
+        raise ValueError("must be default, first, alternative, or a candidate's id, solution or name")
+    return text.lower() if text.lower() in ("default", "first", "alternative") else text
+
+
+def command(value: object) -> object:
+    return shlex.split(value) if isinstance(value, str) else value or ()
+
+
+def variables(value: Any) -> object:
+    if not isinstance(value, dict):
+        return value or {}
+    for name in value:
+        if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
+            raise ValueError(f"{name!r} is not the name of an environment variable")
+    return {name: "" if text is None else text for name, text in value.items()}
+
+
+def listed(value: object) -> object:
+    return value if isinstance(value, list) else [value]

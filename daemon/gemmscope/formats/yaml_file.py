@@ -1,0 +1,83 @@
+"""YAML as plain text values, with the line of each.
+
+Scalars stay text, for the caller to convert. YAML's own guesses would turn the PCI address 0000:03:00.0 into 180.0.
+"""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from gemmscope.formats.text import read_text
+from gemmscope.model.errors import InputError
+
+Place = tuple[str | int, ...]
+
+_LIMIT_BYTES = 2**20
+_MAX_VALUES = 100_000  # counted after aliases are expanded
+_MAX_DEPTH = 16
+_NULL, _MERGE = "tag:yaml.org,2002:null", "tag:yaml.org,2002:merge"
+
+
+@dataclass(frozen=True)
+class Document:
+    content: Any
+    lines: dict[Place, int]
+
+
+class _Builder:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._values = 0
+        self.lines: dict[Place, int] = {}
+
+    def _error(self, node: yaml.Node, cause: str) -> InputError:
+        return InputError(f"{self._path}: line {node.start_mark.line + 1}: {cause}")
+
+    def build(self, node: yaml.Node, place: Place, depth: int = 0) -> Any:
+        self._values += 1
+        if self._values > _MAX_VALUES or depth > _MAX_DEPTH:
+            raise self._error(node, f"more than {_MAX_VALUES} values or {_MAX_DEPTH} levels, once aliases are expanded")
+        self.lines.setdefault(place, node.start_mark.line + 1)
+        if isinstance(node, yaml.SequenceNode):
+            return [self.build(item, (*place, index), depth + 1) for index, item in enumerate(node.value)]
+        if isinstance(node, yaml.MappingNode):
+            return self._mapping(node, place, depth)
+        return None if node.tag == _NULL else node.value
+
+    def _mapping(self, node: yaml.MappingNode, place: Place, depth: int) -> dict[str, Any]:
+        merged: dict[str, Any] = {}
+        own: dict[str, Any] = {}
+        for key, value in node.value:
+            if not isinstance(key, yaml.ScalarNode):
+                raise self._error(key, "a key must be a plain name")
+            if key.tag == _MERGE:
+                for source in value.value if isinstance(value, yaml.SequenceNode) else [value]:
+                    if not isinstance(source, yaml.MappingNode):
+                        raise self._error(key, "<< merges mappings only")
+                    merged = self.build(source, place, depth + 1) | merged
+            elif key.value in own:
+                raise self._error(key, f"the key {key.value} stands twice")
+            else:
+                self.lines[*place, key.value.lower()] = key.start_mark.line + 1
+                own[key.value] = self.build(value, (*place, key.value.lower()), depth + 1)
+        return merged | own
+
+
+def read(path: Path) -> Document:
+    # No-break spaces come with text that was pasted from a web page. YAML itself forbids tabs for indenting.
+    text = read_text(path, _LIMIT_BYTES).replace("\u00a0", " ").expandtabs(4)
+    try:
+        nodes = [node for node in yaml.compose_all(text, yaml.SafeLoader) if node.tag != _NULL]
+    except yaml.MarkedYAMLError as error:
+        mark = error.problem_mark or error.context_mark
+        raise InputError(f"{path}: line {mark.line + 1 if mark else 1}: {error.problem}") from None
+    except yaml.YAMLError as error:
+        raise InputError(f"{path}: not YAML text: {str(error).splitlines()[0]}") from None
+    except RecursionError:
+        raise InputError(f"{path}: nested more than {_MAX_DEPTH} levels deep") from None
+    if len(nodes) != 1:
+        raise InputError(f"{path}: holds {len(nodes) or 'no'} YAML documents, and must hold one")
+    builder = _Builder(path)
+    return Document(builder.build(nodes[0], ()), builder.lines)

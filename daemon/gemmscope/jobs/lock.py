@@ -1,0 +1,43 @@
+"""One measurement at a time on each package, across processes and users.
+
+The lock is a name in Linux's abstract socket namespace. Unlike a file it has no owner or permissions, does not depend
+on a shared /tmp, and is freed however its holder ends.
+"""
+
+import asyncio
+import contextlib
+import errno
+import socket
+import struct
+from collections.abc import AsyncIterator, Callable
+
+_RETRY_S = 0.2
+
+
+def _holder(name: str) -> str:
+    with contextlib.suppress(OSError), socket.socket(socket.AF_UNIX) as probe:
+        probe.setblocking(False)
+        probe.connect(name)
+        pid, uid, _ = struct.unpack("iII", probe.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))
+        return f"process {pid} of user {uid}"
+    return "another run"
+
+
+@contextlib.asynccontextmanager
+async def hold(package: str, on_wait: Callable[[str], None]) -> AsyncIterator[None]:
+    name = f"\0gemmscope/{package}"
+    with socket.socket(socket.AF_UNIX) as lock:
+        told = False
+        while True:
+            try:
+                lock.bind(name)
+                break
+            except OSError as error:
+                if error.errno != errno.EADDRINUSE:
+                    raise
+            if not told:
+                on_wait(_holder(name))
+                told = True
+            await asyncio.sleep(_RETRY_S)
+        lock.listen()  # never accepted; it only lets those who wait see who holds it
+        yield

@@ -1,0 +1,114 @@
+"""The result of an analysis. Field names are the keys of its JSON."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any
+
+
+class Verdict(StrEnum):
+    NO_DIFFERENCE = "no_difference"
+    POWER_MANAGEMENT = "power_management"
+    KERNEL_SELECTION = "kernel_selection"
+    BOTH = "both"
+    CONTENTION = "contention"
+    LAUNCH_OVERHEAD = "launch_overhead"
+    OTHER_WORK = "other_work"
+    INCONCLUSIVE = "inconclusive"
+
+
+@dataclass(frozen=True)
+class Ratio:
+    """With its 95% interval, which a single trial does not have."""
+
+    value: float
+    low: float | None
+    high: float | None
+
+    @property
+    def half_width(self) -> float | None:
+        return None if self.low is None or self.high is None else (self.high - self.low) / 2
+
+
+@dataclass(frozen=True)
+class ArmSummary:
+    name: str
+    problem: str
+    device: str | None
+    device_name: str | None
+    factors: dict[str, str]
+    trials: int
+    time_us: float
+    tflops: float | None
+    cycles: float | None
+    core_mhz: float | None
+    clock_source: str
+    driver_clock_bias: float | None
+    power_w: float | None
+    power_limit_w: float | None
+    temp_c: float | None
+    energy_pj_per_flop: float | None
+    limited_share: float | None
+    gpu_idle_share: float | None
+    throughput_clock_correlation: float | None
+    clock_sensitivity: float | None
+    regime: str
+    lead_in_s: float
+    period_s: float | None
+    kernel: str | None
+    solution: str | None
+    zero_share: float | None
+    bit_density: float | None
+    error: float | None
+    correct: bool | None
+
+
+@dataclass(frozen=True)
+class Comparison:
+    problem: str
+    baseline: str
+    candidate: str
+    verdict: Verdict
+    reason: str
+    time_ratio: Ratio
+    clock_factor: Ratio | None
+    work_factor: Ratio | None
+    clock_source: str
+    limiter: str | None
+    evidence: list[str]
+    next_steps: list[str]
+
+
+@dataclass(frozen=True)
+class Effects:
+    data: Ratio
+    kernel: Ratio
+    interaction: Ratio
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Four arms: the baseline, other data, another kernel, and both."""
+
+    problem: str
+    baseline: str
+    other_data: str
+    other_kernel: str
+    other_both: str
+    effects: Effects
+    best_kernel_changes: bool | None
+
+
+@dataclass(frozen=True)
+class Summary:
+    schema: int
+    run_id: str
+    name: str | None
+    status: str | None
+    error: str | None
+    margin: float
+    arms: list[ArmSummary]
+    effects: Effects | None
+    grids: list[Grid]
+    comparisons: list[Comparison]
+    notes: list[str]
+    environment: dict[str, Any]

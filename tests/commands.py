@@ -1,0 +1,65 @@
+"""Runs the real command in a child process, as users do."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import psutil
+
+ROOT = Path(__file__).parent.parent
+COMMAND = (sys.executable, "-m", "gemmscope")
+PID_NAMESPACE = "unshare --user --map-root-user --pid --fork"
+
+
+def start(*arguments, **options):
+    return subprocess.Popen(
+        [*COMMAND, *map(str, arguments)], stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, **options
+    )
+
+
+def gemmscope(*arguments, status=0, **options):
+    done = subprocess.run([*COMMAND, *map(str, arguments)], capture_output=True, text=True, timeout=300, **options)
+    assert done.returncode == status, done.stderr
+    assert "Traceback" not in done.stderr
+    return done
+
+
+def as_json(*arguments, **options):
+    return json.loads(gemmscope(*arguments, "--json", **options).stdout)
+
+
+def experiment(folder, text):
+    path = folder / "experiment.yaml"
+    path.write_text(text)
+    return path
+
+
+def by_candidate(summary):
+    return {comparison["candidate"]: comparison for comparison in summary["comparisons"]}
+
+
+def workers():
+    """The processes of this test's workers and launchers, found by the home that they inherited."""
+    found = []
+    for process in psutil.process_iter(["cmdline", "environ"]):
+        ours = (process.info["environ"] or {}).get("GEMMSCOPE_HOME") == os.environ["GEMMSCOPE_HOME"]
+        if ours and "gemmscope-worker" in (process.info["cmdline"] or []):
+            found.append(process)
+    return found
+
+
+def wait_for(condition, limit_s=90):
+    deadline_s = time.monotonic() + limit_s
+    while not (result := condition()):
+        assert time.monotonic() < deadline_s, "the condition never held"
+        time.sleep(0.05)
+    return result
+
+
+def stored_trials():
+    from gemmscope.store import home
+
+    return sum(run["trials"] for run in home.list_runs(print))
