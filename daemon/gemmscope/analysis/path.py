@@ -11,7 +11,7 @@ from gemmscope.analysis.interval import Interval, difference
 from gemmscope.analysis.sensitivity import Slope
 
 # The most that a driver's clock has been measured above the chip's. It differs between loads, and never averages out.
-DRIVER_BIAS = math.log(1.11)
+DRIVER_BIAS = math.log(1.12)
 # Allowed for when one arm ran wholly after the other.
 DRIFT = 0.01
 _TIMER_FLOOR = 0.0002

@@ -12,7 +12,10 @@ def text(metavar: str, help: str) -> Any:
 
 Json = Annotated[bool, Option("--json", help="Print one JSON document.")]
 Run = Annotated[str, Argument(metavar="RUN", help="A run's id or its start, last, example, or a recording folder.")]
-File = Annotated[Path | None, Argument(metavar="[EXPERIMENT.yaml]", help="Flags replace its keys.", show_default=False)]
+File = Annotated[
+    Path | None,
+    Argument(metavar="[EXPERIMENT.yaml]", help="Flags replace its keys.", show_default=False, readable=False),
+]
 Shape = Annotated[str | None, text("MxNxK", "Column-major sizes, or one for all three. [8192; CPU: 512]")]
 Dtype = Annotated[str | None, text("TYPE", "fp32, tf32, fp16, bf16, fp64 or fp8. [bf16; CPU: fp32]")]
 Trans = Annotated[str | None, text("XY", "Transposes of A and B: NN, NT, TN or TT. [TN]")]

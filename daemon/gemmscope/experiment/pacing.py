@@ -58,6 +58,9 @@ def precise_enough(arms: Sequence[Arm], pairs: Sequence[Pair], precision: float)
     """Every interval is tight, and clear of the margin's edge."""
     if min(len(arm.trials) for arm in arms) < MIN_ROUNDS:
         return False
-    intervals = [pair.time for pair in pairs] or [contrast([(1, arms[0].log_time)], arms[0].bias)]
-    tight = all(interval.high - interval.low <= 2 * precision for interval in intervals)
+    alone = contrast([(1, arms[0].log_time - arms[0].log_time.mean())], arms[0].bias)
+    intervals = [pair.as_candidate(pair.time) for pair in pairs] or [alone]
+    # In the percentage points that a summary prints; for a gap of over half, in proportion to it.
+    ratios = [interval.ratio() for interval in intervals]
+    tight = all(x.half_width is not None and x.half_width <= precision * max(1, x.value / 1.5) for x in ratios)
     return tight and all(pair.time.beyond(pair.margin) or pair.time.reach <= pair.margin for pair in pairs)

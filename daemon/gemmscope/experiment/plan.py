@@ -14,6 +14,7 @@ from gemmscope.model.errors import InputError
 from gemmscope.worker.operands import Data
 
 MAX_ARMS = 256
+_NAME_CHARACTERS = 32
 
 
 @dataclass(frozen=True)
@@ -44,11 +45,12 @@ def _words(factor: str, level: Any) -> list[str]:
 
 
 def _level_names(factor: str, levels: Sequence[Any]) -> list[str]:
-    """Each level by the words that set it apart from the others."""
+    """Each level by the words that set it apart from the others, or by its place where those are too long."""
     words = [_words(factor, level) for level in levels]
     common = set(words[0]).intersection(*words)
     same = all(entry == words[0] for entry in words)
-    return ["+".join(word for word in entry if same or word not in common) or "plain" for entry in words]
+    names = ["+".join(word for word in entry if same or word not in common) or "plain" for entry in words]
+    return [name if len(name) <= _NAME_CHARACTERS else f"{factor}{place}" for place, name in enumerate(names, 1)]
 
 
 def arms(experiment: Experiment) -> list[ArmPlan]:

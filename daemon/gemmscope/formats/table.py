@@ -21,7 +21,7 @@ _HEADER_WITHIN_LINES = 30
 _MISSING = frozenset(("", "n/a", "[n/a]", "#n/a", "na", "nan", "null", "-", "--", "\\n", "[not supported]"))
 _TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 # A spreadsheet would run such a cell as a formula, and reading would strip its spaces. An apostrophe guards both.
-_NEEDS_GUARD = re.compile(r"'*[=+\-@\s]")
+_NEEDS_GUARD = re.compile(r"'*[=+\-@\s]|.*\s\Z", re.DOTALL)
 # Spreadsheets show 6 digits in this notation. A float's 17 lose only trailing zeros.
 _TIMESTAMP_DIGITS = 12
 
@@ -88,9 +88,12 @@ class Table:
             if name in self._header
         ]
         for line, cells in self._cells():
-            row = {}
+            row: dict[str, Any] = {}
             for name, position, convert, is_text in wanted:
                 cell = cells[position].strip()
+                if is_text and cell[:1] == "'" and _is_guarded(inner := cells[position].lstrip()[1:]):
+                    row[name] = inner
+                    continue
                 required = name in self._required
                 # A required name may be anything, even "NA".
                 missing = not cell or (cell.lower() in _MISSING and not (is_text and required))
@@ -115,12 +118,12 @@ class Table:
         return numbers.parse_decimal(cell, lambda: self._decimal_mark)
 
     def _as_text(self, cell: str) -> str:
-        return cell[1:] if cell[0] == "'" and _is_guarded(cell[1:]) else cell
+        return cell
 
     def _as_label(self, cell: str) -> str:
         """Text that joins two files, one of which may have been saved with 3 as 3.0 or 03."""
         whole = re.fullmatch(r"\+?0*(\d+)([.,]0+)?", cell)
-        return whole[1] if whole else self._as_text(cell)
+        return whole[1] if whole else cell
 
     def _as_integer(self, cell: str) -> int:
         value = int(cell) if cell.isascii() and cell.isdigit() else round(self._decimal(cell))

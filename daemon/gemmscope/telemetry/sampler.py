@@ -136,6 +136,6 @@ class Sampler:
             self._warn(f"{device.address}: cannot read {probe.name}: {error}", f"{device.address} {probe.name}")
             return {}
         if (pids := reading.pop(PIDS, None)) is not None:
-            reading["other_processes"] = self._neighbours[device.address].count(pids)
+            reading.setdefault("other_processes", self._neighbours[device.address].count(pids))
             self._listed_s[device.address] = began_s
         return reading

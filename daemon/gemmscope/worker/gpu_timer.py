@@ -19,7 +19,7 @@ _GRAPH_NS = 1_000_000
 _GRAPH_GEMMS = 512
 _PROBE_CALLS = 64
 _HOLD_CYCLES_PER_NS = 3  # no GPU clocks higher, so a hold is never shorter than asked
-_HEAD_START_NS = 200_000
+_COLD_HOST_NS = 3_000_000  # after a pause, the first launch can take the host a millisecond
 # A host that needs less than this share of a GEMM's time to queue it stays ahead of the GPU.
 _HOST_KEEPS_UP = 0.7
 
@@ -67,7 +67,7 @@ class _Marks:
 def stamps_work(stamper: Stamper) -> bool:
     """Stamp three waits, each long enough for a narrow counter to wrap, and compare with events."""
     marks = _Marks(stamper, 4)
-    _hold(10 * _HEAD_START_NS)
+    _hold(_COLD_HOST_NS)
     marks.add()
     for _ in range(3):
         _hold(2_000_000)
@@ -104,9 +104,9 @@ class GpuTimer:
 
     def _calibrate(self) -> None:
         self._queue(1)  # the first call loads the kernel
-        self._probe(1, _HEAD_START_NS)
+        self._probe(1, _COLD_HOST_NS)
         steps = min(_PROBE_CALLS, math.ceil(2_000_000 / self._gpu_ns))
-        self._probe(steps, _HEAD_START_NS + 2 * steps * self._host_ns)
+        self._probe(steps, _COLD_HOST_NS + 2 * steps * self._host_ns)
 
     def _capture(self, calls: list[Call]) -> None:
         gemms = min(_GRAPH_GEMMS, math.ceil(_GRAPH_NS / self._gpu_ns))
@@ -123,36 +123,40 @@ class GpuTimer:
 
     def run(self, seconds: float, progress: Progress) -> list[TimedBatch]:
         step_ns = max(self._gpu_ns, self._host_ns)
-        steps = max(1, round(min(_BATCH_NS, seconds * 1e9 / _MIN_BATCHES) / step_ns))
+        # Where the host sets the pace, its work on each mark adds to the time, so there are fewer marks.
+        longest_ns = _BATCH_NS * (8 if self._host_bound else 1)
+        steps = max(1, round(min(longest_ns, seconds * 1e9 / _MIN_BATCHES) / step_ns))
         batch_ns = steps * step_ns
         capacity = 2 * math.ceil(seconds * 1e9 / batch_ns) + 2
         marks = _Marks(self._stamper, capacity)
         queued: list[tuple[int, bool]] = []  # the host's time, and whether the GPU had run dry
-        _hold(_HEAD_START_NS)
+        # A head start would hide a slow host, which is what such an arm is there to show.
+        _hold(0 if self._host_bound else _COLD_HOST_NS)
         marks.add()
-        start_ns = reported_ns = time.monotonic_ns()
+        finished_ns = reported_ns = 0.0
         while len(marks.events) < capacity:
             ran_dry = marks.events[-1].query()
             queued.append((self._queue(steps), ran_dry))
             marks.add()
-            finished = len(queued) - _BATCHES_IN_FLIGHT
-            if finished > 0:
+            if (finished := len(queued) - _BATCHES_IN_FLIGHT) > 0:
                 marks.events[finished].synchronize()
-            now_ns = time.monotonic_ns()
-            if finished > 0 and now_ns - reported_ns > PROGRESS_PERIOD_NS:
-                recent_ms = marks.events[finished - 1].elapsed_time(marks.events[finished])
-                progress(recent_ms * 1e6 / (steps * self._gemms_per_step))
-                reported_ns = now_ns
-            pending = sum(not event.query() for event in marks.events[1:][-_BATCHES_IN_FLIGHT:])
-            if now_ns - start_ns + pending * batch_ns >= seconds * 1e9:
+                batch_ns = marks.events[finished - 1].elapsed_time(marks.events[finished]) * 1e6
+                finished_ns += batch_ns
+            if finished_ns - reported_ns > PROGRESS_PERIOD_NS:
+                progress(batch_ns / (steps * self._gemms_per_step))
+                reported_ns = finished_ns
+            if finished_ns + min(len(queued), _BATCHES_IN_FLIGHT) * batch_ns >= seconds * 1e9:
                 break
         marks.events[-1].synchronize()
         return self._batches(marks, queued, steps, time.monotonic_ns())
 
+    @property
+    def _host_bound(self) -> bool:
+        return self._host_ns > _HOST_KEEPS_UP * self._gpu_ns
+
     def _batches(self, marks: _Marks, queued: list[tuple[int, bool]], steps: int, end_ns: int) -> list[TimedBatch]:
         intervals = marks.intervals()
-        host_bound = self._host_ns > _HOST_KEEPS_UP * self._gpu_ns
-        if host_bound:
+        if host_bound := self._host_bound:
             self._calibrate()  # at the clock that this trial ran at
         start_ns = end_ns - sum(duration_ns for duration_ns, _ in intervals)
         batches = []
