@@ -9,9 +9,11 @@ from pathlib import Path
 
 import psutil
 
+from gemmscope.store import home
+
 ROOT = Path(__file__).parent.parent
 COMMAND = (sys.executable, "-m", "gemmscope")
-PID_NAMESPACE = "unshare --user --map-root-user --pid --fork"
+PID_NAMESPACE = "unshare --user --map-root-user --pid --fork --mount-proc"
 
 
 def start(*arguments, **options):
@@ -60,6 +62,4 @@ def wait_for(condition, limit_s=90):
 
 
 def stored_trials():
-    from gemmscope.store import home
-
     return sum(run["trials"] for run in home.list_runs(print))

@@ -72,7 +72,8 @@ def test_layouts_and_own_operands(tmp_path):
         for a in "NT"
         for b in "NT"
     ]
-    text = f"problem: [{', '.join(problems)}]\nvary: {{data: {{a: a.npy, b: b.npy}}, kernel: [default, first]}}\nbudget: 2s"
+    vary = "vary: {data: {a: a.npy, b: b.npy}, kernel: [default, first]}"
+    text = f"problem: [{', '.join(problems)}]\n{vary}\nbudget: 2s"
     arms = as_json("run", experiment(tmp_path, text))["arms"]
     assert [arm["correct"] for arm in arms] == [True] * 8
 

@@ -1,0 +1,158 @@
+"""Reading and writing recording folders, as they are and as people save them."""
+
+import csv
+import io
+from dataclasses import replace
+
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from gemmscope.formats import recording_folder
+from gemmscope.model.errors import InputError
+from gemmscope.model.recording import Batch, Recording, Sample, Trial
+
+FILES = {
+    "trials.csv": "trial,arm,start_ns,end_ns,m,dtype,trans_a,data\n"
+    "0,café,1798195055040755383,1798195058088181868,8192,bf16,T,ones\n"
+    "1,NA,1798195058113900484,1798195061166965260,8192,bf16,T,\n",
+    "batches.csv": "trial,start_ns,duration_ns,gemms,cycles\n"
+    "0,1798195055040933367,18504656,15,33300479\n"
+    "1,1798195058113900999,18433120,,\n",
+    "telemetry.csv": "t_ns,core_mhz,power_w,limiters,power_limited_share\n"
+    "1798195054745109637,1980,117.2,none,0.25\n"
+    "1798195054755082923,1650,,power|thermal,\n"
+    "1798195054765066935,,700.125,,1\n",
+}
+
+
+def read(folder, change=lambda text: text, warn=pytest.fail, **replaced):
+    for name, text in FILES.items():
+        content = replaced.get(name.removesuffix(".csv")) or change(text)
+        (folder / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+    return recording_folder.read(folder, warn)
+
+
+def cells(change, delimiter=","):
+    def rewrite(text):
+        out = io.StringIO()
+        csv.writer(out, delimiter=delimiter).writerows(change(row) for row in csv.reader(io.StringIO(text)))
+        return out.getvalue()
+
+    return rewrite
+
+
+def test_a_clean_folder(tmp_path):
+    found = read(tmp_path)
+    assert found.trials[0] == Trial(
+        "0", "café", 1798195055040755383, 1798195058088181868, m=8192, dtype="bf16", trans_a="T", data="ones"
+    )
+    assert (found.trials[1].arm, found.trials[1].data) == ("NA", None)
+    assert list(found.batches["0"]) == [Batch(1798195055040933367, 18504656, 15, 33300479)]
+    assert found.batches["1"].gemms.tolist() == [1]
+    assert found.samples == [
+        Sample(1798195054745109637, core_mhz=1980, power_w=117.2, limiters=(), power_limited_share=0.25),
+        Sample(1798195054755082923, core_mhz=1650, limiters=("power", "thermal")),
+        Sample(1798195054765066935, power_w=700.125, power_limited_share=1),
+    ]
+
+
+SAVED = {
+    "bom": lambda text: text.encode("utf-8-sig"),
+    "utf-16": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
+    "utf-16 without a mark": lambda text: text.encode("utf-16-be"),
+    "latin-1": lambda text: text.encode("latin-1"),
+    "carriage returns": lambda text: text.replace("\n", "\r"),
+    "no last newline": lambda text: text.rstrip("\n"),
+    "title and blank rows": lambda text: "Run of Monday\n,,\n" + text.replace("\n", "\n\n,,\n"),
+    "pasted twice": lambda text: text if text.startswith("t_ns") else text + text,
+    "decimal commas": cells(lambda row: [cell.replace(".", ",") for cell in row], ";"),
+    "tabs": cells(lambda row: row, "\t"),
+    "padded": lambda text: text.replace(",", " , "),
+    "other order and a column more": cells(lambda row: ["note", *row[::-1]]),
+    "missing as N/A": cells(lambda row: [cell or "N/A" for cell in row]),
+    "header in words": cells(lambda row: row if row[0].isdigit() else [x.replace("_", " ").title() for x in row]),
+    "integers as floats": cells(lambda row: [f"{cell}.0" if cell.isdigit() else cell for cell in row]),
+    "thousands": cells(lambda row: [f"{int(cell):,}" if cell.isdigit() else cell for cell in row]),
+    "letter case": lambda text: text.replace("bf16,T", "BF16,t").replace("power|thermal", "Power | Thermal"),
+    "percent": lambda text: text.replace("0.25", "25%"),
+}
+
+
+@pytest.mark.parametrize("how", SAVED)
+def test_saved_another_way(tmp_path, how):
+    assert read(tmp_path, SAVED[how]) == read(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("batches", "trial,start_ns\n0,1\n", "batches.csv: found no header with the column duration_ns"),
+        ("batches", "trial,start_ns,duration_ns\n\n0,1,fast\n", "line 3: column duration_ns: 'fast' is not a number"),
+        ("batches", "trial,start_ns,duration_ns\n0,1,0\n", "line 2: column duration_ns: must be above 0"),
+        ("batches", "trial,start_ns,duration_ns\n0,1,-5\n", "'-5' is negative"),
+        ("batches", "trial,start_ns,duration_ns\n0,1,\n", "column duration_ns: a value is needed"),
+        ("batches", "trial,start_ns,duration_ns\n0,1,2,3\n", "4 cells, but the header has 3"),
+        ("batches", "trial,start_ns,duration_ns\n0,1.7982E+18,5\n", "has been rounded"),
+        ("telemetry", "t_ns;core_mhz\n1;1.980\n", "could be thousands or a fraction"),
+        ("telemetry", "t_ns,power_w\n1,inf\n", "'inf' is not a number"),
+        ("telemetry", "t_ns,power_limited_share\n1,40\n", "no share between 0 and 1"),
+        ("trials", "trial,arm,start_ns,end_ns\n0,a,1,2\n0,b,1,2\n", "line 3: trial 0 stands twice"),
+        ("trials", "trial,arm,arm,start_ns,end_ns\n", "the column arm stands twice"),
+        ("trials", "trial,arm,start_ns,end_ns\n0,a,2,1\n", "end_ns lies before start_ns"),
+        ("trials", b"PK\x03\x04\xff\x00\x00\x01", "found no header"),
+    ],
+)
+def test_a_fault_is_named_with_its_place(tmp_path, name, text, message):
+    with pytest.raises(InputError, match=message):
+        read(tmp_path, **{name: text})
+
+
+@pytest.mark.parametrize(
+    ("batches", "warning"),
+    [
+        (FILES["batches.csv"] + "1,17981950", "line 4 is cut short"),
+        (FILES["batches.csv"] + "7,1,1,1,1\n", "trials that trials.csv lacks were left out: 7"),
+        ("trial,start_ns,duration_ns\n0,1798195055040930000,5\n1,1798195058113900000,5\n", "rounded to 10 µs"),
+    ],
+)
+def test_what_is_left_out_is_told(tmp_path, batches, warning):
+    warnings = []
+    assert [len(rows) for rows in read(tmp_path, warn=warnings.append, batches=batches).batches.values()] == [1, 1]
+    assert warning in warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("{", "line 1"),
+        ("[]", "must hold a JSON object"),
+        ('{"schema": 2}', "reads 1, not 2"),
+        ('{"baseline": []}', "baseline"),
+    ],
+)
+def test_a_faulty_run_json(tmp_path, text, message):
+    (tmp_path / "run.json").write_text(text)
+    with pytest.raises(InputError, match=f"run.json: .*{message}"):
+        read(tmp_path)
+
+
+def test_telemetry_may_be_absent_or_empty(tmp_path):
+    read(tmp_path)
+    (tmp_path / "telemetry.csv").write_text("")
+    assert recording_folder.read(tmp_path, pytest.fail).samples == []
+    (tmp_path / "telemetry.csv").unlink()
+    assert recording_folder.read(tmp_path, pytest.fail).samples == []
+
+
+names = st.sampled_from(["=1+1", "'=x", "'", "-", "N/A", "'NA", " a", "a ", "@x", "#x"]) | st.text(min_size=1)
+
+
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=150)
+@given(arm=names, kernel=names)
+def test_names_survive_and_are_never_formulas(tmp_path, arm, kernel):
+    trial = replace(Trial("0", arm, 1, 2), kernel=kernel, error=1.125, correct=False)
+    recording_folder.write(Recording([trial]), tmp_path)
+    assert recording_folder.read(tmp_path, pytest.fail).trials == [trial]
+    with (tmp_path / "trials.csv").open(newline="", encoding="utf-8") as file:
+        assert not any(cell.startswith(tuple("=+-@\t\r")) for row in csv.reader(file) for cell in row)

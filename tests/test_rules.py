@@ -1,0 +1,227 @@
+"""Each decision rule, on a simulated GPU whose truth is known."""
+
+import json
+import re
+from dataclasses import asdict, replace
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from commands import ROOT
+from gemmscope.analysis.rules import Reason
+from gemmscope.analysis.summarize import summarize
+from gemmscope.model.errors import InputError
+from gemmscope.model.recording import Batch, Batches, Recording, Trial
+from gemmscope.report import terminal
+from simulated import Load, record
+
+SKINNY = (16384, 16, 16384)
+OTHER_KERNEL = {"kernel": "k1"}
+ONES = {"data": "ones"}
+
+
+def compare(baseline, candidate, **options):
+    return summarize(record({"a": baseline, "b": candidate}, **options)).comparisons[0]
+
+
+def slower_clock(**sample):
+    return Load(mhz=1300, swing=0.05, sample=sample)
+
+
+@pytest.mark.parametrize(
+    ("baseline", "candidate", "limiter", "wording"),
+    [
+        ({"limiters": ()}, {"limiters": ("thermal",)}, "thermal", "reported 100%"),
+        ({"limiters": ("power",)}, {"limiters": ("power", "thermal", "hardware")}, "thermal", "reported"),
+        ({"limiters": ("thermal",)}, {"limiters": ("thermal", "power")}, "power", "reported"),
+        ({"limiters": ()}, {"limiters": ("clock_setting",)}, "clock_setting", "reported"),
+        ({}, {"power_limited_share": 0.6, "thermal_limited_share": 0.0}, "power", "reported 60%"),
+        ({}, {"power_w": 748, "power_limit_w": 750}, "power", "inferred"),
+        ({}, {"power_w": 600, "power_limit_w": 750}, "unknown", "Limiter: unknown"),
+    ],
+)
+def test_limiter(baseline, candidate, limiter, wording):
+    found = compare(Load(sample=baseline), slower_clock(**candidate))
+    assert (found.verdict, found.limiter) == ("power_management", limiter)
+    assert wording in " ".join(found.evidence)
+
+
+def test_a_clock_that_is_still_rising_is_a_ramp():
+    summary = summarize(record({"a": Load(), "b": Load(ramp=0.4)}))
+    assert (summary.comparisons[0].verdict, summary.comparisons[0].limiter) == ("power_management", "ramp")
+    assert "had not settled" in " ".join(summary.notes)
+
+
+def test_the_memory_clock_explains_only_a_memory_bound_gemm():
+    def loads(sensitivity):
+        fast = Load(sensitivity=sensitivity, sample={"mem_mhz": 2600})
+        return fast, Load(sensitivity=sensitivity, swing=0.03, work=1.3, sample={"mem_mhz": 2000})
+
+    found = compare(*loads(0), shape=SKINNY)
+    assert (found.verdict, found.limiter) == ("power_management", "memory_clock")
+    assert compare(*loads(1)).verdict == "other_work"
+
+
+def test_steady_clocks_are_blamed_only_with_evidence_of_sensitivity():
+    assert "equal cycles" in " ".join(compare(Load(), Load(mhz=1300)).evidence)
+    assert compare(Load(), Load(mhz=1300)).verdict == "power_management"
+    # The same figures would come from a memory-bound kernel with more work.
+    assert compare(Load(), Load(mhz=1300), shape=SKINNY).reason == "clock_unproven"
+    assert compare(Load(cycles=False), Load(mhz=1300, cycles=False), shape=(2048,) * 3).reason == "clock_unproven"
+
+
+def test_a_biased_driver_does_not_turn_work_into_clock():
+    found = compare(Load(cycles=False, driver_bias=0.08), Load(cycles=False, work=1.08, swing=0.05))
+    assert (found.verdict, found.clock_source) == ("inconclusive", "driver")
+    assert "Record cycles" in found.next_steps[0]
+
+
+def test_clock_and_work_that_cancel():
+    found = compare(Load(swing=0.03), Load(mhz=1600 / 1.1, work=1 / 1.1, swing=0.03))
+    assert found.verdict == "no_difference"
+    assert re.search(r"Clock \+(9\.\d|10\.0)%.*work at equal clock -(8|9)\.\d%", " ".join(found.evidence))
+
+
+def test_another_kernel_that_costs_nothing_is_no_cause():
+    assert compare(Load(), Load(trial=OTHER_KERNEL)).verdict == "no_difference"
+    loads = {
+        "a-ones": Load(trial=ONES),
+        "b-ones": Load(trial=ONES | OTHER_KERNEL),
+        "a": slower_clock(),
+        "b": replace(slower_clock(), trial=OTHER_KERNEL),
+    }
+    assert summarize(record(loads)).comparisons[-1].reason == "grid_clock"
+
+
+def test_the_best_kernel_can_change_with_the_data():
+    loads = {
+        "a-ones": Load(trial=ONES),
+        "b-ones": Load(work=0.95, trial=ONES | OTHER_KERNEL),
+        "a": slower_clock(),
+        "b": Load(mhz=1150, work=0.95, swing=0.05, trial=OTHER_KERNEL),
+    }
+    assert summarize(record(loads)).grids[0].best_kernel_changes is True
+
+
+def test_the_solution_is_part_of_a_kernels_identity():
+    found = compare(Load(trial={"solution": "tile=1 split=1"}), Load(work=1.2, trial={"solution": "tile=1 split=4"}))
+    assert found.verdict == "kernel_selection"
+    assert "split=4 in place of split=1" in found.evidence[0]
+
+
+def test_heat_beside_another_kernel_is_not_the_kernels_doing():
+    hot = Load(mhz=1300, swing=0.05, trial=OTHER_KERNEL, sample={"limiters": ("thermal",)})
+    assert compare(Load(sample={"limiters": ()}), hot).reason == "confounded"
+    assert compare(Load(sample={"limiters": ()}), replace(hot, work=1.2)).verdict == "both"
+
+
+def test_another_kernel_with_another_cache_state_needs_a_grid():
+    cold = Load(work=1.5, trial=OTHER_KERNEL | {"cache": "rotated"})
+    assert compare(Load(trial={"cache": "warm"}), cold).reason == "confounded"
+
+
+def test_an_arm_that_ran_several_kernels():
+    found = record({"a": Load(), "b": Load(work=1.2)})
+    found.trials[1] = replace(found.trials[1], kernel="k1")
+    assert summarize(found).comparisons[0].reason == "mixed_kernels"
+
+
+def test_an_idle_neighbour_is_no_cause():
+    alone = Load(sample={"other_processes": 0})
+    assert compare(alone, slower_clock(other_processes=1)).verdict == "power_management"
+    assert compare(alone, Load(work=2, sample={"other_processes": 1})).verdict == "contention"
+    assert (
+        compare(Load(work=2, sample={"other_processes": 0}), Load(sample={"other_processes": 1})).verdict
+        == "other_work"
+    )
+
+
+def test_unknown_neighbours_are_not_zero():
+    assert compare(Load(), Load(work=2, sample={"other_processes": 1})).verdict == "other_work"
+
+
+def test_a_full_queue_is_no_launch_overhead():
+    assert compare(Load(queueing=0.01, idle=0), Load(queueing=0.99, idle=0.5)).reason == "gpu_idle"
+    assert compare(Load(queueing=0.01, idle=0), Load(queueing=0.99, idle=0, work=1.5)).verdict == "other_work"
+    assert compare(Load(queueing=0.99), Load(queueing=0.99, work=1.5)).verdict == "other_work"
+    assert compare(Load(queueing=0.01), Load(queueing=0.99, work=1.5, swing=0.05)).verdict == "other_work"
+
+
+def test_one_timing_has_no_interval():
+    found = compare(Load(), Load(work=2), trials=1)
+    assert (found.reason, found.time_ratio.low, found.work_factor.high) == ("one_trial", None, None)
+
+
+def test_arms_that_ran_one_after_the_other_allow_for_drift():
+    assert compare(Load(), Load(work=1.015)).verdict == "other_work"
+    found = compare(Load(), Load(work=1.015), interleave=False)
+    assert found.verdict == "inconclusive"
+    assert "not interleaved" in found.evidence[-1]
+
+
+def test_a_wrong_result_is_never_recommended():
+    found = compare(Load(), Load(work=0.5, trial=OTHER_KERNEL | {"correct": False}))
+    assert found.evidence[0] == "b gave a wrong result."
+    assert found.next_steps[0].startswith("Do not use")
+
+
+def test_only_like_is_compared_with_like():
+    found = record({"a": Load(), "b": Load(work=1.5), "c": Load(trial={"m": 64}), "d": Load(trial={"m": 64})})
+    assert [(x.baseline, x.candidate) for x in summarize(found).comparisons] == [("a", "b"), ("c", "d")]
+    with pytest.raises(InputError, match="no arm 'z'; the arms are: a, b, c, d"):
+        summarize(found, "z")
+
+
+def test_telemetry_of_another_gpu_is_not_used():
+    elsewhere = {"trial": {"device": "0000:03:00.0"}, "sample": {"device": "0000:04:00.0"}, "cycles": False}
+    summary = summarize(record({"a": Load(**elsewhere), "b": Load(mhz=1300, **elsewhere)}))
+    assert summary.comparisons[0].reason == "no_clock"
+    assert "No telemetry matches" in " ".join(summary.notes)
+
+
+@given(
+    work=st.sampled_from([1.0, 1.03, 1.2]),
+    mhz=st.sampled_from([1600, 1500, 1250]),
+    sensitivity=st.floats(0, 1),
+    swing=st.sampled_from([0.02, 0.08]),
+    bias=st.floats(0, 0.11),
+    cycles=st.booleans(),
+    seed=st.integers(0, 1000),
+)
+def test_no_wrong_cause(work, mhz, sensitivity, swing, bias, cycles, seed):
+    baseline = Load(sensitivity=sensitivity, cycles=cycles, driver_bias=bias, swing=0.01)
+    found = compare(baseline, Load(mhz, work, sensitivity, swing, cycles=cycles), seed=seed, shape=(2048,) * 3)
+    clock = (1600 / mhz) ** sensitivity
+    assert found.verdict != "other_work" or work > 1
+    assert found.verdict != "power_management" or clock > 1.01
+    assert found.verdict != "no_difference" or work * clock < 1.012
+    assert found.work_factor.low - 0.003 < work < found.work_factor.high + 0.003
+
+
+counts = st.none() | st.integers(0, 10**12)
+batches = st.builds(
+    Batch, st.integers(0, 10**10), st.integers(1, 10**10), st.none() | st.integers(1, 99), counts, counts, counts
+)
+
+
+@pytest.mark.filterwarnings("error")
+@given(
+    st.lists(
+        st.tuples(st.sampled_from("ab"), st.sampled_from([None, "k0", "k1"]), st.lists(batches, max_size=9)), max_size=8
+    )
+)
+def test_any_recording_has_a_summary(trials):
+    found = Recording(
+        [Trial(str(number), arm, number, number, kernel=kernel) for number, (arm, kernel, _) in enumerate(trials)],
+        {str(number): Batches(rows) for number, (_, _, rows) in enumerate(trials)},
+        meta={"run_id": "x"},
+    )
+    summary = summarize(found)
+    assert json.loads(json.dumps(asdict(summary), allow_nan=False))["schema"] == 1
+    assert terminal.render(summary).plain.endswith("Run x\n")
+
+
+def test_the_manual_states_every_rule():
+    rows = re.findall(r"^\| `(\w+)` \| `(\w+)` \|", (ROOT / "docs/rules.md").read_text(), re.MULTILINE)
+    assert sorted(rows) == sorted((reason.code, reason.verdict) for reason in Reason)

@@ -1,0 +1,119 @@
+"""`runs`, `analyze`, `export` and `sample`, and the formats that users keep."""
+
+import contextlib
+import os
+import shutil
+import sqlite3
+from dataclasses import asdict, replace
+
+import pytest
+
+from commands import ROOT, as_json, gemmscope
+from gemmscope.analysis.summarize import summarize
+from gemmscope.model.errors import InputError
+from gemmscope.report import terminal
+from gemmscope.store import home as store
+from gemmscope.store.run_file import RunWriter
+from gemmscope.workflows import stored
+from simulated import Load, record
+
+FORMATS = ROOT / "tests/formats"
+RECORDINGS = ROOT / "tests/recordings"
+
+
+def keep(run_id, started_ns):
+    found = stored.load("example", pytest.fail)
+    found.meta |= {"run_id": run_id, "started_ns": started_ns}
+    writer = RunWriter(store.path_of(run_id), found.meta)
+    writer.append(found)
+    writer.close()
+    return found
+
+
+def test_store_and_export_lose_nothing(tmp_path):
+    original = keep("a1", 1)
+    assert stored.load("a1", pytest.fail) == original
+    assert as_json("export", "a", tmp_path / "new/out") == {"run_id": "a1", "folder": str(tmp_path / "new/out")}
+    assert stored.load(str(tmp_path / "new/out"), pytest.fail) == original
+
+
+def test_exporting_a_folder_keeps_what_we_do_not_know(tmp_path):
+    shutil.copytree(RECORDINGS / "kernel", tmp_path / "in")
+    (tmp_path / "in/notes.txt").write_text("mine")
+    stored.export(str(tmp_path / "in"), tmp_path / "out", pytest.fail)
+    assert (tmp_path / "out/notes.txt").read_text() == "mine"
+    assert as_json("analyze", tmp_path / "out") == as_json("analyze", tmp_path / "in")
+    with pytest.raises(InputError, match="is not empty"):
+        stored.export("example", tmp_path / "out", pytest.fail)
+
+
+def test_a_run_is_found_by_id_prefix_or_last():
+    with pytest.raises(InputError, match="no runs"):
+        stored.load("last", pytest.fail)
+    keep("ab2", 1)
+    keep("ab1", 2)
+    assert [x["run_id"] for x in as_json("runs")["runs"]] == ["ab1", "ab2"]
+    assert stored.load("last", pytest.fail).meta["run_id"] == "ab1"
+    for reference, message in (("ab", "fits 2 runs"), ("%", "neither"), ("", "neither"), ("x" * 999, "neither")):
+        with pytest.raises(InputError, match=message):
+            stored.load(reference, pytest.fail)
+
+
+def test_a_damaged_or_newer_file_hides_no_other_run():
+    keep("good", 1)
+    keep("newer", 2)
+    store.path_of("torn").write_bytes(b"not SQLite" * 100)
+    with contextlib.closing(sqlite3.connect(store.path_of("newer"))) as database:
+        database.execute("PRAGMA user_version = 99")
+    done = gemmscope("runs")
+    assert "good" in done.stdout
+    assert "torn.sqlite: file is not a database" in done.stderr
+    assert "store format 99 is from a newer gemmscope" in gemmscope("analyze", "newer", status=2).stderr
+
+
+@pytest.mark.parametrize("version", ["1"])
+def test_every_released_format_opens_whole(home, version):
+    (home / "runs").mkdir(parents=True)
+    shutil.copy(FORMATS / f"store-{version}.sqlite", home / "runs")
+    found = stored.load("last", pytest.fail)
+    assert found == stored.load(str(FORMATS / f"folder-{version}"), pytest.fail)
+    assert (len(found.trials), sum(map(len, found.batches.values())), len(found.samples)) == (8, 1178, 647)
+    assert summarize(found).comparisons[0].verdict == "kernel_selection"
+
+
+def test_the_readme_shows_what_the_example_gives():
+    shown = (ROOT / "README.md").read_text().split("```text\n")[1].split("```")[0]
+    printed = gemmscope("analyze", "example").stdout
+    assert all(part in printed for part in shown.split("[...]\n"))
+
+
+def test_analyze_takes_a_baseline_and_a_margin():
+    (found,) = as_json("analyze", RECORDINGS / "hungry", "--baseline", "b", "--margin", "5%")["comparisons"]
+    assert (found["candidate"], found["verdict"], found["time_ratio"]["value"] < 1) == ("a", "no_difference", True)
+
+
+@pytest.mark.parametrize("folder", sorted(RECORDINGS.glob("*/")), ids=lambda path: path.name)
+def test_a_summary_fits_80_columns(folder):
+    text = terminal.render(summarize(stored.load(str(folder), pytest.fail))).plain
+    assert max(map(len, text.splitlines())) <= 80
+
+
+def test_names_stay_text():
+    name = "[red]\x1b[2J:smile:\n"
+    summary = summarize(record({"a": Load(), name: Load(work=2)}))
+    assert asdict(summary)["arms"][1]["name"] == name
+    text = terminal.render(replace(summary, run_id=name)).plain
+    assert "\x1b" not in text
+    assert r"[red]\x1b[2J:smile:\n is " in text
+
+
+def test_an_ascii_terminal_gets_its_summary():
+    done = gemmscope("analyze", "example", env=os.environ | {"PYTHONIOENCODING": "ascii"})
+    assert "Cause: power" in done.stdout
+
+
+def test_sample_reads_the_host_and_invents_no_gpu(tmp_path):
+    found = as_json("sample", "--seconds", "0.6", env=os.environ | {"GEMMSCOPE_SYSFS_ROOT": str(tmp_path)})
+    assert found["samples"] == [] or os.path.exists("/dev/nvidiactl")  # noqa: PTH110
+    assert 0 < found["host"][-1]["memory_share"] < 1
+    assert found["host"][0]["cpu_share"] is None
