@@ -143,10 +143,16 @@ def test_kernels_are_found_by_id_or_by_a_part_of_their_name():
 
 def stamp_rows(clock_ghz=1.5, wrap=2**62):
     """Three stamps 10 ms apart, from four multiprocessors whose counters start anywhere."""
-    rows = np.zeros((3, stamps.SLOTS, 2), np.int64)
+    rows = np.zeros((3, 512, 2), np.int64)
     for row, slot in itertools.product(range(3), range(4)):
         rows[row, slot] = (slot * 10**12 + round(row * 1e7 * clock_ghz)) % wrap, 10**18 + row * 10**7
     return rows
+
+
+def test_counters_that_stop_while_idle_are_no_clock():
+    rows = stamp_rows()
+    rows[2, 3, 0] -= 10**7
+    assert stamps.intervals(rows, 1.0, 2e7) is None
 
 
 def test_stamps_count_within_each_multiprocessor():

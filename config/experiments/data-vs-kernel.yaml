@@ -8,6 +8,7 @@ problem: {m: 8192, n: 8192, k: 8192, dtype: bf16, trans_a: T, trans_b: N}   # al
 vary:
   data: [ones, normal]              # or your own operands: {a: A.npy, b: B.npy}
   kernel: [default, alternative]    # or an id from `gemmscope kernels`
+  library: default                  # rocblas, hipblaslt; cublas, cublaslt
   cache: warm                       # rotated
   launch: auto                      # graph, eager
   regime: sustained                 # burst

@@ -19,7 +19,15 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (measure.run, stored.analyze, stored.runs, stored.export, measure.kernels, measure.sample):
+for command in (
+    measure.run,
+    stored.analyze,
+    stored.runs,
+    stored.export,
+    measure.kernels,
+    measure.sample,
+    measure.doctor,
+):
     app.command()(command)
 
 

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import asdict
+from pathlib import Path
 from typing import Annotated
 
 from typer import Exit, Option
@@ -24,6 +25,7 @@ def run(
         tuple[str, str] | None, text("A.npy B.npy", "Your own operands, as one more data level.")
     ] = None,
     kernel: Annotated[Levels, text("A,B", "default, first, alternative, or ids from `gemmscope kernels`.")] = None,
+    library: Annotated[Levels, text("A,B", "default, rocblas, hipblaslt, cublas, cublaslt.")] = None,
     cache: Annotated[Levels, text("A,B", "warm, rotated.")] = None,
     launch: Annotated[Levels, text("A,B", "auto, graph, eager.")] = None,
     regime: Annotated[Levels, text("A,B", "sustained, burst.")] = None,
@@ -48,7 +50,7 @@ def run(
     from gemmscope.workflows.signals import run_interruptibly
 
     own = [{"a": operands[0], "b": operands[1]}] if operands else []
-    factors = {"kernel": kernel, "cache": cache, "launch": launch, "regime": regime}
+    factors = {"kernel": kernel, "library": library, "cache": cache, "launch": launch, "regime": regime}
     request = Request(
         file,
         problem_flags(shape, dtype, trans, batch),
@@ -111,3 +113,27 @@ def sample(
     else:
         titles = {gpu.address: f"{gpu.address} {gpu.name or ''} ({gpu.source})" for gpu in found.gpus}
         output.print_lines(listings.samples(titles, found.samples, found.host))
+
+
+def doctor(
+    bundle: Annotated[Path | None, text("FILE", "Also save the raw readings, without serial numbers or names.")] = None,
+    python: options.Python = None,
+    launcher: options.Launcher = None,
+    as_json: options.Json = False,
+) -> None:
+    """Find out what can be measured here, and how to mend what cannot. Loads each GPU for a few seconds."""
+    from gemmscope.cli.progress import Display
+    from gemmscope.report import checkup
+    from gemmscope.workflows import doctor as workflow
+    from gemmscope.workflows.signals import run_interruptibly
+
+    if bundle and (bundle.exists() or not bundle.parent.is_dir()):
+        raise InputError(f"--bundle: {bundle}: {'exists already' if bundle.exists() else 'there is no such folder'}")
+    with Display() as display:
+        report, readings = run_interruptibly(workflow.doctor({"python": python, "launcher": launcher}, display))
+    if bundle:
+        workflow.save_bundle(readings, bundle)
+    if as_json:
+        output.print_json(asdict(report))
+    else:
+        output.print_lines(checkup.lines(asdict(report)))

@@ -101,7 +101,7 @@ class Crew:
         worker, limit_s = member.worker, self._experiment.timeout
         own = contextlib.nullcontext() if member.remote else self._sampler.own_worker(member.device, worker.pids())
         async with own:
-            description = await worker.ask("open", _START_TIMEOUTS * limit_s)
+            description = await worker.ask("open", _START_TIMEOUTS * limit_s, library=setup.library)
         self.descriptions.setdefault(setup, {"setup": setup.label, "device": member.device, **description})
         pings = []
         for _ in range(_CLOCK_PINGS):

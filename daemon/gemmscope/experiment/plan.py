@@ -68,9 +68,8 @@ def arms(experiment: Experiment) -> list[ArmPlan]:
         while name in found:
             name = f"{stem}-{next(repeats)}"
         python, env = level.pop("python") or experiment.python, experiment.env | level.pop("env")
-        setup = Setup(
-            python, level.pop("launcher") or experiment.launcher, tuple(env.items()), level.pop("process") == "fresh"
-        )
+        launcher, fresh = level.pop("launcher") or experiment.launcher, level.pop("process") == "fresh"
+        setup = Setup(python, launcher, tuple(env.items()), level.pop("library"), fresh)
         found[name] = ArmPlan(name, setup=setup, **level)
     return list(found.values())
 

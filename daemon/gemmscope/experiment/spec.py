@@ -86,6 +86,7 @@ class Vary(_Section):
 
     data: Levels[Annotated[Data, BeforeValidator(values.data)]] = ["normal"]
     kernel: Levels[Annotated[str, BeforeValidator(values.kernel)]] = ["default"]
+    library: Levels[Choice[Literal["default", "rocblas", "hipblaslt", "cublas", "cublaslt"]]] = ["default"]
     cache: Levels[Choice[Literal["warm", "rotated"]]] = ["warm"]
     launch: Levels[Choice[Literal["auto", "graph", "eager"]]] = ["auto"]
     regime: Levels[Choice[Literal["sustained", "burst"]]] = ["sustained"]

@@ -23,6 +23,7 @@ class Setup:
     python: str | None = None
     launcher: tuple[str, ...] = ()
     env: tuple[tuple[str, str], ...] = ()
+    library: str = "default"
     fresh: bool = False  # a new process for each trial
 
     @property
@@ -30,4 +31,6 @@ class Setup:
         words = safe_words(
             [*(f"{name}={value}" for name, value in self.env), *self.launcher, *filter(None, [self.python])]
         )
-        return (shlex.join(words) + " (fresh process)" * self.fresh).strip() or "default"
+        return (
+            shlex.join(words) + f" ({self.library})" * (self.library != "default") + " (fresh process)" * self.fresh
+        ).strip() or "default"

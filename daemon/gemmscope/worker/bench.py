@@ -106,6 +106,9 @@ class Bench:
         if level == "first" and self._candidates:
             return self._candidates[0]
         matches = [kernel for kernel in self._candidates if level in (kernel.id, kernel.solution)][:1]
+        if not matches and (unlisted := self._backend.unlisted(self._sets[0], level)):
+            self._candidates.append(unlisted)
+            return unlisted
         if not matches and not level.isdigit():
             matches = [kernel for kernel in self._candidates if level in (kernel.name or "")]
         if len(matches) == 1:

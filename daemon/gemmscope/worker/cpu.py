@@ -101,7 +101,9 @@ class CpuBackend:
     def describe(self) -> dict[str, Any]:
         return {"device": "cpu", "name": _proc_value("/proc/cpuinfo", "model name") or platform.machine()}
 
-    def open(self) -> None:
+    def open(self, library: str) -> None:
+        if library != "default":
+            raise RefusedError(f"the library {library} needs a GPU")
         np.seterr(all="ignore")  # the check judges overflow
 
     def versions(self) -> dict[str, str]:
@@ -124,6 +126,9 @@ class CpuBackend:
 
     def candidates(self, operands: Operands) -> list[Kernel]:
         return [Kernel(key, name, None, bind) for key, (name, bind) in _KERNELS.items()]
+
+    def unlisted(self, operands: Operands, level: str) -> None:
+        """All kernels are listed."""
 
     def timer(self, calls: list[Call], launch: str, gemm: Gemm) -> CpuTimer:
         if launch == "graph":

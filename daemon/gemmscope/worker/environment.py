@@ -36,6 +36,10 @@ def loaded_libraries() -> list[Path]:
     return sorted(path for path in paths if _MATH_LIBRARY.match(path.name))
 
 
+def loaded_library(name: str) -> Path | None:
+    return next((path for path in loaded_libraries() if re.match(rf"{name}(-\w{{8}})?\.so", path.name)), None)
+
+
 def boot_id() -> str | None:
     """Equal in every container of one machine, and different between machines."""
     try:

@@ -1,25 +1,28 @@
 """GEMMs on a GPU: PyTorch's own call, and the library's other candidates."""
 
 import contextlib
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import torch
 
-from . import environment, stamps
+from . import environment
 from .arrays import Arrays
 from .backend import Call, Kernel
-from .cuda_driver import CudaDriver, DriverError
-from .gpu_timer import GpuTimer, Stamper, stamps_work
-from .lt import CUBLASLT, Lt, LtError, LtProblem
+from .gpu_timer import GpuTimer, stamps_work
+from .lt import Lt, LtProblem, solution_index
 from .operands import Operands
 from .problem import Gemm
 from .protocol import NoGpuError, RefusedError
+from .runtime import DriverError
+from .stamps import Stamper
 from .torch_arrays import TorchArrays
+from .vendors import Amd, Nvidia, Vendor
 
 # Below this, a GEMM can end before the host has queued the next: 200 µs at 1 PFLOP/s.
 _GRAPH_BELOW_FLOP = 2e11
-_AMD_CACHE_BYTES = 256 * 2**20  # the Infinity Cache, which PyTorch does not report
+_ALL_SOLUTIONS = 20_000  # hipBLASLt's C interface has no look-up by index, so it is asked for more than it has
 
 
 def _first_line(error: Exception) -> str:
@@ -38,36 +41,33 @@ def _torch_call(x: Operands) -> Call:
 
 
 def _profiled_names(call: Call) -> list[str]:
-    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
-        call()
-        torch.cuda.synchronize()
+    try:
+        with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
+            call()
+            torch.cuda.synchronize()
+    except (AssertionError, RuntimeError):  # a build without one, or another profiler is attached
+        return []
     on_gpu = [event.name for event in profile.events() if event.device_type == torch.autograd.DeviceType.CUDA]
     return [name for name in on_gpu if not name.lower().startswith(("memset", "memcpy"))]
 
 
 class GpuBackend:
-    arrays: Arrays
-
     def __init__(self, device: str) -> None:
         if not torch.cuda.is_available():
             raise NoGpuError(f"its PyTorch {torch.__version__} sees no GPU")
         self.notes: list[str] = []
-        self._driver = None if torch.version.hip else CudaDriver()
+        self._vendor: Vendor = Amd() if torch.version.hip else Nvidia()
         self._index = self._find(device)
         self._properties = torch.cuda.get_device_properties(self._index)
-        self.cache_bytes = getattr(self._properties, "L2_cache_size", 0) if self._driver else _AMD_CACHE_BYTES
+        self.cache_bytes = self._vendor.cache_bytes(self._properties)
         self._tf32_by_default = torch.backends.cuda.matmul.allow_tf32
         self._lt: Lt | None = None
         self._stamper: Stamper | None = None
-
-    def _address(self, index: int) -> str:
-        if self._driver:
-            return self._driver.pci_address(index)
-        found = torch.cuda.get_device_properties(index)
-        return f"{found.pci_domain_id:04x}:{found.pci_bus_id:02x}:{found.pci_device_id:02x}.0"
+        self._versions = {"torch": torch.__version__, "cuda": torch.version.cuda, "hip": torch.version.hip}
 
     def _find(self, device: str) -> int:
-        addresses = [self._address(index) for index in range(torch.cuda.device_count())]
+        """The runtime is asked for each address, so any *_VISIBLE_DEVICES setting is already applied."""
+        addresses = [self._vendor.pci_address(index) for index in range(torch.cuda.device_count())]
         for index, address in enumerate(addresses):
             if device in ("auto", str(index), address):
                 return index
@@ -75,28 +75,35 @@ class GpuBackend:
         raise RefusedError(f"there is no GPU {device}; PyTorch sees {visible}")
 
     def describe(self) -> dict[str, Any]:
-        return {"device": self._address(self._index), "name": self._properties.name}
+        return {"device": self._vendor.pci_address(self._index), "name": self._properties.name}
 
-    def open(self) -> None:
+    def open(self, library: str) -> None:
+        if library != "default":
+            self._prefer(library)
         torch.cuda.set_device(self._index)
         # Graphs cannot be captured on the default stream.
         stream = torch.cuda.Stream()
         torch.cuda.set_stream(stream)
         self._stream: int = stream.cuda_stream
-        fnuz = getattr(self._properties, "gcnArchName", "").startswith("gfx94")
-        self.arrays = TorchArrays("cuda", "float8_e4m3fnuz" if fnuz else "float8_e4m3fn")
-        # Makes PyTorch load its libraries, which are then the ones that we bind.
+        self.arrays: Arrays = TorchArrays("cuda", self._vendor.fp8_name(self._properties))
+        # Makes PyTorch load the libraries that we then bind, and puts this process on the driver's list.
         torch.mm(*[self.arrays.zeros((16, 16), "fp16")] * 2)
+        torch.cuda.synchronize()
         self._open_stamps()
         self._open_lt()
 
+    def _prefer(self, library: str) -> None:
+        if library not in self._vendor.libraries:
+            raise RefusedError(f"library: this GPU has {' and '.join(self._vendor.libraries)}, not {library}")
+        self._vendor.keep_to(library)
+        try:
+            torch.backends.cuda.preferred_blas_library(self._vendor.libraries[library])
+        except (AttributeError, RuntimeError) as error:
+            raise RefusedError(f"library: PyTorch {torch.__version__} cannot choose it: {_first_line(error)}") from None
+
     def _open_stamps(self) -> None:
         try:
-            if not self._driver:
-                raise DriverError("not available on this GPU")
-            # Twice the multiprocessors, so that the scheduler leaves none out.
-            blocks = 2 * self._properties.multi_processor_count
-            stamper = Stamper(self._driver.stamp_launcher(self._stream, blocks, stamps.SLOTS), tick_ns=1.0)
+            stamper = self._vendor.stamper(self._index, self._properties, self._stream)
             if not stamps_work(stamper):
                 raise DriverError("they failed their self-check")
             self._stamper = stamper
@@ -104,20 +111,19 @@ class GpuBackend:
             self.notes.append(f"No cycle stamps ({error}): times come from events, and the clock from the driver.")
 
     def _open_lt(self) -> None:
-        paths = [path for path in environment.loaded_libraries() if path.name.startswith("libcublasLt")]
+        dialect = self._vendor.dialect(self._properties)
         try:
-            if not paths:
-                raise LtError("PyTorch has not loaded cuBLASLt")
-            self._lt = Lt(str(paths[0]), CUBLASLT)
-            self._workspace = torch.empty(self._lt.dialect.workspace_bytes, dtype=torch.uint8, device="cuda")
-        except (LtError, OSError) as error:
+            if not (path := environment.loaded_library(dialect.file)):
+                raise DriverError(f"PyTorch has not loaded {dialect.file}")
+            library = Lt(str(path), dialect)
+            self._versions[dialect.prefix.lower()] = library.version()
+            self._workspace = torch.empty(dialect.workspace_bytes, dtype=torch.uint8, device="cuda")
+            self._lt = library
+        except DriverError as error:
             self.notes.append(f"Kernels cannot be forced here ({error}).")
 
     def versions(self) -> dict[str, str]:
-        found = {"torch": torch.__version__, "cuda": torch.version.cuda, "hip": torch.version.hip}
-        if self._lt:
-            found[self._lt.dialect.prefix.lower()] = self._lt.version()
-        return {name: str(version) for name, version in found.items() if version}
+        return {name: str(version) for name, version in self._versions.items() if version} | self._vendor.versions()
 
     def settings(self) -> dict[str, str]:
         matmul = torch.backends.cuda.matmul
@@ -135,25 +141,26 @@ class GpuBackend:
         return int(torch.cuda.mem_get_info()[0])
 
     def admit(self, gemm: Gemm) -> None:
-        if gemm.dtype == "tf32" and self._driver and self._properties.major < 8:
+        if gemm.dtype == "tf32" and not self._vendor.has_tf32(self._properties):
             raise RefusedError(f"the {self._properties.name} has no tf32")
         if gemm.dtype == "fp8" and not hasattr(torch, "_scaled_mm"):
             raise RefusedError(f"PyTorch {torch.__version__} has no fp8")
         torch.backends.cuda.matmul.allow_tf32 = gemm.dtype == "tf32" or self._tf32_by_default
+        if gemm.dtype == "tf32" and not torch.backends.cuda.matmul.allow_tf32:
+            raise RefusedError("PyTorch declines tf32; some ROCm builds need `env: {HIPBLASLT_ALLOW_TF32: 1}`")
 
     def _observe(self, call: Call) -> tuple[str | None, str | None]:
         """The names of the kernels that `call` runs, and their solution."""
         call()
         torch.cuda.synchronize()
-        names: list[str] = []
+        names = [torch._C._demangle(name) for name in self._vendor.kernel_names(self._stream, call)]
+        if not (names := names or _profiled_names(call)):
+            self.notes.append("PyTorch's profiler saw no kernels, so their names are unknown.")
         solution = None
-        if self._driver:
-            with contextlib.suppress(DriverError, RuntimeError):
-                names = [torch._C._demangle(name) for name in self._driver.kernel_names(self._stream, call)]
-        if self._lt:
-            with contextlib.suppress(LtError):
+        if self._lt and not self._lt.dialect.indexed:
+            with contextlib.suppress(DriverError):
                 solution = self._lt.traced_solution(call)
-        return "+".join(names or _profiled_names(call)) or None, solution
+        return "+".join(names) or None, solution
 
     def default_kernel(self, operands: Operands) -> Kernel:
         try:
@@ -163,21 +170,35 @@ class GpuBackend:
                 f"PyTorch cannot run this on the {self._properties.name}: {_first_line(error)}"
             ) from None
 
-    def candidates(self, operands: Operands) -> list[Kernel]:
+    def _listed(self, gemm: Gemm, most: int | None) -> dict[str, Callable[[Operands], Call]]:
+        """By id: the solution index where there is one, and else the place in the heuristic's list."""
         if not self._lt:
-            return []
+            return {}
         try:
-            problem = LtProblem(self._lt, operands.gemm)
-            algorithms = problem.algorithms()
-        except LtError as error:
+            problem = LtProblem(self._lt, gemm)
+            algorithms = problem.algorithms(most or self._lt.dialect.candidates)
+        except DriverError as error:
             self.notes.append(f"The library listed no candidates ({error}).")
-            return []
-        kernels = []
-        for position, algorithm in enumerate(algorithms):
-            bind = partial(self._bind, problem, algorithm)
-            with contextlib.suppress(LtError):  # the heuristic may list a kernel that then declines
-                kernels.append(Kernel(str(position), *self._observe(bind(operands)), bind))
-        return kernels
+            return {}
+        ids = map(solution_index, algorithms) if self._lt.dialect.indexed else range(len(algorithms))
+        return {str(key): partial(self._bind, problem, x) for key, x in zip(ids, algorithms, strict=True)}
+
+    def _forced(self, key: str, bind: Callable[[Operands], Call], operands: Operands) -> Kernel | None:
+        try:
+            name, traced = self._observe(bind(operands))
+        except DriverError:  # the heuristic may list a kernel that then declines
+            return None
+        return Kernel(key, name, key if self._lt and self._lt.dialect.indexed else traced, bind)
+
+    def candidates(self, operands: Operands) -> list[Kernel]:
+        listed = self._listed(operands.gemm, None)
+        return [kernel for key, bind in listed.items() if (kernel := self._forced(key, bind, operands))]
+
+    def unlisted(self, operands: Operands, level: str) -> Kernel | None:
+        if not (level.isdigit() and self._lt and self._lt.dialect.indexed):
+            return None
+        bind = self._listed(operands.gemm, _ALL_SOLUTIONS).get(level)
+        return self._forced(level, bind, operands) if bind else None
 
     def _bind(self, problem: LtProblem, algorithm: bytes, operands: Operands) -> Call:
         addresses = [buffer.data_ptr() for buffer in operands.buffers]
@@ -188,7 +209,7 @@ class GpuBackend:
             return GpuTimer(calls, False, self._stamper)
         try:
             return GpuTimer(calls, True, self._stamper)
-        except (RuntimeError, LtError) as error:
+        except (RuntimeError, DriverError) as error:
             if launch == "graph":
                 raise RefusedError(f"this GEMM cannot be captured in a graph: {_first_line(error)}") from None
             self.notes.append(f"Graph capture failed ({_first_line(error)}), so GEMMs were launched one by one.")

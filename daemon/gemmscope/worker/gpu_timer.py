@@ -3,14 +3,14 @@
 import itertools
 import math
 import time
-from collections.abc import Callable
-from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import torch
 
 from . import stamps
 from .backend import PROGRESS_PERIOD_NS, Call, Progress, TimedBatch
+from .stamps import Stamper
 
 _BATCH_NS = 10_000_000
 _MIN_BATCHES = 8
@@ -18,16 +18,11 @@ _BATCHES_IN_FLIGHT = 3
 _GRAPH_NS = 1_000_000
 _GRAPH_GEMMS = 512
 _PROBE_CALLS = 64
-_HOLD_CYCLES_PER_NS = 3  # no GPU clocks higher, so a hold is never shorter than asked
+# No GPU clocks higher, so a hold is never shorter than asked. On RDNA3, PyTorch waits on a 100 MHz timer instead.
+_CLOCK_TICKS_PER_NS, _TIMER_TICKS_PER_NS = 3.5, 0.12
 _COLD_HOST_NS = 3_000_000  # after a pause, the first launch can take the host a millisecond
 # A host that needs less than this share of a GEMM's time to queue it stays ahead of the GPU.
 _HOST_KEEPS_UP = 0.7
-
-
-@dataclass(frozen=True)
-class Stamper:
-    launch: Callable[[int], None]  # queues a stamp into the row at a device address
-    tick_ns: float
 
 
 def _event() -> Any:
@@ -36,9 +31,21 @@ def _event() -> Any:
     return event
 
 
+@cache
+def _ticks_per_ns() -> float:
+    ticks = 1_000_000
+    torch.cuda._sleep(ticks)
+    start = _event()
+    torch.cuda._sleep(ticks)
+    end = _event()
+    end.synchronize()
+    on_timer = bool(torch.version.hip) and ticks / (start.elapsed_time(end) * 1e6) < _TIMER_TICKS_PER_NS
+    return _TIMER_TICKS_PER_NS if on_timer else _CLOCK_TICKS_PER_NS
+
+
 def _hold(duration_ns: float) -> None:
     """Keep the stream waiting, so that the host can queue work behind it."""
-    torch.cuda._sleep(int(duration_ns * _HOLD_CYCLES_PER_NS))
+    torch.cuda._sleep(int(duration_ns * _ticks_per_ns()))
 
 
 class _Marks:
@@ -46,8 +53,9 @@ class _Marks:
 
     def __init__(self, stamper: Stamper | None, capacity: int) -> None:
         self._stamper = stamper
-        self._rows = torch.zeros((capacity, stamps.SLOTS, 2), dtype=torch.int64, device="cuda")
-        self._address, self._row_bytes = self._rows.data_ptr(), stamps.SLOTS * 16
+        slots = stamper.slots if stamper else 0
+        self._rows = torch.zeros((capacity, slots, 2), dtype=torch.int64, device="cuda")
+        self._address, self._row_bytes = self._rows.data_ptr(), slots * 16
         self.events: list[Any] = []
 
     def add(self) -> None:

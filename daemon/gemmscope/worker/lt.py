@@ -1,4 +1,4 @@
-"""Lists and forces kernels through the C interface of cuBLASLt."""
+"""Lists and forces kernels through the C interface of cuBLASLt or hipBLASLt."""
 
 import ctypes
 import os
@@ -9,11 +9,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from .problem import Gemm, Layout
+from .runtime import Library, check
 
-_MAX_CANDIDATES = 64
-_PREFERENCE_MAX_WORKSPACE = 1
+PREFERENCE_MAX_WORKSPACE = 1
+HIP_E4M3_FNUZ = 1000
 _TRACE_MASK = 2
 _LOG_CALLBACK = ctypes.CFUNCTYPE(None, c_int, c_char_p, c_char_p)
+_ELEMENT_TYPES = {"fp32": 0, "tf32": 0, "fp64": 1, "fp16": 2, "bf16": 14, "fp8": 28}
 
 
 @dataclass(frozen=True)
@@ -21,6 +23,7 @@ class Dialect:
     """The names and numbers of one vendor's header."""
 
     prefix: str
+    file: str
     operations: dict[str, int]
     compute_types: dict[str, int]
     element_types: dict[str, int]
@@ -28,64 +31,79 @@ class Dialect:
     batch_attributes: tuple[int, int]  # count, stride
     not_supported: int
     algo_bytes: int
+    state_offset: int
     result_bytes: int
     workspace_bytes: int  # what PyTorch gives the library, so that candidates are ones it could use
+    candidates: int
+    indexed: bool  # whether an algorithm begins with a solution index that holds across processes
 
 
 CUBLASLT = Dialect(
     prefix="cublasLt",
+    file="libcublasLt",
     operations={"N": 0, "T": 1},
     compute_types={"fp32": 68, "tf32": 77, "fp64": 70},
-    element_types={"fp32": 0, "tf32": 0, "fp64": 1, "fp16": 2, "bf16": 14, "fp8": 28},
+    element_types=_ELEMENT_TYPES,
     transpose_attributes=(3, 4),
     batch_attributes=(5, 6),
     not_supported=15,
     algo_bytes=64,
+    state_offset=72,
     result_bytes=96,
     workspace_bytes=32 * 2**20,
+    candidates=64,
+    indexed=False,
+)
+HIPBLASLT = Dialect(
+    prefix="hipblasLt",
+    file="libhipblaslt",
+    operations={"N": 111, "T": 112},
+    compute_types={"fp32": 2, "tf32": 6, "fp64": 7},
+    element_types=_ELEMENT_TYPES,
+    transpose_attributes=(0, 1),
+    batch_attributes=(0, 1),
+    not_supported=7,
+    algo_bytes=24,
+    state_offset=32,
+    result_bytes=56,
+    workspace_bytes=76 * 2**20,
+    candidates=16,  # each one's name costs a profiler session
+    indexed=True,
 )
 
 
-class LtError(Exception):
-    pass
+def solution_index(algorithm: bytes) -> int:
+    return int.from_bytes(algorithm[:4], "little", signed=True)
 
 
-class Lt:
+class Lt(Library):
     def __init__(self, path: str, dialect: Dialect) -> None:
+        super().__init__(path)
         self.dialect = dialect
-        self._library = ctypes.CDLL(path)
         self._trace: list[bytes] = []
         # The library keeps the pointer, so the callback must live as long as it does.
         self._on_trace = _LOG_CALLBACK(lambda _level, _function, message: self._trace.append(message or b""))
         self.handle = self.create("Create")
 
     def function(self, name: str) -> Any:
-        try:
-            return getattr(self._library, self.dialect.prefix + name)
-        except AttributeError:
-            raise LtError(f"the library has no {self.dialect.prefix}{name}") from None
-
-    def check(self, name: str, status: int) -> None:
-        if status:
-            raise LtError(f"{self.dialect.prefix}{name} gave status {status}")
-
-    def call(self, name: str, *arguments: Any) -> None:
-        self.check(name, self.function(name)(*arguments))
-
-    def create(self, name: str, *arguments: Any) -> c_void_p:
-        made = c_void_p()
-        self.call(name, byref(made), *arguments)
-        return made
+        return super().function(self.dialect.prefix + name)
 
     def set(self, kind: str, target: c_void_p, attribute: int, value: Any) -> None:
         self.call(f"{kind}SetAttribute", target, attribute, byref(value), c_size_t(ctypes.sizeof(value)))
 
     def version(self) -> str:
-        number = self.function("GetVersion")()
-        return f"{number // 10000}.{number // 100 % 100}.{number % 100}"
+        if not self.dialect.indexed:
+            number = self.function("GetVersion")()
+            return f"{number // 10000}.{number // 100 % 100}.{number % 100}"
+        # Solution indices hold for one build, so its revision belongs to the version.
+        packed, revision = c_int(), ctypes.create_string_buffer(256)
+        self.call("GetVersion", self.handle, byref(packed))
+        self.call("GetGitRevision", self.handle, revision)
+        number = packed.value
+        return f"{number // 100000}.{number // 100 % 1000}.{number % 100} {revision.value.decode()}".strip()
 
     def traced_solution(self, call: Callable[[], object]) -> str | None:
-        """The whole configuration that the library says it ran for `call`, whoever made that call."""
+        """The whole configuration that cuBLASLt says it ran for `call`, whoever made that call."""
         self._trace.clear()
         self.call("LoggerOpenFile", os.devnull.encode())  # or it prints each line as well
         self.call("LoggerSetCallback", self._on_trace)
@@ -122,22 +140,23 @@ class LtProblem:
             lt.set("MatrixLayout", made, stride, c_int64(layout.leading * layout.columns))
         return made
 
-    def algorithms(self) -> list[bytes]:
+    def algorithms(self, most: int) -> list[bytes]:
         """The heuristic's answer, best first."""
         lt, dialect = self._lt, self._lt.dialect
         preference = lt.create("MatmulPreferenceCreate")
-        lt.set("MatmulPreference", preference, _PREFERENCE_MAX_WORKSPACE, c_uint64(dialect.workspace_bytes))
-        results, count = (c_uint64 * (_MAX_CANDIDATES * dialect.result_bytes // 8))(), c_int()
+        lt.set("MatmulPreference", preference, PREFERENCE_MAX_WORKSPACE, c_uint64(dialect.workspace_bytes))
+        results, count = (c_uint64 * (most * dialect.result_bytes // 8))(), c_int()
         a, b, c = self._layouts
         status = lt.function("MatmulAlgoGetHeuristic")(
-            lt.handle, self._operation, a, b, c, c, preference, _MAX_CANDIDATES, results, byref(count)
+            lt.handle, self._operation, a, b, c, c, preference, most, results, byref(count)
         )
         lt.call("MatmulPreferenceDestroy", preference)
         if status == dialect.not_supported:
             return []
-        lt.check("MatmulAlgoGetHeuristic", status)
-        raw = bytes(results)
-        return [raw[index * dialect.result_bytes :][: dialect.algo_bytes] for index in range(count.value)]
+        check("MatmulAlgoGetHeuristic", status)
+        raw, size = bytes(results), dialect.result_bytes
+        entries = (raw[index * size : (index + 1) * size] for index in range(count.value))
+        return [entry[: dialect.algo_bytes] for entry in entries if not any(entry[dialect.state_offset :][:4])]
 
     def bind(self, algorithm: bytes, addresses: list[int], workspace: int, stream: int) -> Callable[[], None]:
         """Return a call of that one kernel on the buffers at `addresses` (A, B, C)."""
@@ -148,4 +167,4 @@ class LtProblem:
             *(lt.handle, self._operation, byref(self._alpha), *a, *b, byref(self._beta), *c, *c),
             *(aligned, c_void_p(workspace), c_size_t(lt.dialect.workspace_bytes), c_void_p(stream)),
         )
-        return lambda: lt.check("Matmul", matmul(*arguments))
+        return lambda: check("Matmul", matmul(*arguments))

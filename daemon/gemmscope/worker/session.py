@@ -42,8 +42,8 @@ class Session:
     def clock(self) -> Reply:
         return {"now_ns": time.monotonic_ns()}
 
-    def open(self) -> Reply:
-        self._backend.open()
+    def open(self, library: str) -> Reply:
+        self._backend.open(library)
         return {
             "versions": {"python": platform.python_version(), "numpy": np.__version__, **self._backend.versions()},
             "libraries": [path.name for path in environment.loaded_libraries()],
@@ -63,9 +63,9 @@ class Session:
         return {}
 
     def find(self, kernel: str) -> Reply:
-        """Return a name for the kernel that also holds in another process."""
+        """Return the kernel's id, which also holds in a fresh process."""
         found = self._bench.find(kernel)
-        return {"kernel": found.id if found.id == "default" else found.solution or found.id}
+        return {"kernel": found.id}
 
     def kernels(self) -> Reply:
         screened = self._bench.screen(with_default=True)

@@ -1,14 +1,24 @@
 """Turns on-chip stamps into each batch's duration and cycles."""
 
 import itertools
+from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
-SLOTS = 512  # one a multiprocessor; more than any chip has
 _CLOCK_RANGE_GHZ = (0.05, 5.0)
 _EVENT_TOLERANCE = 0.02
 _EVENT_SLACK_NS = 50_000
+# Chiplets differ by a few percent. Counters that differ by more stop while their unit idles, and so are no clock.
+_SPREAD = 1.25
+
+
+@dataclass(frozen=True)
+class Stamper:
+    launch: Callable[[int], None]  # queues a stamp into the row at a device address
+    tick_ns: float
+    slots: int
 
 
 def intervals(stamps: NDArray[np.int64], tick_ns: float, event_total_ns: float) -> list[tuple[int, int]] | None:
@@ -24,7 +34,12 @@ def intervals(stamps: NDArray[np.int64], tick_ns: float, event_total_ns: float) 
             return None
         duration_ns = float(np.median(ticks)) * tick_ns
         clocks_ghz = cycles / (ticks * tick_ns)
-        if not _CLOCK_RANGE_GHZ[0] < clocks_ghz.min() <= clocks_ghz.max() < _CLOCK_RANGE_GHZ[1]:
+        if (
+            not _CLOCK_RANGE_GHZ[0]
+            < clocks_ghz.min()
+            <= clocks_ghz.max()
+            < min(_CLOCK_RANGE_GHZ[1], _SPREAD * clocks_ghz.min())
+        ):
             return None
         found.append((round(duration_ns), round(float(clocks_ghz.mean()) * duration_ns)))
     # Only the totals must agree: a neighbour's time slice can fall between a stamp and its event.
