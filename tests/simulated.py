@@ -16,7 +16,9 @@ class Load:
     mhz: float = 1600
     work: float = 1.0
     sensitivity: float = 1.0
-    swing: float = 0.0  # of the clock, with a period of one second
+    swing: float = 0.0  # of the clock
+    period_s: float = 1.0
+    knee_mhz: float = math.inf  # above this clock, the kernel waits for memory
     ramp: float = 0.0  # the clock starts this much lower, and rises through the trial
     driver_bias: float = 0.0
     idle: float | None = None
@@ -26,7 +28,11 @@ class Load:
     sample: dict = field(default_factory=dict)
 
     def clock_mhz(self, at_s, length_s):
-        return self.mhz * (1 + self.swing * math.sin(2 * math.pi * at_s)) * (1 - self.ramp * (1 - at_s / length_s))
+        return (
+            self.mhz
+            * (1 + self.swing * math.sin(2 * math.pi * at_s / self.period_s))
+            * (1 - self.ramp * (1 - at_s / length_s))
+        )
 
 
 def record(loads, trials=4, length_s=2.2, interleave=True, noise=0.001, seed=0, shape=(8192, 8192, 8192)):
@@ -40,7 +46,13 @@ def record(loads, trials=4, length_s=2.2, interleave=True, noise=0.001, seed=0, 
         scatter, rows = 1 + noise * random.normal(), []
         for at_ns in range(0, round(length_s * 1e9), BATCH_NS):
             mhz = load.clock_mhz(at_ns / 1e9, length_s)
-            gemm_ns = 1000 * load.work * scatter * (1600 / mhz) ** load.sensitivity / (1 - (load.idle or 0))
+            gemm_ns = (
+                1000
+                * load.work
+                * scatter
+                * (1600 / min(mhz, load.knee_mhz)) ** load.sensitivity
+                / (1 - (load.idle or 0))
+            )
             optional = (
                 round(mhz * BATCH_NS / 1e3) if load.cycles else None,
                 None if load.queueing is None else round(BATCH_NS * load.queueing),

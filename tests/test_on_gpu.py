@@ -1,6 +1,7 @@
 """On a real GPU: scripts/test -m gpu. The verdicts assume a card that BF16 on random data drives to its power limit."""
 
 import contextlib
+import os
 import signal
 import subprocess
 
@@ -129,3 +130,27 @@ def test_a_real_neighbour_is_seen_and_ctrl_c_leaves_nothing(tmp_path):
 def test_refused_before_the_run(flags, cause):
     assert cause in gemmscope("run", *flags, status=2).stderr
     assert as_json("runs") == {"runs": []}
+
+
+nvidia = pytest.mark.skipif(gpus.NVIDIA not in gpus.vendors(), reason="needs an NVIDIA GPU")
+# Without the driver's compiler, the stamp kernel cannot load.
+NO_STAMPS = {"CUDA_DISABLE_PTX_JIT": "1", "CUDA_CACHE_DISABLE": "1"}
+
+
+@nvidia
+def test_without_stamps_the_drivers_clock_finds_the_data_effect():
+    summary = as_json("run", "--data", "ones,normal", env=os.environ | NO_STAMPS)
+    assert [(x["verdict"], x["clock_source"]) for x in summary["comparisons"]] == [("power_management", "driver")]
+    assert summary["notes"][0].startswith("No cycle stamps")
+
+
+@nvidia
+def test_the_library_is_a_factor(tmp_path):
+    summary = as_json("run", experiment(tmp_path, SMALL + "vary: {library: [cublas, cublaslt]}"))
+    preferred = [worker["settings"]["preferred_blas_library"] for worker in summary["environment"]["workers"]]
+    assert preferred == ["Cublas", "Cublaslt"]
+
+
+def test_doctor():
+    report = as_json("doctor")
+    assert [check for check in report["checks"] + report["gpus"][0]["checks"] if check["ok"] is False] == []

@@ -73,6 +73,7 @@ SAVED = {
     "missing as N/A": cells(lambda row: [cell or "N/A" for cell in row]),
     "header in words": cells(lambda row: row if row[0].isdigit() else [x.replace("_", " ").title() for x in row]),
     "integers as floats": cells(lambda row: [f"{cell}.0" if cell.isdigit() else cell for cell in row]),
+    "trials in exponent form": cells(lambda row: [f"{x}.000e+00" if x in ("0", "1") else x for x in row]),
     "thousands": cells(lambda row: [f"{int(cell):,}" if cell.isdigit() else cell for cell in row]),
     "letter case": lambda text: text.replace("bf16,T", "BF16,t").replace("power|thermal", "Power | Thermal"),
     "percent": lambda text: text.replace("0.25", "25%"),

@@ -137,8 +137,77 @@ def test_an_idle_neighbour_is_no_cause():
     )
 
 
-def test_unknown_neighbours_are_not_zero():
-    assert compare(Load(), Load(work=2, sample={"other_processes": 1})).verdict == "other_work"
+def test_a_neighbour_needs_the_other_arms_count_and_a_path():
+    crowded = Load(work=2, sample={"other_processes": 1})
+    assert compare(Load(), crowded).reason == "neighbour_unclear"
+    assert "nothing else uses" in compare(Load(sample={"other_processes": 1}), crowded).next_steps[0]
+    alone, crowded = (
+        Load(work=1 + count, cycles=False, sample={"core_mhz": None, "other_processes": count}) for count in (0, 1)
+    )
+    assert compare(alone, crowded).verdict == "contention"
+    assert compare(replace(alone, trial=ONES), crowded).reason == "neighbour_unclear"
+
+
+@pytest.mark.parametrize("cycles", [True, False])
+def test_sensitivity_below_a_knee_is_no_evidence_above_it(cycles):
+    baseline = Load(mhz=1900, knee_mhz=1500, cycles=cycles)
+    found = compare(baseline, replace(baseline, mhz=1400, swing=0.03, work=1.25), shape=(4096, 200, 4096))
+    assert found.verdict == "inconclusive"
+    assert found.work_factor.low < 1.25 < found.work_factor.high
+
+
+def test_a_kernel_is_hungry_only_if_power_bears_it_out():
+    def reason(**sample):
+        return compare(Load(sample={"power_w": 480}), replace(slower_clock(**sample), trial=OTHER_KERNEL)).reason
+
+    assert reason(power_w=699, power_limit_w=700) == "kernel_alone"
+    assert reason(power_w=300, power_limit_w=700) == "confounded"
+
+
+def test_a_setup_that_costs_time_is_not_put_down_to_the_kernel():
+    loads = {
+        f"{kernel}-{setup}": Load(work=work, trial={"kernel": kernel, "setup": setup})
+        for setup, work in (("old", 1), ("new", 1.2))
+        for kernel in ("k0", "k1")
+    }
+    assert [x.verdict for x in summarize(record(loads)).comparisons] == ["no_difference", "other_work", "other_work"]
+    assert compare(loads["k0-old"], loads["k1-new"]).verdict == "kernel_selection"
+
+
+def test_a_driver_whose_clock_stands_still_at_the_power_limit_is_doubted():
+    quiet = Load(cycles=False, sample={"core_mhz": 1980, "power_w": 485, "power_limit_w": 700})
+    assert compare(quiet, replace(quiet, mhz=1330, sample=quiet.sample | {"power_w": 700})).verdict == "inconclusive"
+    assert compare(quiet, replace(quiet, work=1.2)).verdict == "other_work"
+
+
+def test_two_clocks_that_contradict_each_other_name_no_cause():
+    """As a counter that ticks at a constant rate would."""
+    baseline, candidate = (Load(mhz=100, work=work, sample={"core_mhz": mhz}) for work, mhz in ((1, 2100), (1.2, 1750)))
+    summary = summarize(record({"a": baseline, "b": candidate}))
+    assert summary.comparisons[0].reason == "no_clock"
+    assert "contradict each other" in summary.notes[0]
+
+
+def test_a_swing_that_outlasts_the_trials_widens_the_interval():
+    summary = summarize(record({"a": Load(), "b": Load(swing=0.05, period_s=2)}))
+    assert summary.comparisons[0].verdict == "inconclusive"
+    assert "had not settled" in summary.notes[0]
+
+
+def test_a_busy_host_beside_another_kernel_is_unclear():
+    assert compare(Load(queueing=0.01), Load(queueing=0.99, work=3, trial=OTHER_KERNEL)).reason == "host_unclear"
+    slower_but_busier = Load(queueing=0.99, idle=0.15, work=3, trial=OTHER_KERNEL)
+    assert compare(Load(queueing=0.99, idle=0.6), slower_but_busier).reason == "host_unclear"
+
+
+def test_arms_on_several_devices_are_compared_on_each():
+    found = record({"a": Load(), "b": Load(work=1.5)}, trials=8)
+    found.trials = [replace(x, device=f"0000:0{int(x.trial) // 8}:00.0") for x in found.trials]
+    assert [x.problem for x in summarize(found).comparisons] == [f"8192×8192×8192 at 0000:0{n}:00.0" for n in (0, 1)]
+
+
+def test_what_is_not_compared_is_told():
+    assert "no partner: a (8192×" in summarize(record({"a": Load(), "b": Load(trial={"m": 64})})).notes[0]
 
 
 def test_a_full_queue_is_no_launch_overhead():

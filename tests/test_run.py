@@ -84,7 +84,8 @@ def test_a_fresh_process_is_started_for_each_trial(tmp_path):
 
 
 def test_a_run_keeps_its_settings_and_no_secrets(tmp_path, home):
-    text = QUICK + "seed: 7\nenv: {HIP_FORCE_DEV_KERNARG: 1, HF_TOKEN: s3cret}\nlauncher: env API_KEY=s3cret"
+    text = QUICK + "seed: 7\nenv: {HIP_FORCE_DEV_KERNARG: 1, HF_TOKEN: s3cret, GH_PAT: ghp_s3cret_1}\n"
+    text += "launcher: env API_KEY=s3cret"
     variables = os.environ | {"CUDA_API_TOKEN": "s3cret", "UNRELATED": "s3cret", "ROCBLAS_LAYER": "2"}
     kept = as_json("run", experiment(tmp_path, text), "--python", sys.executable, env=variables)["environment"]
     (worker,) = kept["workers"]

@@ -109,7 +109,7 @@ def test_right_results_pass(dtype, data):
     gemm = Gemm(40, 24, 2000, dtype, "T", "N")
     found = filled(data, gemm)
     for kernel in CpuBackend().candidates(found):
-        assert check.relative_error(found, ARRAYS, kernel.bind(found)) <= check.tolerance(gemm)
+        assert check.relative_error(found, ARRAYS, kernel.bind(found)) <= check.tolerance(gemm, data)
 
 
 def test_wrong_results_fail():
@@ -119,8 +119,12 @@ def test_wrong_results_fail():
         return check.relative_error(found, ARRAYS, call)
 
     assert error(lambda: np.matmul(found.a[:, :-1], found.b, out=found.c[:, :-1])) == math.inf
-    assert error(lambda: np.matmul(found.a[:, :, 1:], found.b[:, 1:], out=found.c)) > 100 * check.tolerance(GEMM)
-    assert error(lambda: np.matmul(found.a.astype(np.float16), found.b, out=found.c)) > 10 * check.tolerance(GEMM)
+    assert error(lambda: np.matmul(found.a[:, :, 1:], found.b[:, 1:], out=found.c)) > 100 * check.tolerance(
+        GEMM, "normal"
+    )
+    assert error(lambda: np.matmul(found.a.astype(np.float16), found.b, out=found.c)) > 10 * check.tolerance(
+        GEMM, "normal"
+    )
 
 
 def test_the_alternative_is_never_the_default_or_a_wrong_kernel():
@@ -164,3 +168,7 @@ def test_stamps_count_within_each_multiprocessor():
 @pytest.mark.parametrize(("rows", "tick_ns"), [(stamp_rows(wrap=2**20), 1), (stamp_rows(), 4), (stamp_rows() * 0, 1)])
 def test_stamps_that_cannot_be_true_are_dropped(rows, tick_ns):
     assert stamps.intervals(rows, tick_ns, 2e7) is None
+
+
+def test_tf32_does_not_pass_for_fp32_however_long_the_sum():
+    assert check.tolerance(Gemm(8, 8, 2**17, "fp32"), "normal") < 1e-4

@@ -22,6 +22,7 @@ _BY_REASON = {
     Reason.NEIGHBOUR_UNCLEAR: "Repeat on a GPU that nothing else uses.",
     Reason.GPU_IDLE: "Replay a graph, or batch the calls, so that the GPU does not wait for the host.",
     Reason.HOST_BUSY: "Replay a graph, or batch the calls, so that the GPU does not wait for the host.",
+    Reason.HOST_UNCLEAR: "Replay a graph in both arms, which takes the host out of the comparison.",
     Reason.MIXED_KERNELS: "Force one kernel in each arm, and compare those.",
     Reason.CONFOUNDED: "Run both kernels under the same conditions, on the same data; a grid separates the causes.",
     Reason.GRID_UNCLEAR: "Record more trials: the grid's single steps are not yet clear.",
@@ -29,15 +30,15 @@ _BY_REASON = {
 }
 
 
-def _clock_advice(pair: Pair) -> str:
+def _clock_advice(pair: Pair, whole_gap: bool) -> str:
     if pair.limiter and pair.limiter.name in _BY_LIMITER:
         return _BY_LIMITER[pair.limiter.name]
     if "power limit" in pair.clock_reasons:
         return "Give both the same power limit."
-    size = f" by {percent(pair.time.value)}" if pair.identity is not Identity.CHANGED else ""
+    size = f" by {percent(pair.time.value)}" if whole_gap else ""
     if "regime" in pair.differing and pair.fast.regime == "burst":
         return f"Time the regime that you will run in: a burst overstates sustained throughput{size}."
-    if "data" in pair.differing and pair.identity is Identity.CHANGED:
+    if "data" in pair.differing and not whole_gap:
         return "Benchmark with the data that you will run on."
     if "data" in pair.differing:
         return f"Benchmark with the data that you will run on: {pair.fast.level('data')} flatters this GEMM{size}."
@@ -47,12 +48,14 @@ def _clock_advice(pair: Pair) -> str:
 def _kernel_advice(pair: Pair) -> str:
     if False in pair.fast.levels("correct"):
         return f"Do not use the kernel of {pair.fast.name}: it is faster, but failed its check."
-    if pair.differing or not pair.data_known:
+    if "data" in pair.differing or not pair.data_known:
         return "Choose between the kernels on the data that you will run on."
     return f"Use the kernel of {pair.fast.name}, if its data is like yours."
 
 
 def _work_advice(pair: Pair) -> str:
+    if pair.slow.sensed("other_processes"):
+        return _BY_REASON[Reason.NEIGHBOUR]
     if "cache" in pair.differing:
         return "Time the cache state that you will run in: a warm cache flatters operands that fit in it."
     if pair.identity is Identity.UNKNOWN:
@@ -67,8 +70,9 @@ def next_steps(pair: Pair, reason: Reason) -> list[str]:
         from_driver = pair.split is not None and pair.split.source == DRIVER
         return [_RECORD_CYCLES if from_driver else "Add an arm whose data makes the clock swing, such as normal."]
     steps = []
-    if reason.verdict in (Verdict.POWER_MANAGEMENT, Verdict.BOTH):
-        steps.append(_clock_advice(pair))
+    clock_too = reason is Reason.WORK and pair.split is not None and pair.split.clock.low > pair.margin
+    if reason.verdict in (Verdict.POWER_MANAGEMENT, Verdict.BOTH) or clock_too:
+        steps.append(_clock_advice(pair, whole_gap=reason is Reason.CLOCK))
     if reason.verdict in (Verdict.KERNEL_SELECTION, Verdict.BOTH):
         steps.append(_kernel_advice(pair))
     if reason.verdict is Verdict.OTHER_WORK:

@@ -18,6 +18,7 @@ from gemmscope.model.recording import Batches, Trial
 ON_CHIP, DRIVER, NO_CLOCK = "on_chip", "driver", "none"
 _LAGS_S = (0.0, 0.05, 0.1, 0.15, 0.2, 0.25)
 _DRIVER_STEP_S = 0.1
+_CONFLICT = math.log(1.5)  # twice the largest error that a driver has shown
 # These change slowly, so a sample close to a short trial still speaks for it.
 _SLOW = ("other_processes", "temp_c", "power_limit_w")
 
@@ -47,8 +48,9 @@ class _Timed:
 
 
 class Arm:
-    def __init__(self, name: str, runs: Sequence[tuple[Trial, Batches]], sensors: Sensors) -> None:
+    def __init__(self, name: str, group: str, runs: Sequence[tuple[Trial, Batches]], sensors: Sensors) -> None:
         self.name = name
+        self.group = group  # the problem, with its device where that sets it apart
         self.trials = [trial for trial, _ in runs]
         self._sensors = sensors
         timelines = [Timeline(batches) for _, batches in runs]
@@ -80,9 +82,10 @@ class Arm:
 
     @property
     def unsettled(self) -> bool:
-        """The time still moved one way within the windows, by more than their scatter explains."""
-        drifts = np.array([timed.window.drift for timed in self._timed])
-        return abs(self.drift) > 2 * window.STEADY_WITHIN and bool((drifts * self.drift > 0).all())
+        """Within the windows, the time still moved in a way that all trials share."""
+        windows = [timed.window for timed in self._timed]
+        drifts = abs(self.drift) > 2 * window.STEADY_WITHIN and all(x.drift * self.drift > 0 for x in windows)
+        return drifts or window.unresolved_swing(windows) > window.STEADY_WITHIN
 
     def share(self, column: str) -> Floats:
         """For each trial, the share of its time that `enqueue_ns` or `gpu_busy_ns` took."""
@@ -101,7 +104,7 @@ class Arm:
             else:
                 lag_s = self._lag_s if name == "core_mhz" else 0.0
                 # Half of the lag is a held reading; that half cannot yet show what ran next.
-                span_s = max(from_s + lag_s, 2 * USUAL_LAG_S), to_s + lag_s / 2
+                span_s = max(from_s + lag_s, 2 * USUAL_LAG_S), to_s + lag_s / 2 - 1e-6
                 found.append(self._sensors.mean(name, origin_ns, *span_s))
         return np.array(found)
 
@@ -121,16 +124,18 @@ class Arm:
     @cached_property
     def _log_clocks(self) -> dict[str, Floats]:
         counted_mhz = np.array([timed.per_ns(timed.batches.cycles) * 1e3 for timed in self._timed])
-        clocks = {
-            ON_CHIP: np.log(np.where(counted_mhz > 0, counted_mhz, np.nan)),
-            DRIVER: np.log(self._sensed("core_mhz")),
-        }
-        return {source: values for source, values in clocks.items() if 2 * np.isfinite(values).sum() > len(values)}
+        clocks = {ON_CHIP: np.where(counted_mhz > 0, counted_mhz, np.nan), DRIVER: self._sensed("core_mhz")}
+        return {source: np.log(mhz) for source, mhz in clocks.items() if 2 * np.isfinite(mhz).sum() > len(mhz)}
+
+    @property
+    def clocks_conflict(self) -> bool:
+        both = len(self._log_clocks) == 2
+        return both and abs(math.log(self.clock_mhz(DRIVER) / self.clock_mhz(ON_CHIP))) > _CONFLICT
 
     @property
     def clock_sources(self) -> list[str]:
-        """The best first."""
-        return list(self._log_clocks)
+        """The best first. Of two that contradict each other, neither is believed."""
+        return [] if self.clocks_conflict else list(self._log_clocks)
 
     def log_clock(self, source: str) -> Floats:
         return self._log_clocks[source]

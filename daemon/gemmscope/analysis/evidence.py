@@ -9,7 +9,7 @@ from gemmscope.analysis.grid import legs
 from gemmscope.analysis.interval import Interval, mean
 from gemmscope.analysis.limiter import Limiter, at_power_limit
 from gemmscope.analysis.pair import Identity, Pair
-from gemmscope.analysis.path import DRIFT, DRIVER_BIAS, Split, interleaved
+from gemmscope.analysis.path import DRIFT, Split, interleaved
 from gemmscope.analysis.rules import Reason
 
 _CLOSE = 0.03  # work factors within this rule out a cache, whose effects are larger
@@ -88,9 +88,9 @@ def _limiter(limiter: Limiter | None) -> Iterator[str]:
         yield f"Limiter: {limiter.name.replace('_', ' ')}, reported {limiter.share:.0%} of the time."
     else:
         yield {
-            "power": "Limiter: power, inferred from the draw at its limit; the driver reported none.",
-            "ramp": "Limiter: none; the GPU was still speeding up from idle.",
-            "unknown": "Limiter: unknown; the driver reported none, and power was not seen at its limit.",
+            "power": "Limiter: power, inferred from the draw at its limit; none was reported.",
+            "ramp": "Limiter: ramp; the GPU was still speeding up from idle.",
+            "unknown": "Limiter: unknown; none was reported, and power was not seen at its limit.",
         }[limiter.name]
 
 
@@ -103,7 +103,7 @@ def _shares(pair: Pair, split: Split, reason: Reason) -> Iterator[str]:
     yield f"Clock {_span(pair.as_candidate(split.clock))}; work at equal clock {_span(pair.as_candidate(split.work))}."
     if reason is Reason.CLOCK and split.work.high > pair.margin:
         yield f"Up to {percent(split.work.high)} of other work could hide in this gap."
-    if reason is Reason.KERNEL_ALONE and split.clock.low > pair.time.value / 2:
+    if reason is Reason.KERNEL_ALONE and pair.hungry and split.clock.low > pair.time.value / 2:
         yield f"The gap goes through the clock: the kernel of {pair.slow.name} draws more power for its work."
     if abs(split.drop.value) > _CLOSE and split.sensitivity.high < 0.5:
         yield f"This kernel hardly depends on the clock (sensitivity {split.sensitivity.value:.2f})."
@@ -117,19 +117,19 @@ def _clock_doubts(pair: Pair, split: Split, reason: Reason) -> Iterator[str]:
             "none": ["The clock hardly moved within trials, so the kernel's sensitivity to it is unknown."],
         }.get(split.shown_by, [])
     if split.source == DRIVER and reason is not Reason.WITHIN_MARGIN:
-        yield f"The intervals allow for a driver's clock that is up to {math.expm1(DRIVER_BIAS):.0%} off."
+        yield f"The intervals allow for a driver's clock that is up to {math.expm1(split.source_bias):.0%} off."
 
 
 def _surroundings(pair: Pair) -> Iterator[str]:
-    if pair.extra_neighbours >= rules.NEIGHBOUR_STEP:
+    if (pair.extra_neighbours or 0.0) >= rules.NEIGHBOUR_STEP:
         yield f"{pair.slow.name} shared the GPU with another process, more than {pair.fast.name} did."
     elif shared := [arm.name for arm in (pair.baseline, pair.candidate) if arm.sensed("other_processes")]:
         yield f"Another process had the GPU open during {' and '.join(shared)}; its load is unknown."
     sign = rules.launch(pair) if pair.time.beyond(pair.margin) else None
-    if sign is Reason.GPU_IDLE:
+    if sign and pair.waiting:
         slow, fast = (1 - (mean(arm.share("gpu_busy_ns")) or 0.0) for arm in (pair.slow, pair.fast))
         yield f"The GPU waited for the host {slow:.0%} of the time in {pair.slow.name}, and {fast:.0%} in the other."
-    elif sign is Reason.HOST_BUSY:
+    elif sign:
         slow, fast = (mean(arm.share("enqueue_ns")) or 0.0 for arm in (pair.slow, pair.fast))
         yield f"The host was queueing work {slow:.0%} of the time in {pair.slow.name}, and {fast:.0%} in the other."
 
@@ -147,6 +147,8 @@ def evidence(pair: Pair, reason: Reason, arms: Sequence[Arm]) -> list[str]:
         f"{arm.name} gave a wrong result." for arm in (pair.baseline, pair.candidate) if False in arm.levels("correct")
     ]
     found += [*_surroundings(pair), *_kernel(pair, reason), *_grid(pair, arms)]
+    if reason in (Reason.WORK, Reason.CONFOUNDED) and pair.differing:
+        found.append(f"They differ in: {', '.join(pair.differing)}.")
     if split := pair.split:
         found += _clock(pair, split)
         found += [

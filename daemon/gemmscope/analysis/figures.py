@@ -35,7 +35,7 @@ def figures(arm: Arm, varied: Sequence[str]) -> ArmSummary:
     power_w, busy = arm.sensed("power_w"), mean(arm.share("gpu_busy_ns"))
     return ArmSummary(
         name=arm.name,
-        problem=problem.label,
+        problem=arm.group,
         device=arm.level("device"),
         device_name=arm.level("device_name"),
         factors={factor: level for factor in varied if (level := _level(arm, factor))},

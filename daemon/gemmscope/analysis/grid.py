@@ -51,7 +51,7 @@ def grid(pair: Pair, arms: Sequence[Arm]) -> Grid | None:
     data, first, second = (leg.as_candidate(leg.time) for leg in (found.other[0], *found.kernel))
     decided = first.beyond(0) and second.beyond(0)
     return Grid(
-        problem=pair.baseline.trials[0].problem.label,
+        problem=pair.baseline.group,
         baseline=pair.baseline.name,
         other_data=found.other_conditions.name,
         other_kernel=found.other_kernel.name,

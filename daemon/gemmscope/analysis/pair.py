@@ -12,7 +12,7 @@ from gemmscope.analysis.interval import Interval, difference, mean
 from gemmscope.analysis.limiter import ACTIVE_SHARE, Limiter, limiter
 
 # What can move the clock, and what can move the work, without a change of kernel.
-CLOCK_CONDITIONS = ("data", "regime", "device")
+CLOCK_CONDITIONS = ("data", "regime", "device", "device_name")
 WORK_CONDITIONS = ("cache", "launch")
 
 
@@ -40,9 +40,13 @@ def differing(first: Arm, second: Arm) -> list[str]:
     def differs(name: str) -> bool:
         if name == "regime":
             return first.regime != second.regime
-        return bool(first.levels(name) and second.levels(name) and first.levels(name) != second.levels(name))
+        mine, theirs = (
+            {level.casefold() if name == "data" else level for level in x.levels(name)} for x in (first, second)
+        )
+        return bool(mine and theirs and mine != theirs)
 
-    return [name for name in (*CLOCK_CONDITIONS, *WORK_CONDITIONS) if differs(name)]
+    # A setup is no rival to the kernel: choosing another kernel is the usual way in which it acts.
+    return [name for name in (*CLOCK_CONDITIONS, *WORK_CONDITIONS, "setup") if differs(name)]
 
 
 class Pair:
@@ -76,6 +80,11 @@ class Pair:
             return None
         return limiter(self.slow, self.fast) if split.drop.value > 0 else limiter(self.fast, self.slow)
 
+    @property
+    def hungry(self) -> bool:
+        """The slower arm's own draw held its clock down."""
+        return self.limiter is not None and self.limiter.name in ("power", "current")
+
     @cached_property
     def clock_reasons(self) -> list[str]:
         """What, besides the kernel, may have moved the clock."""
@@ -91,10 +100,12 @@ class Pair:
         return reasons
 
     @cached_property
-    def extra_neighbours(self) -> float:
-        """How many more other processes the slower arm had, on average."""
+    def extra_neighbours(self) -> float | None:
+        """How many more other processes the slower arm had. None if it had some, and the other is unknown."""
         slow, fast = self.slow.sensed("other_processes"), self.fast.sensed("other_processes")
-        return 0.0 if slow is None or fast is None else slow - fast
+        if not slow:
+            return 0.0
+        return None if fast is None else slow - fast
 
     @cached_property
     def waiting(self) -> Interval | None:

@@ -1,17 +1,19 @@
 """The path of a gap: time ratio = clock factor × work factor."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from gemmscope.analysis import sensitivity
 from gemmscope.analysis.arm import DRIVER, ON_CHIP, Arm
 from gemmscope.analysis.interval import Interval, difference
+from gemmscope.analysis.limiter import at_power_limit
 from gemmscope.analysis.sensitivity import Slope
 
-# The most that a driver's clock has been measured above the chip's. It differs between loads, and never averages out.
-DRIVER_BIAS = math.log(1.12)
+# The most that a driver's clock was measured above the chip's: under sustained load, and when it missed the load.
+# It differs between loads, and never averages out.
+DRIVER_BIAS, _BLIND_DRIVER_BIAS = math.log(1.12), math.log(1.25)
 # Allowed for when one arm ran wholly after the other.
 DRIFT = 0.01
 _TIMER_FLOOR = 0.0002
@@ -37,6 +39,7 @@ class Split:
     shown: float
     shown_by: str
     at_face_value: Interval  # the clock factor, if the driver's clock had no bias
+    source_bias: float
 
 
 def interleaved(first: Arm, second: Arm) -> bool:
@@ -54,17 +57,27 @@ def time_ratio(slow: Arm, fast: Arm) -> Interval:
 
 def _slopes(low: Arm, high: Arm, source: str, same_kernel: bool) -> list[Slope]:
     """Those that describe the clocks between the two arms. Another kernel's slope says nothing about this one."""
-    mean_clock = math.log(low.clock_mhz(source))
+    floor, on_chip = math.log(low.clock_mhz(source)) - _BELOW_MEAN, source == ON_CHIP
     found = []
     for arm in (low, high) if same_kernel else (low,):
         points = arm.points(source)
-        near = sensitivity.slope(points, True, mean_clock - _BELOW_MEAN) if source == ON_CHIP else None
-        found.append(near or sensitivity.slope(points, source == ON_CHIP))
-        if near and arm is low:
+        if near := sensitivity.slope(points, on_chip, floor):
+            found.append(near)
+        elif below := sensitivity.slope(points, on_chip):
+            # The kernel may have become memory-bound on the way up, so this is only a ceiling.
+            found.append(replace(below, sensitivity=replace(below.sensitivity, low=0.0)))
+        if near and on_chip and arm is low:
             # Its few fastest batches reach furthest towards the other arm.
-            top = np.quantile(np.concatenate([clocks for clocks, _ in points]), _TOP_QUANTILE)
-            found.append(sensitivity.slope(points, True, float(top)))
-    return [slope for slope in found if slope]
+            top = float(np.quantile(np.concatenate([clocks for clocks, _ in points]), _TOP_QUANTILE))
+            found += filter(None, [sensitivity.slope(points, on_chip, top)])
+    return found
+
+
+def _source_bias(slow: Arm, source: str, drop: Interval) -> float:
+    if source != DRIVER:
+        return 0.0
+    # A GPU at its power limit whose clock is said not to have fallen may have a driver that does not look.
+    return _BLIND_DRIVER_BIAS if at_power_limit(slow) and drop.value < _BELOW_MEAN else DRIVER_BIAS
 
 
 def _evidence(slopes: list[Slope], source: str, reuse: float | None, cycles_agree: bool) -> tuple[float, str]:
@@ -104,6 +117,8 @@ def split(slow: Arm, fast: Arm, same_kernel: bool, margin: float) -> Split | Non
     unmeasured = 1.0 if shown_by in ("cycles", "shape") else 0.0 if reuse and reuse < MEMORY_BOUND_REUSE else 0.5
     ends = (math.log(arm.clock_mhz(source)) for arm in (low, high))
     s = sensitivity.between(slopes, next(ends), next(ends), unmeasured)
+    if reuse is not None and reuse < BALANCED_REUSE:
+        shown = min(shown, s.low)  # such a shape can reach the memory's limit just above the clocks that were seen
 
     def clock_at(share: float, bias: float) -> Interval:
         ends = (share * end if share else 0.0 for end in (drop.value, drop.low - bias, drop.high + bias))
@@ -119,7 +134,7 @@ def split(slow: Arm, fast: Arm, same_kernel: bool, margin: float) -> Split | Non
         found = difference(slow.log_time + share * slow_clock, fast.log_time + share * fast_clock, work_bias)
         return found.widened(share * source_bias) + -memory_at(share)
 
-    source_bias = DRIVER_BIAS if source == DRIVER else 0.0
+    source_bias = _source_bias(slow, source, drop)
     clock, at_face_value = (
         clock_at(s.value, bias).spanning(clock_at(s.low, bias), clock_at(s.high, bias)) for bias in (source_bias, 0.0)
     )
@@ -127,4 +142,6 @@ def split(slow: Arm, fast: Arm, same_kernel: bool, margin: float) -> Split | Non
     # Trials without a clock count for the time alone; the factors must still multiply to it.
     work_value = float(np.mean(slow.log_time) - np.mean(fast.log_time)) - clock.value
     work = Interval(work_value, work_value, work_value).spanning(work)
-    return Split(source, clock, work, drop.widened(source_bias), memory_drop, s, shown, shown_by, at_face_value)
+    return Split(
+        source, clock, work, drop.widened(source_bias), memory_drop, s, shown, shown_by, at_face_value, source_bias
+    )

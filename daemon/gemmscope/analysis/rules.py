@@ -9,7 +9,7 @@ from gemmscope.analysis.grid import Legs, legs
 from gemmscope.analysis.interval import Interval, mean
 from gemmscope.analysis.limiter import Limiter
 from gemmscope.analysis.pair import WORK_CONDITIONS, Identity, Pair
-from gemmscope.analysis.path import MEMORY_BOUND_REUSE, Split
+from gemmscope.analysis.path import MEMORY_BOUND_REUSE, Split, interleaved
 from gemmscope.model.summary import Verdict
 
 NEIGHBOUR_STEP = 0.25
@@ -26,6 +26,7 @@ class Reason(Enum):
     NEIGHBOUR_UNCLEAR = "neighbour_unclear", Verdict.INCONCLUSIVE
     GPU_IDLE = "gpu_idle", Verdict.LAUNCH_OVERHEAD
     HOST_BUSY = "host_busy", Verdict.LAUNCH_OVERHEAD
+    HOST_UNCLEAR = "host_unclear", Verdict.INCONCLUSIVE
     MIXED_KERNELS = "mixed_kernels", Verdict.INCONCLUSIVE
     KERNEL_ALONE = "kernel_alone", Verdict.KERNEL_SELECTION
     KERNEL_WORK = "kernel_work", Verdict.KERNEL_SELECTION
@@ -71,29 +72,34 @@ def limiter(pair: Pair, reason: Reason) -> Limiter | None:
 
 def _contention(pair: Pair) -> Reason | None:
     """A neighbour costs time slices, which count as work. An idle one costs nothing."""
-    if pair.extra_neighbours < NEIGHBOUR_STEP:
+    extra, split = pair.extra_neighbours, pair.split
+    if extra is not None and extra < NEIGHBOUR_STEP:
         return None
-    if not pair.split or pair.split.work.low > pair.margin:
-        return Reason.NEIGHBOUR
-    return None if _clock_accounts(pair, pair.split) else Reason.NEIGHBOUR_UNCLEAR
+    if split and split.work.low <= pair.margin and _clock_accounts(pair, split):
+        return None
+    borne_out = split.work.low > pair.margin if split else not pair.differing and pair.identity is not Identity.CHANGED
+    return Reason.NEIGHBOUR if extra and borne_out else Reason.NEIGHBOUR_UNCLEAR
 
 
 def launch(pair: Pair) -> Reason | None:
     slow_queueing, fast_queueing = (mean(arm.share("enqueue_ns")) for arm in (pair.slow, pair.fast))
     host_busy = (slow_queueing or 0.0) > _HOST_BUSY
     if pair.waiting:
+        if pair.waiting.low > max(pair.margin, _MINOR * pair.time.value):
+            return Reason.GPU_IDLE
         # A GPU that idles behind a busy host runs at the host's pace, whatever else changed.
-        paced_by_host = host_busy and (mean(pair.slow.share("gpu_busy_ns")) or 1.0) < 1 - _IDLE
-        waited = pair.waiting.low > max(pair.margin, _MINOR * pair.time.value)
-        return Reason.GPU_IDLE if waited or paced_by_host else None
-    # A full queue also keeps the host busy, so this weaker sign needs the GPU's own explanations out of the way.
-    if not host_busy or fast_queueing is None or fast_queueing > _HOST_FREE or pair.identity is Identity.CHANGED:
+        if host_busy and (mean(pair.slow.share("gpu_busy_ns")) or 1.0) < 1 - _IDLE:
+            return Reason.GPU_IDLE if pair.waiting.value > 0 else Reason.HOST_UNCLEAR
         return None
-    if not pair.split:
-        return Reason.HOST_BUSY if pair.differing == ["launch"] else None
-    slope = sensitivity.slope(pair.slow.points(pair.split.source), pair.split.source == ON_CHIP)
-    paced_by_gpu = slope is not None and slope.sensitivity.low > 0.5
-    return Reason.HOST_BUSY if pair.split.work.low > pair.margin and not paced_by_gpu else None
+    # A full queue also keeps the host busy, so this weaker sign needs the GPU's own explanations out of the way.
+    if not host_busy or fast_queueing is None or fast_queueing > _HOST_FREE:
+        return None
+    if split := pair.split:
+        slope = sensitivity.slope(pair.slow.points(split.source), split.source == ON_CHIP)
+        if split.work.low <= pair.margin or (slope and slope.sensitivity.low > 0.5):
+            return None
+    clear = pair.identity is not Identity.CHANGED and (split or pair.differing == ["launch"])
+    return Reason.HOST_BUSY if clear else Reason.HOST_UNCLEAR
 
 
 def _shown_clock_effect(pair: Pair, split: Split) -> float:
@@ -118,12 +124,21 @@ def _same_kernel(pair: Pair) -> Reason:
     return Reason.CLOCK if _clock_accounts(pair, split) else Reason.CLOCK_UNPROVEN
 
 
+def _clock_unexplained(pair: Pair) -> bool:
+    """Most of the gap is clock, and nothing suggests that the slower kernel's own power draw lowered it."""
+    if not pair.split or pair.split.clock.value <= pair.time.value / 2 or pair.hungry:
+        return False
+    # Where the rest is known to be equal, or no sensor speaks against it, interleaving leaves only the kernel.
+    unopposed = pair.slow.sensed("power_w") is None and pair.slow.sensed("limited") is None
+    return not (interleaved(pair.slow, pair.fast) and (unopposed or pair.slow.levels("setup")))
+
+
 def _other_kernel(pair: Pair, arms: Sequence[Arm]) -> Reason:
-    work_conditions = any(name in WORK_CONDITIONS for name in pair.differing)
-    if pair.data_known and not pair.clock_reasons and not work_conditions:
-        return Reason.KERNEL_ALONE  # by its cycles or by its power draw
     if found := legs(pair, arms):
         return _by_grid(pair, found)
+    work_conditions = any(name in WORK_CONDITIONS for name in pair.differing)
+    if pair.data_known and not pair.clock_reasons and not work_conditions:
+        return Reason.CONFOUNDED if _clock_unexplained(pair) else Reason.KERNEL_ALONE
     split = pair.split
     if work_conditions or not split or not split.work.beyond(pair.margin):
         return Reason.CONFOUNDED

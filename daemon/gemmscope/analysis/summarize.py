@@ -28,17 +28,23 @@ def arm_groups(recording: Recording) -> list[list[Arm]]:
     for trial in timed:
         devices[trial.problem, trial.arm].add(trial.device)
     by_device = {problem for (problem, _), found in devices.items() if len(found) > 1}
-    groups: defaultdict[object, defaultdict[str, list[Trial]]] = defaultdict(lambda: defaultdict(list))
+    groups: defaultdict[tuple[Problem, str | None], defaultdict[str, list[Trial]]] = defaultdict(
+        lambda: defaultdict(list)
+    )
     for trial in timed:
         groups[trial.problem, trial.device if trial.problem in by_device else None][trial.arm].append(trial)
     planned = {name: place for place, name in enumerate(map(str, recording.meta.get("arms") or []))}
     readings = sensors.by_device(recording.samples, timed)
+
+    def arm(name: str, group: str, trials: list[Trial]) -> Arm:
+        return Arm(name, group, [(x, recording.batches[x.trial]) for x in trials], readings[trials[0].device])
+
     return [
         [
-            Arm(name, [(trial, recording.batches[trial.trial]) for trial in trials], readings[trials[0].device])
-            for name, trials in sorted(group.items(), key=lambda item: planned.get(item[0], len(planned)))
+            arm(name, f"{problem.label} at {device}".strip() if device else problem.label, group[name])
+            for name in sorted(group, key=lambda name: planned.get(name, len(planned)))
         ]
-        for group in groups.values()
+        for (problem, device), group in groups.items()
     ]
 
 
@@ -50,7 +56,7 @@ def pairs(arms: Sequence[Arm], baseline: str | None, margin: float) -> list[Pair
 def _compare(pair: Pair, arms: Sequence[Arm]) -> Comparison:
     reason, split = judge(pair, arms), pair.split
     return Comparison(
-        problem=pair.baseline.trials[0].problem.label,
+        problem=pair.baseline.group,
         baseline=pair.baseline.name,
         candidate=pair.candidate.name,
         verdict=reason.verdict,
@@ -65,13 +71,23 @@ def _compare(pair: Pair, arms: Sequence[Arm]) -> Comparison:
     )
 
 
+def _left_out(recording: Recording, groups: Sequence[Sequence[Arm]], baseline: str | None) -> Iterator[str]:
+    if empty := [trial.trial for trial in recording.trials if not recording.batches.get(trial.trial)]:
+        yield f"Trials without batches were left out: {', '.join(empty[:10])}."
+    known = {arm.name for group in groups for arm in group}
+    if len(known) > 1 and (alone := [f"{x[0].name} ({x[0].group or 'no shape'})" for x in groups if len(x) == 1]):
+        yield f"Only arms of one problem are compared, and these have no partner: {'; '.join(alone[:10])}."
+    if baseline and any(len(group) > 1 and all(arm.name != baseline for arm in group) for group in groups):
+        yield f"Where the baseline {baseline} has no trials, the first arm stands in for it."
+
+
 def _notes(recording: Recording, arms: Sequence[Arm]) -> Iterator[str]:
     def names(chosen: Iterator[Arm]) -> str:
         return ", ".join(dict.fromkeys(arm.name for arm in chosen))
 
     yield from map(str, recording.meta.get("notes") or [])
-    if empty := [trial.trial for trial in recording.trials if not recording.batches.get(trial.trial)]:
-        yield f"Trials without batches were left out: {', '.join(empty[:10])}."
+    if torn := names(arm for arm in arms if arm.clocks_conflict):
+        yield f"The cycles and the driver's clock contradict each other, so neither is used for: {torn}."
     if wrong := names(arm for arm in arms if False in arm.levels("correct")):
         yield f"These arms failed their result check, so their times mean little: {wrong}."
     on_gpu = [arm for arm in arms if arm.level("device") != CPU]
@@ -80,7 +96,7 @@ def _notes(recording: Recording, arms: Sequence[Arm]) -> Iterator[str]:
     if short := names(arm for arm in on_gpu if arm.regime != "burst" and arm.length_s < CONTROLLER_S):
         yield f"Trials under {CONTROLLER_S} s may end before the power controller has answered: {short}."
     if moving := names(arm for arm in on_gpu if arm.unsettled):
-        yield f"The time had not settled when these arms' trials ended, and the intervals allow for it: {moving}."
+        yield f"The time had not settled when these arms' trials ended; longer ones may differ: {moving}."
     if (
         on_gpu
         and recording.samples
@@ -99,7 +115,8 @@ def summarize(recording: Recording, baseline: str | None = None, margin: float |
     if baseline is not None and all(arm.name != baseline for arm in arms):
         known = ", ".join(dict.fromkeys(arm.name for arm in arms)) or "none"
         raise InputError(f"--baseline: there is no arm {baseline!r}; the arms are: {known}")
-    compared = [(pair, group) for group in groups for pair in pairs(group, baseline or meta.get("baseline"), margin)]
+    baseline = baseline or meta.get("baseline")
+    compared = [(pair, group) for group in groups for pair in pairs(group, baseline, margin)]
     grids = [found for pair, group in compared if (found := grid(pair, group))]
     return Summary(
         schema=SCHEMA,
@@ -112,6 +129,6 @@ def summarize(recording: Recording, baseline: str | None = None, margin: float |
         effects=grids[0].effects if grids else None,
         grids=grids,
         comparisons=[_compare(pair, group) for pair, group in compared],
-        notes=list(_notes(recording, arms)),
+        notes=[*_notes(recording, arms), *_left_out(recording, groups, baseline)],
         environment={key: meta[key] for key in _ENVIRONMENT_KEYS if key in meta},
     )

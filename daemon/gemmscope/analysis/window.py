@@ -15,6 +15,7 @@ CONTROLLER_S = 1.1
 STEADY_WITHIN = 0.005
 _STEP_S = 0.02
 _MAX_STEPS = 4096
+_PARTS = 4
 _SMOOTHING_S = 0.1
 _MIN_AUTOCORRELATION = 0.3
 # A period is known to about a tenth, and that much of a swing stays in the mean.
@@ -45,6 +46,7 @@ class Window:
     chosen: NDArray[np.bool_]
     periods: int
     swing: float  # standard deviation of the smoothed log time
+    profile: Floats  # log time of each equal part, about their mean
     drift: float  # log time of the second half against the first
 
 
@@ -90,7 +92,7 @@ def _lead_in_s(timeline: Timeline) -> float:
 
 def window(timeline: Timeline, period: float | None) -> Window:
     if timeline.length_s < BURST_BELOW_S or len(timeline.start_s) == 1:
-        return Window(0.0, 0.0, np.ones(len(timeline.start_s), bool), 0, 0.0, 0.0)
+        return Window(0.0, 0.0, np.ones(len(timeline.start_s), bool), 0, 0.0, np.zeros(_PARTS), 0.0)
     lead_in_s = _lead_in_s(timeline)
     available_s = timeline.length_s - lead_in_s
     periods = int(available_s / period + 0.05) if period else 0
@@ -101,10 +103,23 @@ def window(timeline: Timeline, period: float | None) -> Window:
     smoothed = timeline.means(from_s, min(span_s / 4, max(_SMOOTHING_S, span_s / _MAX_STEPS)))
     # Halves of one period differ by the swing itself, so there only whole periods are compared.
     parts = timeline.means(from_s, span_s / (periods or 2))
-    return Window(lead_in_s, from_s, chosen, periods, float(smoothed.std()), float(parts[-1] - parts[0]))
+    profile = timeline.means(from_s, span_s / _PARTS)
+    return Window(
+        lead_in_s, from_s, chosen, periods, float(smoothed.std()), profile - profile.mean(), float(parts[-1] - parts[0])
+    )
+
+
+def unresolved_swing(windows: Sequence[Window]) -> float:
+    """What trials without a whole period have in common, beyond chance: part of a swing that outlasts them."""
+    profiles = np.array([entry.profile for entry in windows if not entry.periods])
+    if len(profiles) < 2:
+        return 0.0
+    by_chance = profiles.var(axis=0, ddof=1).mean() / len(profiles)
+    return float(np.sqrt(max(0.0, profiles.mean(axis=0).var() - 2 * by_chance)))
 
 
 def bias(windows: Sequence[Window]) -> float:
     """How far the mean of trials this short may lie from that of endless ones."""
     swing = np.mean([_UNCANCELLED * entry.swing / max(1, entry.periods) for entry in windows])
-    return float(np.hypot(swing, np.mean([entry.drift for entry in windows]) / 2))
+    drift = abs(np.mean([entry.drift for entry in windows])) / 2
+    return float(np.hypot(swing, max(drift, unresolved_swing(windows))))

@@ -58,12 +58,17 @@ class Orchestrator:
         """Try everything that can be refused, before the first trial."""
         kernels: Kernels = {}
         found: dict[object, str] = {}
+        alternative: list[str | None] | None = None
         for arm in self._plans:
             worker = (await self._crew.member(arm.setup, gemm, self._limit_s(gemm))).worker
             await worker.ask("admit", self._limit_s(gemm), data=arm.data)
             try:
                 if (key := (arm.setup, arm.kernel)) not in found:
-                    found[key] = (await worker.ask("find", 5 * self._limit_s(gemm), kernel=arm.kernel))["kernel"]
+                    # A near tie must not give each setup another alternative, which would pass for a finding.
+                    like = alternative if arm.kernel == "alternative" else None
+                    reply = await worker.ask("find", 5 * self._limit_s(gemm), kernel=arm.kernel, like=like)
+                    found[key] = reply["id"]
+                    alternative = alternative or (reply["identity"] if arm.kernel == "alternative" else None)
             except InputError as error:
                 if arm.kernel != "alternative" or sum(other.kernel != arm.kernel for other in self._plans) < 2:
                     raise

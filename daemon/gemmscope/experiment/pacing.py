@@ -41,16 +41,19 @@ def _wanted_s(seen: Arm | None) -> float:
 def trial_times_s(
     experiment: Experiment, plans: Sequence[ArmPlan], seen: Sequence[Arm], on_cpu: bool, round_budget_s: float
 ) -> dict[str, float]:
-    """For the next round, by arm. Trials shrink so that the round keeps to its budget."""
+    """For the next round, by arm. The longest trials shrink so that the round keeps to its budget."""
     by_name = {arm.name: arm for arm in seen}
     sustained = {
         plan.name: _CPU_TRIAL_S if on_cpu else min(_wanted_s(by_name.get(plan.name)), _LONGEST_TRIAL_S)
         for plan in plans
         if plan.regime != "burst"
     }
-    room_s = round_budget_s - BURST_PAUSE_S * (len(plans) - len(sustained))
-    scale = min(1.0, 0.95 * room_s / sum(sustained.values())) if sustained else 1.0
-    times_s = {name: experiment.trial_time or max(_SHORTEST_TRIAL_S, scale * s) for name, s in sustained.items()}
+    room_s = 0.95 * (round_budget_s - BURST_PAUSE_S * (len(plans) - len(sustained)))
+    times_s: dict[str, float] = {}
+    for name in sorted(sustained, key=sustained.__getitem__):
+        fair_s = max(_SHORTEST_TRIAL_S, room_s / (len(sustained) - len(times_s)))
+        times_s[name] = experiment.trial_time or min(sustained[name], fair_s)
+        room_s -= times_s[name]
     return {plan.name: times_s.get(plan.name, BURST_S) for plan in plans}
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from gemmscope.experiment.spec import Experiment, Vary
-from gemmscope.jobs.setup import Setup, safe_words
+from gemmscope.jobs.setup import Setup, safe_assignments, safe_words
 from gemmscope.model.errors import InputError
 from gemmscope.worker.operands import Data
 
@@ -34,7 +34,7 @@ class ArmPlan:
 
 def _words(factor: str, level: Any) -> list[str]:
     if factor == "env":
-        return safe_words([f"{name}={value}" for name, value in level.items()])
+        return safe_assignments(level)
     if factor == "launcher":
         return safe_words(level)
     if factor == "python":

@@ -122,8 +122,10 @@ class Table:
 
     def _as_label(self, cell: str) -> str:
         """Text that joins two files, one of which may have been saved with 3 as 3.0 or 03."""
-        whole = re.fullmatch(r"\+?0*(\d+)([.,]0+)?", cell)
-        return whole[1] if whole else cell
+        if not re.fullmatch(r"\+?\d{1,20}([.,]\d*)?([eE][+-]?\d\d?)?", cell):
+            return cell
+        number = Decimal(cell.replace(",", "."))
+        return str(int(number)) if number == int(number) else cell
 
     def _as_integer(self, cell: str) -> int:
         value = int(cell) if cell.isascii() and cell.isdigit() else round(self._decimal(cell))

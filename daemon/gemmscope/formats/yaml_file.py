@@ -3,6 +3,7 @@
 Scalars stay text, for the caller to convert. YAML's own guesses would turn the PCI address 0000:03:00.0 into 180.0.
 """
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -67,12 +68,13 @@ class _Builder:
 
 def read(path: Path) -> Document:
     # No-break spaces come with text that was pasted from a web page. YAML itself forbids tabs for indenting.
-    text = read_text(path, _LIMIT_BYTES).replace("\u00a0", " ").expandtabs(4)
+    text = read_text(path, _LIMIT_BYTES).replace("\u00a0", " ")
     try:
-        nodes = [node for node in yaml.compose_all(text, yaml.SafeLoader) if node.tag != _NULL]
+        nodes = [node for node in yaml.compose_all(text.expandtabs(4), yaml.SafeLoader) if node.tag != _NULL]
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
-        raise InputError(f"{path}: line {mark.line + 1 if mark else 1}: {error.problem}") from None
+        hint = "; indent with spaces alone, not tabs" if re.search(r"^ *\t", text, re.MULTILINE) else ""
+        raise InputError(f"{path}: line {mark.line + 1 if mark else 1}: {error.problem}{hint}") from None
     except yaml.YAMLError as error:
         raise InputError(f"{path}: not YAML text: {str(error).splitlines()[0]}") from None
     except RecursionError:

@@ -72,7 +72,11 @@ class Bench:
         return check.relative_error(self._sets[0], self._backend.arrays, kernel.bind(self._sets[0]))
 
     def verdict(self, error: float) -> dict[str, Any]:
-        return {"error": error if math.isfinite(error) else None, "correct": error <= check.tolerance(self.gemm)}
+        """On the data that the buffers hold now."""
+        return {
+            "error": error if math.isfinite(error) else None,
+            "correct": error <= check.tolerance(self.gemm, self._holds),
+        }
 
     def screen(self, with_default: bool) -> list[Screened]:
         """Time each candidate briefly on random data, which also shows up a wrong result."""
@@ -96,6 +100,9 @@ class Bench:
         # The clock drifts during the screen, and cycles do not.
         counted = all(entry.cycles for entry in passed)
         return min(passed, key=lambda entry: (counted and entry.cycles) or entry.time_ns).kernel
+
+    def candidate_like(self, name: str | None, solution: str | None) -> Kernel | None:
+        return next((x for x in self._candidates if name and (x.name, x.solution) == (name, solution)), None)
 
     def find(self, level: str) -> Kernel:
         """`default`, `first`, `alternative`, a candidate's id or solution, or a part of exactly one's name."""

@@ -13,10 +13,11 @@ from .problem import TYPES, Gemm
 _LINES = 32  # rows and columns of the result that are recomputed
 
 
-def tolerance(gemm: Gemm) -> float:
+def tolerance(gemm: Gemm, data: object) -> float:
     kind = TYPES[gemm.dtype]
-    # Constant data rounds the same way at every step, so the sum's error can grow with k itself.
-    return 4 * kind.roundoff + gemm.k * kind.sum_roundoff / 2
+    # Roundings of normal data cancel like a random walk. Other data can round the same way at every step.
+    steps = min(gemm.k / 2, 4 * math.sqrt(gemm.k)) if data == "normal" else gemm.k / 2
+    return 4 * kind.roundoff + steps * kind.sum_roundoff
 
 
 def _spread(size: int, count: int) -> slice:

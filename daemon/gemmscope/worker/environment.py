@@ -8,17 +8,27 @@ from pathlib import Path
 _RELEVANT = re.compile(
     r"(CUDA|CUBLAS|CUBLASLT|NVIDIA(?!_REQUIRE)|HIP|HIPBLASLT|ROCBLAS|ROCM|ROCR|HSA|AMD|GPU|TENSILE|TORCH|PYTORCH|OMP|OPENBLAS|MKL)_"
 )
-_SECRET_NAME = re.compile(r"KEY|TOKEN|SECRET|PASS|PWD|CRED|AUTH|COOKIE|SESSION|LICEN[CS]E|PRIVATE", re.IGNORECASE)
-_SECRET_VALUE = re.compile(r"://[^/]*@|://.*\?")
+_SECRET = re.compile(
+    r"KEY|TOKEN|SECRET|PASS|PWD|CRED|AUTH|COOKIE|SESSION|LICEN[CS]E|PRIVATE|://[^/]*@|://.*\?", re.IGNORECASE
+)
+_PLACE = re.compile(r"(PATH|HOME|DIR|FILE|PRELOAD)$")
+_SWITCH_CHARACTERS = 8
 _MATH_LIBRARY = re.compile(r"lib(cublas|cudart|cuda\.|hipblas|rocblas|amdhip|mkl_rt|(scipy_)?openblas)")
 HIDDEN = "(hidden)"
 
 
+def hints_at_secret(text: str) -> bool:
+    return bool(_SECRET.search(text))
+
+
 def without_secrets(variables: Mapping[str, str]) -> dict[str, str]:
-    return {
-        name: HIDDEN if _SECRET_NAME.search(name) or _SECRET_VALUE.search(value) else value
-        for name, value in variables.items()
-    }
+    """A value is kept only if it is known to be harmless: a library's setting, a place, or too short to be a secret."""
+
+    def harmless(name: str, value: str) -> bool:
+        known = _RELEVANT.match(name) or _PLACE.search(name) or len(value) <= _SWITCH_CHARACTERS
+        return bool(known) and not hints_at_secret(f"{name}={value}")
+
+    return {name: value if harmless(name, value) else HIDDEN for name, value in variables.items()}
 
 
 def relevant_variables() -> dict[str, str]:

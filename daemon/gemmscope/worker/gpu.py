@@ -146,6 +146,8 @@ class GpuBackend:
         if gemm.dtype == "fp8" and not hasattr(torch, "_scaled_mm"):
             raise RefusedError(f"PyTorch {torch.__version__} has no fp8")
         torch.backends.cuda.matmul.allow_tf32 = gemm.dtype == "tf32" or self._tf32_by_default
+        if gemm.dtype == "fp32" and self._tf32_by_default:
+            self.notes.append("This environment lets PyTorch run fp32 in TF32, which an fp32 check may fail.")
         if gemm.dtype == "tf32" and not torch.backends.cuda.matmul.allow_tf32:
             raise RefusedError("PyTorch declines tf32; some ROCm builds need `env: {HIPBLASLT_ALLOW_TF32: 1}`")
 

@@ -23,6 +23,7 @@ _CLOCK_TICKS_PER_NS, _TIMER_TICKS_PER_NS = 3.5, 0.12
 _COLD_HOST_NS = 3_000_000  # after a pause, the first launch can take the host a millisecond
 # A host that needs less than this share of a GEMM's time to queue it stays ahead of the GPU.
 _HOST_KEEPS_UP = 0.7
+_CAUGHT_UP_NS = 1_000_000  # a full queue takes longer than this to drain
 
 
 def _event() -> Any:
@@ -155,21 +156,27 @@ class GpuTimer:
                 reported_ns = finished_ns
             if finished_ns + min(len(queued), _BATCHES_IN_FLIGHT) * batch_ns >= seconds * 1e9:
                 break
+        queued_ns = time.monotonic_ns()
         marks.events[-1].synchronize()
-        return self._batches(marks, queued, steps, time.monotonic_ns())
+        end_ns = time.monotonic_ns()
+        # A GPU that had fallen behind, as it may once its clock drops, was not waiting for the host.
+        waited = self._host_bound and end_ns - queued_ns < _CAUGHT_UP_NS + 2 * self._gpu_ns
+        return self._batches(marks, queued, steps, end_ns, waited)
 
     @property
     def _host_bound(self) -> bool:
         return self._host_ns > _HOST_KEEPS_UP * self._gpu_ns
 
-    def _batches(self, marks: _Marks, queued: list[tuple[int, bool]], steps: int, end_ns: int) -> list[TimedBatch]:
+    def _batches(
+        self, marks: _Marks, queued: list[tuple[int, bool]], steps: int, end_ns: int, waited: bool
+    ) -> list[TimedBatch]:
         intervals = marks.intervals()
-        if host_bound := self._host_bound:
+        if waited:
             self._calibrate()  # at the clock that this trial ran at
         start_ns = end_ns - sum(duration_ns for duration_ns, _ in intervals)
         batches = []
         for (duration_ns, cycles), (enqueue_ns, ran_dry) in zip(intervals, queued, strict=True):
-            busy_ns = min(duration_ns, round(steps * self._gpu_ns)) if host_bound or ran_dry else duration_ns
+            busy_ns = min(duration_ns, round(steps * self._gpu_ns)) if waited or ran_dry else duration_ns
             batches.append(
                 TimedBatch(
                     start_ns=start_ns,

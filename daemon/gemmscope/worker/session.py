@@ -62,10 +62,10 @@ class Session:
         self._bench.admit_data(data)
         return {}
 
-    def find(self, kernel: str) -> Reply:
-        """Return the kernel's id, which also holds in a fresh process."""
-        found = self._bench.find(kernel)
-        return {"kernel": found.id}
+    def find(self, kernel: str, like: list[str | None] | None) -> Reply:
+        """Return the kernel's id, which also holds in a fresh process, and its identity, for other setups' `like`."""
+        found = (like and self._bench.candidate_like(*like)) or self._bench.find(kernel)
+        return {"id": found.id, "identity": [found.name, found.solution]}
 
     def kernels(self) -> Reply:
         screened = self._bench.screen(with_default=True)
