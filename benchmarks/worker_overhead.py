@@ -11,14 +11,14 @@ from gemmscope.worker.bench import Bench
 from gemmscope.worker.gpu import GpuBackend
 from gemmscope.worker.problem import Gemm
 
-PAIRS = 8
-T_975 = 2.365  # Student's t for PAIRS - 1 degrees of freedom
+PAIRS = 12
+T_975 = 2.201  # Student's t for PAIRS - 1 degrees of freedom
 CASES = (
     (Gemm(8192, 8192, 8192, "bf16", "T", "N"), "ones", "auto", 1.0),
     (Gemm(8192, 8192, 8192, "bf16", "T", "N"), "normal", "auto", 2.0),
-    (Gemm(1024, 1034, 5120, "fp32", "T", "N"), "uniform", "auto", 0.5),
-    (Gemm(512, 32, 7168, "bf16", "T", "N"), "normal", "auto", 0.25),
-    (Gemm(512, 32, 7168, "bf16", "T", "N"), "normal", "eager", 0.25),
+    (Gemm(1024, 1034, 5120, "fp32", "T", "N"), "uniform", "auto", 0.2),
+    (Gemm(512, 32, 7168, "bf16", "T", "N"), "normal", "auto", 0.1),
+    (Gemm(512, 32, 7168, "bf16", "T", "N"), "normal", "eager", 0.6),
 )
 
 

@@ -141,7 +141,7 @@ NO_STAMPS = {"CUDA_DISABLE_PTX_JIT": "1", "CUDA_CACHE_DISABLE": "1"}
 def test_without_stamps_the_drivers_clock_finds_the_data_effect():
     summary = as_json("run", "--data", "ones,normal", env=os.environ | NO_STAMPS)
     assert [(x["verdict"], x["clock_source"]) for x in summary["comparisons"]] == [("power_management", "driver")]
-    assert summary["notes"][0].startswith("No cycle stamps")
+    assert "No cycle stamps" in " ".join(summary["notes"])
 
 
 @nvidia

@@ -183,3 +183,14 @@ def test_another_card_whose_driver_reads_high(view):
         "normal-alternative": "both",
     }
     assert all(arm.driver_clock_bias is None or 0.09 < arm.driver_clock_bias < 0.12 for arm in summary.arms)
+
+
+def test_same_kernel_other_data_has_one_answer_for_each_type():
+    found = {(x.problem[:4], x.candidate): x for x in summarize(recording("same-kernel-other-data")).comparisons}
+    assert {key: x.verdict for key, x in found.items()} == {
+        ("fp32", "uniform"): "no_difference",
+        ("fp32", "periodic:4"): "no_difference",
+        ("bf16", "uniform"): "power_management",
+        ("bf16", "periodic:4"): "no_difference",
+    }
+    assert all("rules out caching" in " ".join(x.evidence) for x in found.values())

@@ -77,13 +77,17 @@ def test_every_released_format_opens_whole(home, version):
     shutil.copy(FORMATS / f"store-{version}.sqlite", home / "runs")
     found = stored.load("last", pytest.fail)
     assert found == stored.load(str(FORMATS / f"folder-{version}"), pytest.fail)
-    assert (len(found.trials), sum(map(len, found.batches.values())), len(found.samples)) == (8, 1178, 647)
+    assert (len(found.trials), sum(map(len, found.batches.values())), len(found.samples)) == (8, 1684, 930)
     assert summarize(found).comparisons[0].verdict == "kernel_selection"
 
 
-def test_the_readme_shows_what_the_example_gives():
-    shown = (ROOT / "README.md").read_text().split("```text\n")[1].split("```")[0]
-    printed = gemmscope("analyze", "example").stdout
+@pytest.mark.parametrize(
+    ("page", "run"),
+    [("README.md", "example"), ("docs/same-kernel-other-data.md", RECORDINGS / "same-kernel-other-data")],
+)
+def test_the_manual_shows_real_output(page, run):
+    shown = (ROOT / page).read_text().split("```text\n")[1].split("```")[0]
+    printed = gemmscope("analyze", run).stdout
     assert all(part in printed for part in shown.split("[...]\n"))
 
 

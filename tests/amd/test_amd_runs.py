@@ -12,7 +12,7 @@ from amd_tree import AmdTree
 from commands import as_json, experiment, gemmscope, start, stored_trials, wait_for
 from gemmscope.workflows import checks
 
-DATA = "vary: {data: [ones, normal]}\ntrial_time: 2.2s\nbudget: 15s\nmargin: 5%\n"
+DATA = "vary: {data: [ones, normal]}\ntrial_time: 2.2s\nbudget: 14s\nmargin: 5%\n"
 BRIEF = "trial_time: 400ms\nbudget: 3s\nmargin: 5%\n"
 QUIET = {"power_w": 450, "power_share": 0, "thermal_share": 0}
 
@@ -39,7 +39,7 @@ def test_a_lower_clock_is_found_without_stamps(machine, table, noisy, limiter, w
     assert (found["verdict"], found["clock_source"], found["limiter"]) == ("power_management", "driver", limiter)
     assert wording in " ".join(found["evidence"])
     assert found["time_ratio"]["value"] == pytest.approx(2100 / 1500, rel=0.05)
-    assert summary["notes"][0].startswith("No cycle stamps")
+    assert "No cycle stamps" in " ".join(summary["notes"])
 
 
 def test_without_forcing_the_data_experiment_still_runs(machine):

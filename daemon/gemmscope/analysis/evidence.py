@@ -95,7 +95,8 @@ def _limiter(limiter: Limiter | None) -> Iterator[str]:
 
 
 def _shares(pair: Pair, split: Split, reason: Reason) -> Iterator[str]:
-    if reason is Reason.CLOCK and split.work.reach <= _CLOSE:
+    other_data = reason is Reason.WITHIN_MARGIN and "data" in pair.differing and pair.identity is Identity.SAME
+    if (reason is Reason.CLOCK and split.work.reach <= _CLOSE) or (other_data and split.work.reach <= pair.margin):
         yield f"Work at equal clock is the same within {percent(split.work.reach)}, which rules out caching."
         return
     if reason is Reason.WITHIN_MARGIN and not pair.limiter:

@@ -34,14 +34,8 @@ def _event() -> Any:
 
 @cache
 def _ticks_per_ns() -> float:
-    ticks = 1_000_000
-    torch.cuda._sleep(ticks)
-    start = _event()
-    torch.cuda._sleep(ticks)
-    end = _event()
-    end.synchronize()
-    on_timer = bool(torch.version.hip) and ticks / (start.elapsed_time(end) * 1e6) < _TIMER_TICKS_PER_NS
-    return _TIMER_TICKS_PER_NS if on_timer else _CLOCK_TICKS_PER_NS
+    gpu = torch.cuda.get_device_properties(torch.cuda.current_device())
+    return _TIMER_TICKS_PER_NS if torch.version.hip and gpu.gcnArchName.startswith("gfx11") else _CLOCK_TICKS_PER_NS
 
 
 def _hold(duration_ns: float) -> None:

@@ -132,6 +132,7 @@ cuda = SimpleNamespace(
     get_device_properties=lambda index: SimpleNamespace(
         name="Simulated MI300X", gcnArchName="gfx942:sramecc+:xnack-", multi_processor_count=304
     ),
+    current_device=lambda: 0,
     set_device=lambda index: None,
     Stream=lambda: SimpleNamespace(cuda_stream=0),
     set_stream=lambda stream: None,
