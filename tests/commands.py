@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 import time
@@ -14,6 +15,11 @@ from gemmscope.store import home
 ROOT = Path(__file__).parent.parent
 COMMAND = (sys.executable, "-m", "gemmscope")
 PID_NAMESPACE = "unshare --user --map-root-user --pid --fork --mount-proc"
+# A user who may read this checkout, and has no other privilege. Empty without root.
+_SETPRIV = (
+    "setpriv --reuid=65534 --regid=65534 --clear-groups --inh-caps=+dac_read_search --ambient-caps=+dac_read_search"
+)
+OTHER_USER = _SETPRIV.split() if os.geteuid() == 0 and shutil.which("setpriv") else []
 
 
 def start(*arguments, **options):

@@ -6,7 +6,6 @@ import json
 import os
 import pty
 import re
-import shutil
 import signal
 import subprocess
 import sys
@@ -18,6 +17,7 @@ import pytest
 
 from commands import (
     COMMAND,
+    OTHER_USER,
     PID_NAMESPACE,
     ROOT,
     as_json,
@@ -153,15 +153,10 @@ def test_two_users_take_turns(tmp_path):
     other_home = tmp_path / "other"
     other_home.mkdir()
     other_home.chmod(0o777)
-    # The other user may read this checkout, and has no other privilege. Without root, both runs are one user's.
-    other = (
-        "setpriv --reuid=65534 --regid=65534 --clear-groups --inh-caps=+dac_read_search --ambient-caps=+dac_read_search"
-    )
-    prefix = other.split() if os.geteuid() == 0 and shutil.which("setpriv") else []
     path = experiment(tmp_path, ENDLESS)
     with start("run", path) as first:
         wait_for(stored_trials)
-        command = [*prefix, *COMMAND, "run", path, "--budget", "0.5s", "--json"]
+        command = [*OTHER_USER, *COMMAND, "run", path, "--budget", "0.5s", "--json"]
         variables = os.environ | {"GEMMSCOPE_HOME": str(other_home)}
         with subprocess.Popen(command, env=variables, stdout=-1, stderr=-1, text=True) as second:
             told = next((line for line in second.stderr if "Waiting" in line), "")
@@ -172,7 +167,7 @@ def test_two_users_take_turns(tmp_path):
             assert json.loads(second.communicate()[0])["error"] is None
     assert f"Waiting for cpu, which process {first.pid} of user {os.geteuid()} is measuring" in told
     first_end_ns = stored.load("last", print).trials[-1].end_ns
-    assert next(other_home.glob("runs/*")).stat().st_uid == (65534 if prefix else os.geteuid())
+    assert next(other_home.glob("runs/*")).stat().st_uid == (65534 if OTHER_USER else os.geteuid())
     with mock.patch.dict(os.environ, variables):
         assert stored.load("last", print).trials[0].start_ns > first_end_ns
 

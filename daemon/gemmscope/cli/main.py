@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 import gemmscope
-from gemmscope.cli import measure, output, stored
+from gemmscope.cli import measure, output, service, stored
 from gemmscope.model.errors import InputError, RunError
 
 FAILED, BAD_INPUT = 1, 2
@@ -29,6 +29,8 @@ for command in (
     measure.doctor,
 ):
     app.command()(command)
+for name in ("serve", "submit", "status", "top", "cancel", "pause", "resume", "mark", "telemetry"):
+    app.command()(getattr(service, name))
 
 
 @app.callback(invoke_without_command=True)

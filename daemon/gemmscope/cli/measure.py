@@ -91,16 +91,14 @@ def kernels(
         found, notes = run_interruptibly(workflow.kernels(request, display))
     for note in notes:
         output.warn(note)
-    if as_json:
-        output.print_json({"kernels": found})
-    else:
-        output.print_lines(listings.kernels(found))
+    output.print_result({"kernels": found}, listings.kernels(found), as_json)
 
 
 def sample(
     seconds: Annotated[float, Option(metavar="S", help="How long to sample.")] = 2.0, as_json: options.Json = False
 ) -> None:
     """Read the sensors of every GPU, and run nothing."""
+    from gemmscope.model.recording import as_dict
     from gemmscope.report import listings
     from gemmscope.workflows import sample as workflow
     from gemmscope.workflows.signals import run_interruptibly
@@ -108,11 +106,12 @@ def sample(
     if not 0 <= seconds < math.inf:
         raise InputError(f"--seconds: {seconds} is not a time")
     found = run_interruptibly(workflow.sample(seconds, output.warn))
-    if as_json:
-        output.print_json({"samples": [asdict(x) for x in found.samples], "host": [asdict(x) for x in found.host]})
-    else:
-        titles = {gpu.address: f"{gpu.address} {gpu.name or ''} ({gpu.source})" for gpu in found.gpus}
-        output.print_lines(listings.samples(titles, found.samples, found.host))
+    titles = {gpu.address: f"{gpu.address} {gpu.name or ''} ({gpu.source})" for gpu in found.gpus}
+    output.print_result(
+        {"samples": [*map(as_dict, found.samples)], "host": [*map(as_dict, found.host)]},
+        listings.samples(titles, found.samples, found.host),
+        as_json,
+    )
 
 
 def doctor(
@@ -133,7 +132,4 @@ def doctor(
         report, readings = run_interruptibly(workflow.doctor({"python": python, "launcher": launcher}, display))
     if bundle:
         workflow.save_bundle(readings, bundle)
-    if as_json:
-        output.print_json(asdict(report))
-    else:
-        output.print_lines(checkup.lines(asdict(report)))
+    output.print_result(asdict(report), checkup.lines(asdict(report)), as_json)

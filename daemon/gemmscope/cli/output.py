@@ -17,8 +17,11 @@ def print_json(document: object) -> None:
     print(json.dumps(document, allow_nan=False, indent=2))
 
 
-def print_lines(lines: Iterable[str]) -> None:
-    print("\n".join(lines))
+def print_result(document: object, lines: Iterable[str], as_json: bool) -> None:
+    if as_json:
+        print_json(document)
+    else:
+        print("".join(f"{line}\n" for line in lines), end="")
 
 
 def print_summary(summary: Summary, as_json: bool) -> None:

@@ -34,10 +34,7 @@ def runs(as_json: options.Json = False) -> None:
 
     keys = ("run_id", "status", "name", "started_ns", "trials", "error")
     found = [{key: meta.get(key) for key in keys} for meta in home.list_runs(output.warn)]
-    if as_json:
-        output.print_json({"runs": found})
-    else:
-        output.print_lines(listings.runs(found))
+    output.print_result({"runs": found}, listings.runs(found), as_json)
 
 
 def export(
@@ -50,7 +47,6 @@ def export(
     from gemmscope.workflows import stored
 
     run_id = stored.export(run, folder, output.warn)
-    if as_json:
-        output.print_json({"run_id": run_id, "folder": str(folder)})
-    else:
-        output.print_lines([printable(f"Wrote run {run_id} to {folder}")])
+    output.print_result(
+        {"run_id": run_id, "folder": str(folder)}, [printable(f"Wrote run {run_id} to {folder}")], as_json
+    )

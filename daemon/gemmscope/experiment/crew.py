@@ -44,6 +44,7 @@ class Crew:
         self._running: dict[Setup, Member] = {}
         self._workers: list[Worker] = []
         self._locks = contextlib.AsyncExitStack()
+        self.wanted = asyncio.Event()  # another run waits for one of our devices
         self.first: dict[Setup, Member] = {}
         self.descriptions: dict[Setup, dict[str, Any]] = {}
 
@@ -60,7 +61,7 @@ class Crew:
             def tell(holder: str, package: str = package) -> None:
                 self._watcher.step(f"Waiting for {package}, which {holder} is measuring")
 
-            await self._locks.enter_async_context(lock.hold(package, tell))
+            await self._locks.enter_async_context(lock.hold(package, tell, self.wanted.set))
 
     async def _pythons(self, setup: Setup) -> list[str]:
         if setup in self.first:

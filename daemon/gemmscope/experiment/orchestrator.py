@@ -78,17 +78,17 @@ class Orchestrator:
             kernels[arm.name] = (arm, found[key])
         return kernels
 
-    async def run(self) -> Recording:
+    async def run(self, run_id: str) -> Recording:
         experiment, checked = self._experiment, {}
         self._watcher.step("Checking data and kernels")
         for gemm in (problem.gemm for problem in experiment.problem):
             with naming(gemm):
                 checked[gemm] = await self._check(gemm)
         await self._crew.release_fresh()
-        self._budget_s = experiment.budget or len(checked) * pacing.default_budget_s(self._plans, self._on_cpu)
+        self._budget_s = experiment.budget or len(checked) * plan.default_budget_s(self._plans, self._on_cpu)
         meta = provenance.describe(experiment, [arm.name for arm in self._plans], self._crew, self._sampler.gpus)
         local = not any(member.remote for member in self._crew.first.values())
-        async with self._recording(Recorder(meta, self._sampler, keep_telemetry=local)) as recorder:
+        async with self._recording(Recorder(meta, self._sampler, local, run_id)) as recorder:
             self._started_s = time.monotonic()
             for done, (gemm, kernels) in enumerate(checked.items()):
                 left_s = self._budget_s - (time.monotonic() - self._started_s)
@@ -125,8 +125,8 @@ class Orchestrator:
         seen: list[Arm] = []
         for done, order in enumerate(plan.rounds(plans, experiment.seed)):
             began_s = time.monotonic()
-            needed = pacing.MIN_ROUNDS - done
-            room_s = (end_s - began_s) / needed - overhead_s if needed > 0 else budget_s / pacing.MIN_ROUNDS
+            needed = plan.MIN_ROUNDS - done
+            room_s = (end_s - began_s) / needed - overhead_s if needed > 0 else budget_s / plan.MIN_ROUNDS
             times_s = pacing.trial_times_s(experiment, plans, seen, self._on_cpu, room_s)
             paused_s = sum(pacing.BURST_PAUSE_S for arm in plans if arm.regime == "burst")
             if done and began_s + sum(times_s.values()) + paused_s + overhead_s > end_s:

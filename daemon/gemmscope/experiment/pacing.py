@@ -6,10 +6,9 @@ from gemmscope.analysis.arm import Arm
 from gemmscope.analysis.interval import contrast
 from gemmscope.analysis.pair import Pair
 from gemmscope.analysis.window import CONTROLLER_S, STEADY_WITHIN
-from gemmscope.experiment.plan import ArmPlan
+from gemmscope.experiment.plan import MIN_ROUNDS, ArmPlan
 from gemmscope.experiment.spec import Experiment
 
-MIN_ROUNDS = 4
 BURST_S = 0.015
 BURST_PAUSE_S = 1.0  # the controller forgets the previous load in about this time
 _FIRST_TRIAL_S = 2 * CONTROLLER_S
@@ -17,14 +16,6 @@ _QUIET_TRIAL_S = CONTROLLER_S + 0.2
 _LONGEST_TRIAL_S = 30.0
 _SHORTEST_TRIAL_S = 0.02
 _CPU_TRIAL_S = 0.25
-_GPU_BUDGET_S, _CPU_BUDGET_S = 10.0, 4.0  # for each arm
-_FRESH_PROCESS_S = 10.0
-
-
-def default_budget_s(plans: Sequence[ArmPlan], on_cpu: bool) -> float:
-    """For one problem."""
-    starts_s = 0.0 if on_cpu else MIN_ROUNDS * _FRESH_PROCESS_S * sum(plan.setup.fresh for plan in plans)
-    return max(3, len(plans)) * (_CPU_BUDGET_S if on_cpu else _GPU_BUDGET_S) + starts_s
 
 
 def _wanted_s(seen: Arm | None) -> float:

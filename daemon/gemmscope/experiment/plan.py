@@ -14,7 +14,10 @@ from gemmscope.model.errors import InputError
 from gemmscope.worker.operands import Data
 
 MAX_ARMS = 256
+MIN_ROUNDS = 4
 _NAME_CHARACTERS = 32
+_GPU_BUDGET_S, _CPU_BUDGET_S = 10.0, 4.0  # for each arm
+_FRESH_PROCESS_S = 10.0
 
 
 @dataclass(frozen=True)
@@ -72,6 +75,12 @@ def arms(experiment: Experiment) -> list[ArmPlan]:
         setup = Setup(python, launcher, tuple(env.items()), level.pop("library"), fresh)
         found[name] = ArmPlan(name, setup=setup, **level)
     return list(found.values())
+
+
+def default_budget_s(plans: Sequence[ArmPlan], on_cpu: bool) -> float:
+    """For one problem."""
+    starts_s = 0.0 if on_cpu else MIN_ROUNDS * _FRESH_PROCESS_S * sum(plan.setup.fresh for plan in plans)
+    return max(3, len(plans)) * (_CPU_BUDGET_S if on_cpu else _GPU_BUDGET_S) + starts_s
 
 
 def rounds(plans: Sequence[ArmPlan], seed: int) -> Iterator[list[ArmPlan]]:

@@ -12,10 +12,13 @@ from gemmscope.store.run_file import RunWriter
 from gemmscope.telemetry.sampler import Sampler
 
 
+def first_meta(run_id: str) -> dict[str, Any]:
+    return {"schema": SCHEMA, "run_id": run_id, "status": "running", "started_ns": now_ns()}
+
+
 class Recorder:
-    def __init__(self, meta: dict[str, Any], sampler: Sampler, keep_telemetry: bool) -> None:
-        run_id = home.new_run_id()
-        meta = {"schema": SCHEMA, "run_id": run_id, "status": "running", "started_ns": now_ns(), **meta}
+    def __init__(self, meta: dict[str, Any], sampler: Sampler, keep_telemetry: bool, run_id: str) -> None:
+        meta = first_meta(run_id) | meta
         self.recording = Recording(meta=meta)
         self._sampler, self._keep_telemetry = sampler, keep_telemetry
         self._writer = RunWriter(home.path_of(run_id), meta)

@@ -1,14 +1,13 @@
 """An experiment as the user describes it."""
 
-import difflib
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+from pydantic import BeforeValidator, Field, ValidationError, model_validator
 
 from gemmscope.experiment import values
-from gemmscope.formats import yaml_file
-from gemmscope.formats.yaml_file import Place
+from gemmscope.formats import settings, yaml_file
+from gemmscope.formats.settings import Section
 from gemmscope.model.errors import InputError
 from gemmscope.model.recording import DEFAULT_MARGIN
 from gemmscope.worker.operands import Data
@@ -26,33 +25,7 @@ Command = Annotated[tuple[Text, ...], BeforeValidator(values.command)]
 Variables = Annotated[dict[str, Text], BeforeValidator(values.variables)]
 
 
-class UnknownKeyError(ValueError):
-    def __init__(self, key: str, known: list[str]) -> None:
-        close = difflib.get_close_matches(key, known, 1)
-        super().__init__(
-            f"unknown key; did you mean {close[0]}?" if close else f"unknown key; there are {', '.join(known)}"
-        )
-        self.key = key
-
-
-class _Section(BaseModel):
-    model_config = ConfigDict(frozen=True, validate_default=True)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _known_keys(cls, given: Any) -> Any:
-        if not isinstance(given, dict):
-            raise ValueError(f"must be a mapping with the keys {', '.join(cls.model_fields)}")
-        lowered = {key.lower(): value for key, value in given.items()}
-        if len(lowered) < len(given):
-            raise ValueError("a key stands twice, in different letter case")
-        for key in lowered:
-            if key not in cls.model_fields:
-                raise UnknownKeyError(key, list(cls.model_fields))
-        return {key: value for key, value in lowered.items() if value is not None}
-
-
-class ProblemSpec(_Section):
+class ProblemSpec(Section):
     m: Size
     n: Size
     k: Size
@@ -81,7 +54,7 @@ class ProblemSpec(_Section):
         return self
 
 
-class Vary(_Section):
+class Vary(Section):
     """The levels of each factor. A single level sets the factor without varying it."""
 
     data: Levels[Annotated[Data, BeforeValidator(values.data)]] = ["normal"]
@@ -96,7 +69,7 @@ class Vary(_Section):
     process: Levels[Choice[Literal["shared", "fresh"]]] = ["shared"]
 
 
-class Experiment(_Section):
+class Experiment(Section):
     name: Text = "gemm"
     problem: Levels[ProblemSpec]
     vary: Vary = Field(default_factory=lambda: Vary(data=["ones", "normal"], kernel=["default", "alternative"]))
@@ -118,44 +91,8 @@ class Experiment(_Section):
         return self
 
 
-def _as_given(content: Any, place: Place) -> Place:
-    """Drop the list positions that the user never wrote, and the parts that only name a type."""
-    kept: list[str | int] = []
-    for step in place:
-        if isinstance(content, list) and isinstance(step, int) and step < len(content):
-            content = content[step]
-        elif isinstance(content, dict) and isinstance(step, str):
-            content = next((value for key, value in content.items() if key.lower() == step.lower()), None)
-        else:
-            continue
-        kept.append(step)
-    return tuple(kept)
-
-
-def _first_fault(error: ValidationError, content: Any) -> tuple[Place, str]:
-    fault = error.errors()[0]
-    place, cause = fault["loc"], fault.get("ctx", {}).get("error")
-    if isinstance(cause, UnknownKeyError):
-        place = (*place, cause.key)
-    elif cause is None and fault["type"] == "missing":
-        cause = "this key is required"
-    elif cause is None:
-        cause = f"{fault['msg'].removeprefix('Input ')} (got {fault['input']!r:.60})"
-    return _as_given(content, place), str(cause)
-
-
-def _dotted(place: Place) -> str:
-    return "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in place).lstrip(".")
-
-
 def from_file(path: Path) -> Experiment:
-    document = yaml_file.read(path)
-    try:
-        experiment = Experiment.model_validate(document.content, context={"folder": path.parent})
-    except ValidationError as error:
-        place, cause = _first_fault(error, document.content)
-        line = next(document.lines[place[:end]] for end in range(len(place), -1, -1) if place[:end] in document.lines)
-        raise InputError(": ".join(filter(None, (str(path), f"line {line}", _dotted(place), cause)))) from None
+    experiment = settings.from_document(Experiment, yaml_file.read(path), path)
     return experiment if "name" in experiment.model_fields_set else experiment.model_copy(update={"name": path.stem})
 
 
@@ -163,7 +100,7 @@ def from_flags(content: dict[str, Any]) -> Experiment:
     try:
         return Experiment.model_validate(content)
     except ValidationError as error:
-        place, cause = _first_fault(error, content)
+        place, cause = settings.first_fault(error, content)
         key = next((step for step in reversed(place) if isinstance(step, str)), "problem")
         flags = {"m": "shape", "n": "shape", "k": "shape", "trans_a": "trans", "trans_b": "trans"}
         raise InputError(cause if key == "problem" else f"--{flags.get(key, key).replace('_', '-')}: {cause}") from None

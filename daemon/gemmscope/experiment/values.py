@@ -1,7 +1,9 @@
 """The kinds of value in an experiment, as people type them."""
 
+import os
 import re
 import shlex
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +15,12 @@ from gemmscope.worker.problem import TYPES
 from gemmscope.worker.protocol import RefusedError
 
 _NUMBER = r"(\d+(?:\.\d*|,\d{1,2})?|\.\d+)(e[+-]?\d{1,2})?"
-_UNITS_S = {"": 1, "ms": 1e-3, "s": 1, "sec": 1, "m": 60, "min": 60, "h": 3600}
+_UNITS_S = {"": 1, "ms": 1e-3, "s": 1, "sec": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
+_UNITS_BYTES = {
+    "": 1,
+    "b": 1,
+    **{f"{x}{i}b": (1024 if i else 1000) ** n for n, x in enumerate("kmgt", 1) for i in ("", "i")},
+}
 _TYPE_ALIASES = {
     **dict.fromkeys(("float64", "f64", "double"), "fp64"),
     **dict.fromkeys(("float32", "f32", "float", "single"), "fp32"),
@@ -24,7 +31,7 @@ _TYPE_ALIASES = {
 }
 
 
-def _quantity(value: object, units: dict[str, float], wanted: str) -> float:
+def _quantity(value: object, units: Mapping[str, float], wanted: str) -> float:
     match = re.fullmatch(rf"{_NUMBER}\s*([a-z%]*)", str(value).strip().lower())
     if not match or match[3] not in units or not (number := float(match[1].replace(",", ".") + (match[2] or ""))):
         raise ValueError(f"{value!r} is not {wanted}")
@@ -33,6 +40,10 @@ def _quantity(value: object, units: dict[str, float], wanted: str) -> float:
 
 def seconds(value: object) -> float:
     return _quantity(value, _UNITS_S, "a time above zero, such as 500ms, 60s or 2min")
+
+
+def size_bytes(value: object) -> int:
+    return round(_quantity(value, _UNITS_BYTES, "a size above zero, such as 500MB or 2GiB"))
 
 
 def share(value: object) -> float:
@@ -66,15 +77,19 @@ def device(value: object) -> str:
     return str(int(text)) if text.isdigit() else text
 
 
-def _folder(info: ValidationInfo) -> Path:
-    return Path((info.context or {}).get("folder", "."))
+def path(value: object, info: ValidationInfo) -> Path:
+    """Relative to the file that names it."""
+    if not isinstance(value, str | Path):
+        raise ValueError("must be a path")
+    # Path.expanduser raises for an unknown user.
+    return Path((info.context or {}).get("folder", "."), os.path.expanduser(value)).absolute()  # noqa: PTH111
 
 
 def data(value: object, info: ValidationInfo) -> Data:
     if isinstance(value, dict):
-        paths = {str(key).lower(): path for key, path in value.items()}
-        if sorted(paths) == ["a", "b"] and all(isinstance(path, str) for path in paths.values()):
-            return {key: str((_folder(info) / Path(paths[key]).expanduser()).absolute()) for key in "ab"}
+        paths = {str(key).lower(): text for key, text in value.items()}
+        if sorted(paths) == ["a", "b"] and all(isinstance(text, str) for text in paths.values()):
+            return {key: str(path(paths[key], info)) for key in "ab"}
         if len(paths) != 1:
             raise ValueError("operand files are given as {a: A.npy, b: B.npy}")
         value = "{}:{}".format(*paths.popitem())  # a space after the colon made it a mapping

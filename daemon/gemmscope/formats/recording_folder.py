@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -80,7 +80,7 @@ def _read_batches(path: Path, trials: list[Trial], warn: Warn) -> dict[str, Batc
     return {trial: Batches(batches) for trial, batches in rows.items() if trial in known}
 
 
-def _read_samples(path: Path, kind: Any, warn: Warn) -> list[Any]:
+def read_samples(path: Path, kind: Any, warn: Warn) -> list[Any]:
     if not path.exists() or (path.stat().st_size < 64 and not read_text(path, 64).strip()):
         return []
     return [kind(**_in_fixed_case(row)) for _, row in Table(path, _kinds(columns(kind)), ("t_ns",), warn).rows()]
@@ -112,8 +112,8 @@ def read(folder: Path, warn: Warn) -> Recording:
     recording = Recording(
         trials,
         _read_batches(folder / "batches.csv", trials, warn),
-        _read_samples(folder / "telemetry.csv", Sample, warn),
-        _read_samples(folder / "host.csv", HostSample, warn),
+        read_samples(folder / "telemetry.csv", Sample, warn),
+        read_samples(folder / "host.csv", HostSample, warn),
         _read_meta(folder / "run.json"),
     )
     # A spreadsheet keeps 15 digits. Whole milliseconds are more likely a coarse clock.
@@ -123,15 +123,15 @@ def read(folder: Path, warn: Warn) -> Recording:
     return recording
 
 
+def write_records(path: Path, kind: Any, records: Iterable[Any]) -> None:
+    header = columns(kind)
+    write_table(path, header, ([getattr(record, column) for column in header] for record in records))
+
+
 def write(recording: Recording, folder: Path) -> None:
-    tables: list[tuple[str, Any, list[Any]]] = [
-        ("trials.csv", Trial, recording.trials),
-        ("telemetry.csv", Sample, recording.samples),
-        ("host.csv", HostSample, recording.host),
-    ]
-    for name, kind, records in tables:
-        header = columns(kind)
-        write_table(folder / name, header, ([getattr(record, column) for column in header] for record in records))
+    write_records(folder / "trials.csv", Trial, recording.trials)
+    write_records(folder / "telemetry.csv", Sample, recording.samples)
+    write_records(folder / "host.csv", HostSample, recording.host)
     rows = ((trial, *batch) for trial, batches in recording.batches.items() for batch in batches)
     write_table(folder / "batches.csv", ("trial", *Batch._fields), rows)
     write_meta(recording.meta, folder)

@@ -66,7 +66,8 @@ class _Builder:
         return merged | own
 
 
-def read(path: Path) -> Document:
+def read(path: Path, empty: object = None) -> Document:
+    """`empty` stands in for a file with nothing but comments; without it, that is an error."""
     # No-break spaces come with text that was pasted from a web page. YAML itself forbids tabs for indenting.
     text = read_text(path, _LIMIT_BYTES).replace("\u00a0", " ")
     try:
@@ -79,6 +80,8 @@ def read(path: Path) -> Document:
         raise InputError(f"{path}: not YAML text: {str(error).splitlines()[0]}") from None
     except RecursionError:
         raise InputError(f"{path}: nested more than {_MAX_DEPTH} levels deep") from None
+    if not nodes and empty is not None:
+        return Document(empty, {(): 1})
     if len(nodes) != 1:
         raise InputError(f"{path}: holds {len(nodes) or 'no'} YAML documents, and must hold one")
     builder = _Builder(path)

@@ -24,7 +24,9 @@ def _holder(name: str) -> str:
 
 
 @contextlib.asynccontextmanager
-async def hold(package: str, on_wait: Callable[[str], None]) -> AsyncIterator[None]:
+async def hold(
+    package: str, on_wait: Callable[[str], None], on_wanted: Callable[[], None] = lambda: None
+) -> AsyncIterator[None]:
     name = f"\0gemmscope/{package}"
     with socket.socket(socket.AF_UNIX) as lock:
         told = False
@@ -39,5 +41,17 @@ async def hold(package: str, on_wait: Callable[[str], None]) -> AsyncIterator[No
                 on_wait(_holder(name))
                 told = True
             await asyncio.sleep(_RETRY_S)
-        lock.listen()  # never accepted; it only lets those who wait see who holds it
-        yield
+        lock.listen()  # those who wait knock once, which shows each side the other
+        lock.setblocking(False)
+
+        def answer() -> None:
+            with contextlib.suppress(OSError):
+                lock.accept()[0].close()
+                on_wanted()
+
+        loop = asyncio.get_running_loop()
+        loop.add_reader(lock, answer)
+        try:
+            yield
+        finally:
+            loop.remove_reader(lock)

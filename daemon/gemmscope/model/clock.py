@@ -1,9 +1,20 @@
-"""Unix time that never steps."""
+"""Unix time that steps only when told to."""
 
 import time
 
-_ORIGIN_NS = time.time_ns() - time.monotonic_ns()
+_origin_ns = time.time_ns() - time.monotonic_ns()
 
 
 def now_ns() -> int:
-    return _ORIGIN_NS + time.monotonic_ns()
+    return _origin_ns + time.monotonic_ns()
+
+
+def follow_wall_clock(tolerance_ns: int) -> int:
+    """For a process that outlives a setting of the clock. Return the step that was taken, or 0."""
+    global _origin_ns
+    before_ns = now_ns()
+    step_ns = time.time_ns() - before_ns
+    if abs(step_ns) <= tolerance_ns + now_ns() - before_ns:  # we may have been descheduled between the readings
+        return 0
+    _origin_ns += step_ns
+    return step_ns

@@ -153,6 +153,11 @@ def columns(kind: type[Trial | Sample | HostSample]) -> list[str]:
     return [entry.name for entry in fields(kind)]
 
 
+def as_dict(sample: Sample | HostSample) -> dict[str, Any]:
+    """Many times quicker than dataclasses.asdict, which copies deeply."""
+    return {name: getattr(sample, name) for name in sample.__slots__}
+
+
 def join_limiters(limiters: tuple[str, ...]) -> str:
     return "|".join(limiters) or "none"
 

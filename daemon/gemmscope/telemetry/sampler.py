@@ -28,11 +28,14 @@ class _Schedule:
 
 
 class Sampler:
-    def __init__(self, sources: Sequence[OpenSource], capacity: int = _QUEUE_SAMPLES) -> None:
+    def __init__(
+        self, sources: Sequence[OpenSource], capacity: int = _QUEUE_SAMPLES, min_period_s: float = 0.0
+    ) -> None:
         self.devices: list[Device] = []
         self.latest: dict[str, Sample] = {}
         self.dropped = 0
-        self._sources = sources
+        self.beat_s = time.monotonic()  # when a source last came back from its driver
+        self._sources, self._min_period_s = sources, min_period_s
         self._warnings: dict[str, str] = {}
         self._queue: deque[Sample | HostSample] = deque(maxlen=capacity)
         self._lock = threading.Lock()
@@ -51,9 +54,16 @@ class Sampler:
         return self
 
     async def __aexit__(self, *_: object) -> None:
+        await self.stop()
+
+    async def stop(self) -> None:
         self._stop.set()
         for thread in self._threads:
             await asyncio.to_thread(thread.join, 1.0)  # one that hangs in a driver is left behind
+
+    @property
+    def running(self) -> bool:
+        return any(thread.is_alive() for thread in self._threads)
 
     @property
     def gpus(self) -> list[Device]:
@@ -103,6 +113,7 @@ class Sampler:
         while due_s is not None and not self._stop.wait(max(0.0, due_s - time.monotonic())):
             for device, schedule in schedules:
                 self._sample(device, schedule)
+            self.beat_s = time.monotonic()
             opened.set()
             due_s = min((entry.due_s for _, schedule in schedules for entry in schedule), default=None)
         with contextlib.suppress(Exception):
@@ -114,7 +125,8 @@ class Sampler:
             return
         for entry in due:
             # On a common grid, so that slow probes share a wake-up with the fast ones.
-            entry.due_s = (round(now_s / entry.probe.period_s, 6) // 1 + 1) * entry.probe.period_s - 1e-7
+            period_s = max(entry.probe.period_s, self._min_period_s)
+            entry.due_s = (round(now_s / period_s, 6) // 1 + 1) * period_s - 1e-7
             entry.reading = self._read(device, entry.probe)
         values = {name: value for entry in schedule for name, value in entry.reading.items() if value is not None}
         for entry in due:

@@ -36,6 +36,7 @@ class Device:
     probes: Sequence[Probe]
     remarks: Sequence[str] = ()  # what a user should know about these sensors, with the remedy where there is one
     raw: Callable[[], dict[str, Any]] | None = None  # JSON-ready readings that identify no card, host or user
+    may_sleep: bool = False  # whether giving no readings can just mean that it is suspended
 
 
 class Source(Protocol):

@@ -9,6 +9,7 @@ from gemmscope.experiment.orchestrator import Orchestrator, assembled, naming
 from gemmscope.experiment.progress import Watcher
 from gemmscope.experiment.spec import Experiment
 from gemmscope.model.recording import CPU, Problem, Recording
+from gemmscope.store import home
 from gemmscope.telemetry.source import OpenSource
 from gemmscope.telemetry.sources import SOURCES
 from gemmscope.workflows.flags import Request
@@ -23,7 +24,7 @@ def _fitting(crew: Crew, for_gpu: Experiment, for_cpu: Experiment) -> Experiment
 async def run(request: Request, watcher: Watcher, sources: Sequence[OpenSource] = SOURCES) -> Recording:
     experiments = request.experiments()
     async with assembled(experiments[0], sources, watcher) as (crew, sampler):
-        return await Orchestrator(_fitting(crew, *experiments), crew, sampler, watcher).run()
+        return await Orchestrator(_fitting(crew, *experiments), crew, sampler, watcher).run(home.new_run_id())
 
 
 async def kernels(request: Request, watcher: Watcher) -> tuple[list[dict[str, Any]], list[str]]:

@@ -62,7 +62,9 @@ class AmdSource:
         name = name or (f"AMD GPU {card.chip_id:04x}" if card.chip_id else "AMD GPU")
         # Only AMD's own build of the driver has a version; the kernel's goes by the kernel's.
         driver = read_text(self._root / "module/amdgpu/version") or platform.release()
-        return Device(card.address, name, driver, source, package, probes, remarks, partial(self._raw, card))
+        return Device(
+            card.address, name, driver, source, package, probes, remarks, partial(self._raw, card), may_sleep=True
+        )
 
     def _choose(self, card: Card) -> tuple[Smi | None, list[str]]:
         data = self._tables[card.address]

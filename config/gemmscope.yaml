@@ -1,0 +1,47 @@
+# Settings for `gemmscope serve --config FILE`. Every key is optional, and a relative path starts at this file.
+# Take "# " off a line to use it. Lines with "##" are notes, or need values of your own. SIGHUP reloads the file.
+
+# node: bench-07                  # this machine's name in topics; by default its host name
+
+## Without this section, nothing is published.
+# mqtt:
+#   host: 127.0.0.1
+#   port: 1883                    # 8883 with tls
+#   accept_jobs: false            # whether messages may queue GEMM experiments
+#   batch: 1s                     # how often each GPU's samples are sent
+##  username: bench-07
+##  password_file: mqtt-password  # or password_credential, the name of a systemd credential
+##  tls: {ca_file: ca.pem, cert_file: node.pem, key_file: node.key}   # `tls: {}` trusts the system's authorities
+
+## Without this section, no port is opened.
+# metrics:
+#   host: 127.0.0.1
+#   port: 9877
+
+# telemetry:
+#   period: 100ms                 # between background samples; runs sample on their own
+#   keep: 7d                      # the oldest samples go at this age,
+#   max_size: 1GB                 # or at this size; runs are never removed
+##  replay: path/to/recording     # shows a recording's samples, labelled as a replay, in place of the sensors
+
+# jobs:
+#   tolerated_processes: 0        # other processes that a GPU may have and still count as free, such as a desktop
+#   max_queued: 100
+## These three limit jobs from MQTT and from other local users.
+#   max_budget: 10min
+#   max_problem: 8GiB
+#   max_message: 64KiB
+## The GPUs that jobs may use, and how their worker starts unless the experiment says otherwise.
+##  devices: ["0000:03:00.0"]
+##  python: /opt/venv/bin/python
+##  launcher: apptainer exec --rocm pytorch.sif
+##  env: {HIPBLASLT_WORKSPACE_SIZE: "131072"}
+
+## Schedules, `submit` and MQTT jobs can ask for these by name. Each stands here, or is the path of a file.
+# experiments:
+#   nightly:
+#     problem: {m: 8192, n: 8192, k: 8192, dtype: bf16, trans_a: T}
+
+# schedules:
+#   - {experiment: nightly, at: "02:30", days: [mon, tue, wed, thu, fri], device: all}   # local time
+#   - {experiment: nightly, every: 12h}

@@ -1,0 +1,34 @@
+groups:
+  - name: gemmscope
+    rules:
+      - alert: GemmscopeDown
+        expr: up{job="gemmscope"} == 0 or gemmscope_healthy == 0
+        for: 5m
+        annotations:
+          summary: "gemmscope on {{ $labels.instance }} is down or unhealthy; see its /health"
+      - alert: GpuGivesNoReadings
+        expr: gemmscope_gpu_up == 0 and on (instance) gemmscope_paused == 0
+        for: 5m
+        annotations:
+          summary: "GPU {{ $labels.device }} on {{ $labels.instance }} is gone, failing or suspended"
+      - alert: GpuLimitedByHeat
+        expr: avg_over_time(gemmscope_gpu_limiter_active{limiter="thermal"}[15m]) > 0.25
+        annotations:
+          summary: "Heat limits GPU {{ $labels.device }} on {{ $labels.instance }}"
+      - alert: GemmSlowerThanLastWeek
+        expr: gemmscope_arm_time_seconds > 1.05 * quantile_over_time(0.5, gemmscope_arm_time_seconds[7d])
+        annotations:
+          summary: "{{ $labels.experiment }} ({{ $labels.arm }}) is over 5% slower than its median of the week"
+      - alert: ExperimentFailed
+        expr: gemmscope_last_run_success == 0
+        annotations:
+          summary: "The last run of {{ $labels.experiment }} on {{ $labels.instance }} failed"
+      - alert: SamplesAreBeingDropped
+        expr: increase(gemmscope_dropped_samples_total[15m]) > 0
+        annotations:
+          summary: "{{ $labels.instance }} drops samples at the {{ $labels.stage }} stage"
+      - alert: SummariesAreStuck
+        expr: gemmscope_mqtt_unsent_summaries > 0
+        for: 30m
+        annotations:
+          summary: "{{ $labels.instance }} cannot deliver its summaries to the broker"

@@ -1,0 +1,86 @@
+"""Settings that are checked against a model, with errors that name the place."""
+
+import difflib
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+
+from gemmscope.formats import yaml_file
+from gemmscope.formats.yaml_file import Place
+from gemmscope.model.errors import InputError
+
+Model = TypeVar("Model", bound=BaseModel)
+
+
+class UnknownKeyError(ValueError):
+    def __init__(self, key: str, known: list[str]) -> None:
+        close = difflib.get_close_matches(key, known, 1)
+        super().__init__(
+            f"unknown key; did you mean {close[0]}?" if close else f"unknown key; there are {', '.join(known)}"
+        )
+        self.key = key
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(frozen=True, validate_default=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            raise ValueError(f"must be a mapping with the keys {', '.join(cls.model_fields)}")
+        lowered = {key.lower(): value for key, value in given.items()}
+        if len(lowered) < len(given):
+            raise ValueError("a key stands twice, in different letter case")
+        for key in lowered:
+            if key not in cls.model_fields:
+                raise UnknownKeyError(key, list(cls.model_fields))
+        return {key: value for key, value in lowered.items() if value is not None}
+
+
+def _as_given(content: Any, place: Place) -> Place:
+    """Drop the list positions that the user never wrote, and the parts that only name a type."""
+    kept: list[str | int] = []
+    for step in place:
+        if isinstance(content, list) and isinstance(step, int) and step < len(content):
+            content = content[step]
+        elif isinstance(content, dict) and isinstance(step, str):
+            content = next((value for key, value in content.items() if key.lower() == step.lower()), None)
+        else:
+            continue
+        kept.append(step)
+    return tuple(kept)
+
+
+def first_fault(error: ValidationError, content: Any) -> tuple[Place, str]:
+    fault = error.errors()[0]
+    place, cause = fault["loc"], fault.get("ctx", {}).get("error")
+    if isinstance(cause, UnknownKeyError):
+        place = (*place, cause.key)
+    elif cause is None and fault["type"] == "missing":
+        cause = "this key is required"
+    elif cause is None:
+        cause = f"{fault['msg'].removeprefix('Input ')} (got {fault['input']!r:.60})"
+    return _as_given(content, place), str(cause)
+
+
+def _dotted(place: Place) -> str:
+    return "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in place).lstrip(".")
+
+
+def from_document(model: type[Model], document: yaml_file.Document, path: Path) -> Model:
+    try:
+        return model.model_validate(document.content, context={"folder": path.parent})
+    except ValidationError as error:
+        place, cause = first_fault(error, document.content)
+        line = next(document.lines[place[:end]] for end in range(len(place), -1, -1) if place[:end] in document.lines)
+        raise InputError(": ".join(filter(None, (str(path), f"line {line}", _dotted(place), cause)))) from None
+
+
+def from_content(model: type[Model], content: object) -> Model:
+    try:
+        return model.model_validate(content)
+    except ValidationError as error:
+        place, cause = first_fault(error, content)
+        raise InputError(": ".join(filter(None, (_dotted(place), cause)))) from None

@@ -1,0 +1,166 @@
+"""Stays connected to the broker, and sends the outbox and the backlog over it."""
+
+import asyncio
+import contextlib
+import logging
+import random
+import ssl
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from typing import Protocol
+
+import aiomqtt
+from paho.mqtt.packettypes import PacketTypes
+from paho.mqtt.properties import Properties
+from paho.mqtt.subscribeoptions import SubscribeOptions
+
+from gemmscope.model.errors import RunError
+from gemmscope.mqtt import payloads
+from gemmscope.mqtt.backlog import Backlog
+
+log = logging.getLogger(__name__)
+
+_TIMEOUT_S = 5.0
+_GOODBYE_S = 2.0
+_KEEPALIVE_S = 15
+_FIRST_RETRY_S, _LAST_RETRY_S = 0.25, 30.0
+_MAX_PACKET_BYTES = 2**20  # the broker keeps larger ones to itself
+_MAX_INCOMING = 32
+_MESSAGES_A_TURN = 100
+
+
+@dataclass(frozen=True)
+class Broker:
+    host: str
+    port: int
+    username: str | None
+    password: str | None = field(repr=False)
+    tls: ssl.SSLContext | None
+
+
+class Outbox(Protocol):
+    async def next_unsent(self) -> tuple[str, str] | None: ...
+    async def sent(self, run_id: str) -> None: ...
+
+
+OnJob = Callable[[bytes, bool], Awaitable[None]]  # takes the payload, and whether it was retained
+
+
+class _Client(aiomqtt.Client):
+    """aiomqtt leaves the socket open when the broker does not answer, and ignores a refusal in an acknowledgement."""
+
+    refusal: str | None = None
+
+    def _on_publish(self, client, userdata, mid, reason_code, properties) -> None:  # type: ignore[no-untyped-def]
+        if reason_code.is_failure:
+            self.refusal = str(reason_code)
+        super()._on_publish(client, userdata, mid, reason_code, properties)
+
+    async def deliver(self, topic: str, payload: bytes, retain: bool = False) -> None:
+        await self.publish(topic, payload, qos=1, retain=retain)
+        if self.refusal:
+            raise aiomqtt.MqttError(f"it refused {topic}: {self.refusal}")
+
+    def abandon(self) -> None:
+        self._client._sock_close()
+        if self._disconnected.done() and not self._disconnected.cancelled():
+            self._disconnected.exception()  # marks it as seen
+
+
+class Link:
+    def __init__(self, broker: Broker, node: str, backlog: Backlog, outbox: Outbox, on_job: OnJob) -> None:
+        self._broker, self._node, self._backlog, self._outbox, self._on_job = broker, node, backlog, outbox, on_job
+        self._root = payloads.root(node)
+        self._retry_s = _FIRST_RETRY_S
+        self.connected = False
+        self.error: str | None = None
+
+    async def run(self) -> None:
+        """Until cancelled."""
+        while True:
+            client = self._client()
+            try:
+                await self._session(client)
+            except* (aiomqtt.MqttError, RunError, OSError) as errors:
+                message = f"MQTT broker {self._broker.host}:{self._broker.port}: {errors.exceptions[0]}"
+                if message != self.error:
+                    log.warning("%s. Trying again.", message)
+                self.error = message
+            finally:
+                self.connected = False
+                client.abandon()
+            if (task := asyncio.current_task()) and task.cancelling():
+                raise asyncio.CancelledError  # a failing goodbye took its place
+            # With jitter, so that a fleet does not return to its broker all at once.
+            await asyncio.sleep(self._retry_s * random.uniform(0.5, 1))
+            self._retry_s = min(2 * self._retry_s, _LAST_RETRY_S)
+
+    async def emptied(self) -> None:
+        """Give what is waiting a moment to leave, before the end. Summaries also keep until the next start."""
+        with contextlib.suppress(TimeoutError, RunError):
+            async with asyncio.timeout(_GOODBYE_S):
+                while self.connected and (self._backlog.next() or await self._outbox.next_unsent()):  # noqa: ASYNC110
+                    await asyncio.sleep(0.02)
+
+    def _client(self) -> _Client:
+        broker, limits = self._broker, Properties(PacketTypes.CONNECT)  # type: ignore[no-untyped-call]
+        limits.MaximumPacketSize = _MAX_PACKET_BYTES
+        return _Client(
+            broker.host,
+            broker.port,
+            username=broker.username,
+            password=broker.password,
+            tls_context=broker.tls,
+            identifier=f"gemmscope-{self._node}",
+            protocol=aiomqtt.ProtocolVersion.V5,
+            properties=limits,
+            will=aiomqtt.Will(f"{self._root}/status", payloads.status(online=False), qos=1, retain=True),
+            keepalive=_KEEPALIVE_S,
+            timeout=_TIMEOUT_S,
+            max_queued_incoming_messages=_MAX_INCOMING,
+        )
+
+    async def _session(self, client: _Client) -> None:
+        status = f"{self._root}/status"
+        async with client:
+            await client.deliver(status, payloads.status(online=True), retain=True)
+            # As published, or a retained job would pass for a fresh one while we are connected.
+            await client.subscribe(f"{self._root}/jobs", options=SubscribeOptions(qos=1, retainAsPublished=True))
+            await client.subscribe(status, qos=1)
+            log.info("Connected to the MQTT broker %s:%s.", self._broker.host, self._broker.port)
+            self.connected, self.error = True, None
+            tasks = [asyncio.create_task(work(client), name=work.__name__) for work in (self._send, self._receive)]
+            try:
+                done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+                done.pop().result()
+            finally:
+                for task in tasks:
+                    task.cancel()
+                await asyncio.gather(*tasks, return_exceptions=True)
+                # Leaving in order sends no will.
+                with contextlib.suppress(aiomqtt.MqttError):
+                    await client.publish(status, payloads.status(online=False), qos=1, retain=True, timeout=1)
+
+    async def _send(self, client: _Client) -> None:
+        backlog = self._backlog
+        while True:
+            backlog.ready.clear()
+            while unsent := await self._outbox.next_unsent():
+                await client.deliver(f"{self._root}/runs/{unsent[0]}/summary", unsent[1].encode())
+                await self._outbox.sent(unsent[0])
+            for _ in range(_MESSAGES_A_TURN):
+                if not (message := backlog.next()):
+                    await backlog.ready.wait()
+                    break
+                await client.deliver(f"{self._root}/{message.topic}", message.payload)
+                backlog.acknowledged(message)
+                self._retry_s = _FIRST_RETRY_S
+
+    async def _receive(self, client: _Client) -> None:
+        async for message in client.messages:
+            if message.topic.matches(f"{self._root}/jobs"):
+                if message.payload:  # an empty one only clears a retained job
+                    await self._on_job(bytes(message.payload), message.retain)
+            elif message.payload != payloads.status(online=True):
+                # The will of a connection that we gave up can arrive after its successor's greeting.
+                await client.deliver(message.topic.value, payloads.status(online=True), retain=True)

@@ -1,0 +1,23 @@
+"""Topics and payloads. config/schemas holds a JSON Schema for each."""
+
+import json
+import re
+from collections.abc import Mapping
+from typing import Any
+
+SCHEMA = 1
+# What may stand as one level of a topic: no wildcard, separator or control character.
+LEVEL = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.:-]{0,63}")
+NO_ID = "_"  # the reply topic for a job without a usable id
+
+
+def root(node: str) -> str:
+    return f"gemmscope/{node}"
+
+
+def encode(payload: Mapping[str, Any]) -> bytes:
+    return json.dumps({"schema": SCHEMA, **payload}, separators=(",", ":")).encode()
+
+
+def status(online: bool) -> bytes:
+    return encode({"state": "online" if online else "offline"})

@@ -1,0 +1,1 @@
+"""The daemon: sensors, queue, control socket, MQTT and metrics."""

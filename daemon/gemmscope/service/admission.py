@@ -1,0 +1,104 @@
+"""Which requests become jobs."""
+
+import json
+import re
+import time
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from gemmscope.experiment import plan
+from gemmscope.experiment.spec import Experiment, Vary
+from gemmscope.formats import settings
+from gemmscope.model.errors import InputError
+from gemmscope.mqtt import payloads
+from gemmscope.service.config import Config
+from gemmscope.store import home
+from gemmscope.store.ledger import Job
+
+_MAX_PROBLEMS, _MAX_ARMS = 16, 32
+_START_UP_S = 300.0
+_LOCAL_ONLY = ("python", "launcher", "env")
+
+
+def _declarative(experiment: Experiment, config: Config) -> dict[str, Any]:
+    """Refuse whatever names a program, a file or a variable, or is too large. Return the settings to impose."""
+    limits, vary, plain = config.jobs, experiment.vary, Vary()
+    local = [key for key in _LOCAL_ONLY if getattr(experiment, key)]
+    local += [f"vary.{key}" for key in _LOCAL_ONLY if getattr(vary, key) != getattr(plain, key)]
+    local += ["operand files"] * any(isinstance(level, dict) for level in vary.data)
+    if local:
+        raise InputError(f"{', '.join(local)}: only the service's own user or its config may set that")
+    if len(experiment.problem) > _MAX_PROBLEMS or len(plan.arms(experiment)) > _MAX_ARMS:
+        raise InputError(f"a job may have {_MAX_PROBLEMS} problems and {_MAX_ARMS} arms")
+    if (size_bytes := max(problem.gemm.size_bytes for problem in experiment.problem)) > limits.max_problem:
+        raise InputError(f"problem: its matrices take {size_bytes:,} bytes, and the limit is {limits.max_problem:,}")
+    for key in ("budget", "trial_time", "timeout"):
+        if key in experiment.model_fields_set and getattr(experiment, key) > limits.max_budget:
+            raise InputError(f"{key}: the limit is {limits.max_budget:g} s")
+    usual_s = plan.default_budget_s(plan.arms(experiment), experiment.device == "cpu") * len(experiment.problem)
+    return {"budget": experiment.budget or min(usual_s, limits.max_budget)}
+
+
+def job(request: object, config: Config, origin: str, trusted: bool, **facts: Any) -> Job:
+    """`request` is an experiment, or the name of one in the config."""
+    imposed: dict[str, Any] = {}
+    if isinstance(request, str):
+        if request not in config.experiments:
+            raise InputError(f"the service's config has no experiment {request!r:.80}")
+        experiment, imposed = config.experiments[request], {"name": request}
+    else:
+        experiment = settings.from_content(Experiment, request)
+        if not trusted:
+            imposed, facts["limit_s"] = _declarative(experiment, config), config.jobs.max_budget + _START_UP_S
+    plan.arms(experiment)
+    content = experiment.model_dump(mode="json", exclude_unset=True) | imposed
+    return Job(home.new_run_id(), content.get("name", experiment.name), origin, content, **facts)
+
+
+@dataclass(frozen=True)
+class Message:
+    id: str
+    expires_s: float
+    experiment: object
+
+
+def message_id(payload: bytes) -> str:
+    """Where to reply, even to a message that is too large or too broken to parse."""
+    try:
+        found = json.loads(payload)["id"]
+    except (ValueError, LookupError, TypeError, RecursionError):
+        found = (match := re.search(rb'"id"\s*:\s*"([^"]{1,64})"', payload)) and match[1].decode(errors="replace")
+    return found if isinstance(found, str) and payloads.LEVEL.fullmatch(found) else payloads.NO_ID
+
+
+def _expiry_s(text: object) -> float:
+    try:
+        moment = datetime.fromisoformat(str(text))
+    except ValueError:
+        moment = None
+    if moment is None or moment.tzinfo is None:
+        raise InputError("expires: must be an ISO 8601 time with its zone, such as 2030-01-31T12:00:00Z")
+    if (expires_s := moment.timestamp()) < time.time():
+        raise InputError(f"expired at {text}")
+    return expires_s
+
+
+def message(payload: bytes, retained: bool, config: Config) -> Message:
+    if not (config.mqtt and config.mqtt.accept_jobs):
+        raise InputError("this node takes no jobs over MQTT (mqtt.accept_jobs)")
+    if retained:
+        raise InputError("a retained job would come back at every connection; publish it without the retain flag")
+    if len(payload) > config.jobs.max_message:
+        raise InputError(f"the message is too large: {len(payload)} bytes, and the limit is {config.jobs.max_message}")
+    try:
+        content = json.loads(payload)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"not JSON: {error}") from None
+    if not isinstance(content, dict) or content.get("schema", payloads.SCHEMA) != payloads.SCHEMA:
+        raise InputError(f"must be a JSON object of schema {payloads.SCHEMA}")
+    if unknown := sorted(content.keys() - {"schema", "id", "expires", "experiment"}):
+        raise InputError(f"{unknown[0]!r:.40}: unknown key; there are id, expires and experiment")
+    if (identity := message_id(payload)) == payloads.NO_ID:
+        raise InputError("id: must be up to 64 letters, digits and . _ : -")
+    return Message(identity, _expiry_s(content.get("expires")), content.get("experiment"))

@@ -1,0 +1,91 @@
+"""What the commands do that speak to a running service."""
+
+import contextlib
+import itertools
+import os
+import time
+from collections.abc import Callable
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from gemmscope.experiment import spec, values
+from gemmscope.formats.recording_folder import write_records
+from gemmscope.model.errors import InputError, RunError
+from gemmscope.model.recording import Sample
+from gemmscope.report.service import doing
+from gemmscope.service.channel import ask
+from gemmscope.store import background, home
+
+_POLL_S = 0.25
+_RESTART_S = 30.0
+
+
+def submit(reference: str) -> str:
+    """`reference` is a file, or else the name of an experiment in the service's config."""
+    if not os.path.exists(reference) and "/" not in reference and not reference.endswith((".yaml", ".yml")):  # noqa: PTH110
+        return str(ask("submit", experiment=reference)["run_id"])
+    content = spec.from_file(Path(reference)).model_dump(mode="json", exclude_unset=True)
+    # The service works in another folder.
+    if content.get("python"):
+        content["python"] = _from_here(content["python"])
+    if "python" in content.get("vary", {}):
+        content["vary"]["python"] = [python and _from_here(python) for python in content["vary"]["python"]]
+    return str(ask("submit", experiment=content)["run_id"])
+
+
+def _from_here(python: str) -> str:
+    return str(Path(python).absolute()) if "/" in python else python
+
+
+def wait(run_id: str, tell: Callable[[str], None]) -> dict[str, Any]:
+    """The job's outcome. It outlasts a restart of the service."""
+    told, heard_s = "", time.monotonic()
+    while True:
+        try:
+            answer, heard_s = ask("outcome", run_id=run_id), time.monotonic()
+        except RunError:
+            if time.monotonic() - heard_s > _RESTART_S:
+                raise
+        else:
+            if answer["outcome"]:
+                return dict(answer["outcome"])
+            if not answer["job"]:
+                raise RunError(f"the service no longer knows run {run_id}")
+            if (text := doing(answer["job"])) != told:
+                tell(told := text)
+        time.sleep(_POLL_S)
+
+
+def moment_ns(text: str, flag: str) -> int:
+    """A time ago, or an ISO 8601 time, which is local unless it names its zone."""
+    try:
+        at_s = datetime.fromisoformat(text).timestamp()
+    except (ValueError, OverflowError):
+        try:
+            at_s = time.time() - values.seconds(text)
+        except ValueError:
+            raise InputError(
+                f"{flag}: {text!r} is neither a time ago, such as 2h, nor one like 2030-01-31T12:00"
+            ) from None
+    return min(max(0, round(at_s * 1e9)), 2**63 - 1)
+
+
+def export_samples(from_ns: int, to_ns: int, path: Path) -> int:
+    """From the running service's home, with what it still holds in memory; or else from our own. Return their count."""
+    folder = home.home()
+    with contextlib.suppress(RunError):
+        folder = Path(ask("status")["home"])
+        ask("flush")
+    if not (folder / background.FILE).exists():
+        raise InputError(f"{folder} holds no background telemetry; `gemmscope serve` records it")
+    counter = itertools.count()
+    with contextlib.closing(background.Background(folder, create=False)) as store:
+        try:
+            path.touch(exist_ok=False)
+            write_records(
+                path, Sample, (sample for sample, _ in zip(store.between(from_ns, to_ns), counter, strict=False))
+            )
+        except OSError as error:
+            raise InputError(f"{path}: {error.strerror}") from None
+    return next(counter)

@@ -1,0 +1,136 @@
+"""Answers the control socket. Each public method of Commands is one request."""
+
+import asyncio
+import contextlib
+import inspect
+import json
+import os
+import socket
+import struct
+from collections.abc import AsyncIterator
+from pathlib import Path
+from typing import Any
+
+from gemmscope.analysis.workload import summarize_samples
+from gemmscope.model.clock import now_ns
+from gemmscope.model.errors import InputError, RunError
+from gemmscope.service import admission, channel
+from gemmscope.service.node import Node
+from gemmscope.store.background import Background
+
+_LIMIT_BYTES = 2**21
+_PATIENCE_S = 10.0
+_MAX_MARKS, _LABEL_CHARACTERS = 1000, 200
+
+Answer = dict[str, Any]
+
+
+class Commands:
+    def __init__(self, node: Node, uid: int) -> None:
+        self._node, self._uid = node, uid
+        self._trusted = uid in (0, os.geteuid())
+
+    async def status(self) -> Answer:
+        return await self._node.status()
+
+    async def submit(self, experiment: object) -> Answer:
+        job = admission.job(experiment, self._node.config, "submit", self._trusted, uid=self._uid)
+        return {"run_id": await self._node.queue.add(job)}
+
+    async def outcome(self, run_id: str) -> Answer:
+        job = next((job for job in self._node.queue.describe() if job["run_id"] == run_id), None)
+        return {"job": job, "outcome": None if job else await self._node.ledger.outcome(str(run_id))}
+
+    async def cancel(self, run: str) -> Answer:
+        jobs = sorted(self._node.queue.jobs, key=lambda job: job.run_id)
+        found = jobs[-1:] if run == "last" else [job for job in jobs if run and job.run_id.startswith(str(run))]
+        if len(found) != 1:
+            raise InputError(
+                f"{run!r} fits {len(found) or 'none'} of the queued and running jobs; see `gemmscope status`"
+            )
+        if not self._trusted and found[0].uid not in (None, self._uid):
+            raise InputError(f"run {found[0].run_id} belongs to user {found[0].uid}")
+        await self._node.queue.cancel(found[0])
+        return {"run_id": found[0].run_id}
+
+    async def pause(self) -> Answer:
+        await self._node.pause()
+        return {"state": "paused"}
+
+    async def resume(self) -> Answer:
+        await self._node.resume()
+        return {"state": "online"}
+
+    async def mark_start(self, label: str) -> Answer:
+        marks, start_ns = await self._node.ledger.marks(), now_ns()
+        if not isinstance(label, str) or not 0 < len(label) <= _LABEL_CHARACTERS or not label.isprintable():
+            raise InputError(f"a label has 1 to {_LABEL_CHARACTERS} printable characters")
+        if label in marks or len(marks) >= _MAX_MARKS:
+            raise InputError(
+                f"the mark {label!r} is open already" if label in marks else f"{_MAX_MARKS} marks are open"
+            )
+        await self._node.ledger.open_mark(label, start_ns)
+        return {"label": label, "start_ns": start_ns}
+
+    async def mark_stop(self, label: str) -> Answer:
+        node, end_ns = self._node, now_ns()
+        if (start_ns := (await node.ledger.marks()).get(str(label))) is None:
+            raise InputError(f"no mark {label!r} is open; `gemmscope status` lists those that are")
+        await self.flush()
+
+        def read() -> list[Answer]:
+            with contextlib.closing(Background(node.home, create=False)) as store:
+                return summarize_samples(store.between(start_ns, end_ns))
+
+        devices = await asyncio.to_thread(read)
+        await node.ledger.close_mark(label)
+        return {"label": label, "start_ns": start_ns, "end_ns": end_ns, "devices": devices}
+
+    async def flush(self) -> Answer:
+        self._node.collect()
+        await self._node.archive.flush()
+        if self._node.archive.error:
+            raise RunError(self._node.archive.error)
+        return {"home": str(self._node.home)}
+
+
+async def _answer(commands: Commands, reader: asyncio.StreamReader) -> Answer:
+    try:
+        request = json.loads(await asyncio.wait_for(reader.readline(), _PATIENCE_S))
+        op = request.pop("op")
+        method = getattr(commands, op.lstrip("_"))
+        inspect.signature(method).bind(**request)
+    except (ValueError, TypeError, LookupError, AttributeError, RecursionError, TimeoutError):
+        return {
+            "error": "the service does not understand this request; is it older than the command?",
+            "bad_input": True,
+        }
+    try:
+        return {"result": await method(**request)}
+    except (InputError, RunError) as error:
+        return {"error": str(error), "bad_input": isinstance(error, InputError)}
+
+
+@contextlib.asynccontextmanager
+async def listening(node: Node, home: Path) -> AsyncIterator[None]:
+    async def attend(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        credentials = writer.get_extra_info("socket").getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
+        with contextlib.suppress(OSError), contextlib.closing(writer):
+            answer = await _answer(Commands(node, struct.unpack("iII", credentials)[1]), reader)
+            writer.write(json.dumps(answer).encode() + b"\n")
+            await asyncio.wait_for(writer.drain(), _PATIENCE_S)
+
+    path, endpoint = home / channel.NAME, socket.socket(socket.AF_UNIX)
+    try:
+        path.unlink(missing_ok=True)  # that of a service that was killed
+        with channel.address(home) as address:
+            endpoint.bind(address)
+        path.chmod(0o660)  # before listening, so that nobody else ever gets in
+    except OSError as error:
+        raise RunError(f"cannot make {path}: {error.strerror}") from None
+    server = await asyncio.start_unix_server(attend, sock=endpoint, limit=_LIMIT_BYTES)
+    try:
+        yield
+    finally:
+        server.close()
+        path.unlink(missing_ok=True)

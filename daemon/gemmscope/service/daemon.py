@@ -1,0 +1,129 @@
+"""`gemmscope serve`: start-up, the heartbeat, reloading and the end."""
+
+import asyncio
+import contextlib
+import fcntl
+import logging
+import os
+import signal
+import socket
+import time
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from gemmscope.model import clock
+from gemmscope.model.errors import InputError, RunError
+from gemmscope.service import config, control, systemd, web
+from gemmscope.service.node import Node
+from gemmscope.store import home
+from gemmscope.telemetry.source import OpenSource
+from gemmscope.telemetry.sources import SOURCES
+
+log = logging.getLogger(__name__)
+
+TURN_S = 0.2
+_JUMP_NS = 10**9
+
+
+@contextlib.contextmanager
+def _only_service(folder: Path) -> Iterator[None]:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        file = (folder / "service.lock").open("a+b", buffering=0)
+    except OSError as error:
+        raise RunError(f"cannot use {folder}: {error.strerror}. GEMMSCOPE_HOME sets the service's home.") from None
+    with file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except OSError:
+            holder = os.pread(file.fileno(), 200, 0).decode(errors="replace") or "unknown"
+            raise RunError(f"a service is already running for {folder} ({holder}); give each its own home") from None
+        with contextlib.suppress(OSError):  # the lock holds on a full disk too
+            file.truncate(0)
+            file.write(f"process {os.getpid()} on {socket.gethostname()}".encode())
+        yield
+
+
+class Daemon:
+    def __init__(self, node: Node, path: Path | None) -> None:
+        self._node, self._path = node, path
+        self._web: asyncio.Server | None = None
+        self._reload, self._stop = asyncio.Event(), asyncio.Event()
+
+    async def run(self) -> None:
+        node, loop = self._node, asyncio.get_running_loop()
+        loop.add_signal_handler(signal.SIGHUP, self._reload.set)
+        for number in (signal.SIGINT, signal.SIGTERM):
+            loop.add_signal_handler(number, self._stop.set)
+        async with contextlib.aclosing(node):
+            await self._serve_metrics(node.config.metrics)
+            await node.start()
+            async with control.listening(node, node.home), asyncio.TaskGroup() as group:
+                duties = (self._heartbeat, self._dispatch, self._reloads, node.archive.run)
+                tasks = [group.create_task(duty(), name=duty.__name__) for duty in duties]
+                log.info("Serving as %s from %s.", node.config.node, node.home)
+                systemd.notify("READY=1")
+                await self._stop.wait()
+                systemd.notify("STOPPING=1")
+                for task in tasks:
+                    task.cancel()
+            await self._serve_metrics(None)
+        log.info("Stopped.")
+
+    async def _heartbeat(self) -> None:
+        node = self._node
+        while True:
+            due_s = time.monotonic() + TURN_S
+            await asyncio.sleep(TURN_S)
+            node.loop_lag_s = max(0.0, time.monotonic() - due_s)
+            if step_ns := clock.follow_wall_clock(_JUMP_NS):
+                log.warning("The wall clock jumped by %+.0f s. Samples follow it; runs keep their own.", step_ns / 1e9)
+                node.archive.clock_jumped()
+            node.collect()
+            if node.sensors.alive:
+                systemd.notify("WATCHDOG=1")
+
+    async def _dispatch(self) -> None:
+        """Apart from the heartbeat, because this may wait for the disk."""
+        while True:
+            await asyncio.sleep(TURN_S)
+            await self._node.queue_scheduled()
+            with contextlib.suppress(RunError, OSError):  # the archive reports a failing disk; the jobs just wait
+                await self._node.queue.dispatch()
+
+    async def _serve_metrics(self, settings: config.Metrics | None) -> None:
+        if self._web:
+            self._web.close()
+            self._web = None
+        if settings:
+            self._web = await web.serve(self._node, settings)
+
+    async def _reloads(self) -> None:
+        node = self._node
+        while await self._reload.wait():
+            self._reload.clear()
+            try:
+                loaded = await asyncio.to_thread(config.load, self._path)
+                if loaded.config.metrics != node.config.metrics:
+                    await self._serve_metrics(loaded.config.metrics)
+            except (InputError, RunError) as error:
+                node.config_error = f"the new config is wrong, so the old one stays: {error}"
+                log.error("Not reloaded: %s", node.config_error)
+                if not self._web:
+                    with contextlib.suppress(RunError):
+                        await self._serve_metrics(node.config.metrics)
+                continue
+            await node.reconfigure(loaded)
+            node.config_error = None
+            log.info("Reloaded.")
+
+
+def serve(path: Path | None, sources: Sequence[OpenSource] = SOURCES) -> None:
+    loaded, folder = config.load(path), home.home().absolute()
+    systemd.set_up_logging()
+
+    async def run() -> None:
+        await Daemon(Node(loaded, folder, sources), path).run()
+
+    with _only_service(folder):
+        asyncio.run(run())

@@ -1,0 +1,116 @@
+"""The service's state as Prometheus metrics. An unknown value is left out."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
+from prometheus_client.core import Metric
+
+_LIMITERS = ("power", "thermal", "current", "clock_setting", "hardware")
+# column: (metric, factor to base units, help)
+_GPU = {
+    "core_mhz": ("gpu_core_clock_hertz", 1e6, "The driver's core clock"),
+    "core_min_mhz": ("gpu_slowest_chiplet_clock_hertz", 1e6, "The lowest clock among the chiplets"),
+    "mem_mhz": ("gpu_memory_clock_hertz", 1e6, "The memory clock"),
+    "power_w": ("gpu_power_watts", 1, "The fastest power reading"),
+    "power_limit_w": ("gpu_power_limit_watts", 1, "The power limit"),
+    "temp_c": ("gpu_temperature_celsius", 1, "The hotspot, or else the core"),
+    "power_limited_share": ("gpu_power_limited_ratio", 1, "The recent share of time limited by power"),
+    "thermal_limited_share": ("gpu_thermal_limited_ratio", 1, "The recent share of time limited by heat"),
+    "other_processes": ("gpu_processes", 1, "Processes on the GPU, our own worker included"),
+}
+_HOST = {
+    "cpu_share": ("host_cpu_ratio", 1, "The busy share of the host's processors"),
+    "memory_share": ("host_memory_ratio", 1, "The used share of the host's memory"),
+}
+_ARM = {
+    "time_us": ("arm_time_seconds", 1e-6, "One GEMM's time in the experiment's last run"),
+    "tflops": ("arm_flops", 1e12, "Operations a second in the experiment's last run"),
+    "core_mhz": ("arm_core_clock_hertz", 1e6, "The clock in the experiment's last run"),
+    "power_w": ("arm_power_watts", 1, "The power in the experiment's last run"),
+}
+
+Rows = Iterable[tuple[dict[str, str], float | None]]
+State = Mapping[str, Any]
+
+
+def _metric(name: str, text: str, rows: Rows, factor: float = 1) -> Metric:
+    counter = name.endswith("_total")
+    metric = Metric(f"gemmscope_{name.removesuffix('_total')}", text, "counter" if counter else "gauge")
+    for labels, value in rows:
+        if value is not None:
+            metric.add_sample(f"gemmscope_{name}", labels, value * factor)
+    return metric
+
+
+def _sensors(status: State) -> Iterator[Metric]:
+    gpus = [({"device": gpu["device"]}, gpu, gpu["sample"] or {}) for gpu in status["gpus"]]
+    about = ((at | {"name": gpu["name"] or "", "source": gpu["source"]}, 1) for at, gpu, _ in gpus)
+    yield _metric("gpu_info", "The GPU's name, and the source of its readings", about)
+    yield _metric("gpu_up", "Whether the GPU gives readings", ((at, gpu["up"]) for at, gpu, _ in gpus))
+    for column, (name, factor, text) in _GPU.items():
+        yield _metric(name, text, ((at, sample.get(column)) for at, _, sample in gpus), factor)
+    known = [(at, sample["limiters"]) for at, _, sample in gpus if sample.get("limiters") is not None]
+    active = ((at | {"limiter": name}, name in limiters) for at, limiters in known for name in _LIMITERS)
+    yield _metric("gpu_limiter_active", "Whether this limiter is reported", active)
+    for column, (name, factor, text) in _HOST.items():
+        yield _metric(name, text, [({}, (status["host"] or {}).get(column))], factor)
+
+
+def _results(results: State) -> Iterator[Metric]:
+    runs = [({"experiment": name}, result) for name, result in results.items()]
+    yield _metric(
+        "last_run_timestamp_seconds", "When the experiment last ended", ((at, x["finished_s"]) for at, x in runs)
+    )
+    yield _metric("last_run_success", "Whether it then ran to its end", ((at, x["done"]) for at, x in runs))
+    arms = [(at | {"problem": x["problem"], "arm": x["name"]}, x) for at, result in runs for x in result["arms"]]
+    for key, (name, factor, text) in _ARM.items():
+        yield _metric(name, text, ((at | {"device": arm["device"] or ""}, arm[key]) for at, arm in arms), factor)
+    pairs = [
+        (at | {"problem": x["problem"], "arm": x["candidate"]}, x) for at, result in runs for x in result["comparisons"]
+    ]
+    ratios = ((at, entry["time_ratio"]["value"]) for at, entry in pairs)
+    yield _metric("arm_time_ratio", "The arm's time over the baseline's", ratios)
+    yield _metric(
+        "arm_verdict_info", "The verdict on that ratio", ((at | {"verdict": x["verdict"]}, 1) for at, x in pairs)
+    )
+
+
+def _own(status: State) -> Iterator[Metric]:
+    mqtt, sampling = status["mqtt"] or {}, status["sampling"]
+    for name, text, value in (
+        ("healthy", "Whether sampling is alive and the store can be written", status["healthy"]),
+        ("paused", "Whether the service has let go of the driver", status["state"] == "paused"),
+        ("replay", "Whether the readings come from a recording", status["replay"]),
+        ("sampling_lag_seconds", "The time since the slowest source last answered", sampling["lag_s"]),
+        ("loop_lag_seconds", "How late the service's last turn was", sampling["loop_lag_s"]),
+        ("mqtt_connected", "Whether the broker is connected", mqtt.get("connected")),
+        ("mqtt_pending_samples", "Samples that wait for the broker", mqtt.get("pending")),
+        ("mqtt_sent_samples_total", "Samples that the broker has acknowledged", mqtt.get("sent")),
+        ("mqtt_dropped_notices_total", "Events and replies that were dropped", mqtt.get("notices_dropped")),
+        ("mqtt_unsent_summaries", "Summaries in the outbox", mqtt.get("unsent_summaries")),
+    ):
+        yield _metric(name, text, [({}, value)])
+    stages = (({"stage": stage}, (status[stage] or {}).get("dropped")) for stage in ("sampling", "store", "mqtt"))
+    yield _metric("dropped_samples_total", "Samples lost from a full queue", stages)
+    states = (
+        ({"state": state}, sum(job["state"] == state for job in status["jobs"])) for state in ("queued", "running")
+    )
+    yield _metric("jobs", "Jobs in the queue", states)
+    ends = (({"status": end}, status["finished"].get(end, 0)) for end in ("done", "failed", "interrupted", "cancelled"))
+    yield _metric("finished_jobs_total", "Jobs that have ended", ends)
+
+
+class _Snapshot:
+    def __init__(self, metrics: list[Metric]) -> None:
+        self._metrics = metrics
+
+    def collect(self) -> list[Metric]:
+        return self._metrics
+
+
+def exposition(status: State, results: State) -> bytes:
+    registry = CollectorRegistry()
+    ProcessCollector(registry=registry)
+    registry.register(_Snapshot([x for x in (*_sensors(status), *_results(results), *_own(status)) if x.samples]))
+    return generate_latest(registry)

@@ -1,0 +1,199 @@
+"""The service's parts, and what flows between them."""
+
+import asyncio
+import logging
+import time
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import gemmscope
+from gemmscope.model.clock import now_ns
+from gemmscope.model.errors import InputError, RunError
+from gemmscope.model.recording import Sample, as_dict
+from gemmscope.mqtt.backlog import Backlog
+from gemmscope.mqtt.link import Link
+from gemmscope.service import admission, schedules
+from gemmscope.service.archive import Archive
+from gemmscope.service.config import Config, Loaded
+from gemmscope.service.places import Places
+from gemmscope.service.queue import SCHEDULE, Queue
+from gemmscope.service.sensors import Sensors
+from gemmscope.store.ledger import Ledger
+from gemmscope.telemetry import replay
+from gemmscope.telemetry.host import HostSource
+from gemmscope.telemetry.source import OpenSource
+
+log = logging.getLogger(__name__)
+
+_BATCH_SAMPLES = 600
+_REMEMBER_TURNS_S = 30 * 86400
+
+
+class Node:
+    def __init__(self, loaded: Loaded, home: Path, sources: Sequence[OpenSource]) -> None:
+        self.home, self._loaded, self._sources = home, loaded, sources
+        self.ledger = Ledger(home)
+        self.archive = Archive(home, lambda: self.config.telemetry)
+        self.sensors, self.backlog = Sensors(), Backlog()
+        self._places = Places(self.sensors, lambda: self.config)
+        self.queue = Queue(self.ledger, self._places, lambda: self.config, self._announce)
+        self._link: tuple[Link, asyncio.Task[None]] | None = None
+        self._batches: defaultdict[str, list[Sample]] = defaultdict(list)
+        self._batched_s = time.monotonic()
+        self._turns: set[str] = set()
+        self._switching = asyncio.Lock()
+        self.loop_lag_s = 0.0
+        self.config_error: str | None = None
+
+    @property
+    def config(self) -> Config:
+        return self._loaded.config
+
+    async def start(self) -> None:
+        await self.queue.recover()
+        await self._start_sensors()
+        await self._relink()
+
+    async def aclose(self) -> None:
+        await self.queue.stop_all("shutdown")
+        await self.sensors.stop()
+        self.collect(everything=True)
+        if self._link:
+            await self._link[0].emptied()
+        await self._unlink()
+        await self.archive.aclose()
+        self.ledger.close()
+
+    async def reconfigure(self, loaded: Loaded) -> None:
+        async with self._switching:
+            old, self._loaded = self._loaded, loaded
+            sensing = [(x.config.telemetry.period, x.replay) for x in (old, loaded)]
+            if sensing[0] != sensing[1] and not self.sensors.paused:
+                await self._start_sensors()
+            if (old.broker, old.config.node) != (loaded.broker, loaded.config.node):
+                await self._relink()
+
+    async def _start_sensors(self) -> None:
+        samples = self._loaded.replay
+        sources: Sequence[OpenSource] = (
+            (partial(replay.ReplaySource, samples), HostSource) if samples else self._sources
+        )
+        await self.sensors.start(sources, self.config.telemetry.period)
+
+    async def _unlink(self) -> None:
+        if self._link:
+            task, self._link = self._link[1], None
+            task.cancel()
+            await asyncio.wait([task])
+
+    async def _relink(self) -> None:
+        await self._unlink()
+        if broker := self._loaded.broker:
+            link = Link(broker, self.config.node, self.backlog, self.ledger, self._on_job)
+            self._link = link, asyncio.create_task(link.run(), name="mqtt")
+
+    async def pause(self) -> None:
+        """Returns once nothing of ours has the driver open."""
+        async with self._switching:
+            self.sensors.paused = True
+            await self.queue.stop_all("pause")
+            if not await self.sensors.stop():
+                raise RunError("paused, but a sensor call still hangs in the driver")
+        log.info("Paused.")
+
+    async def resume(self) -> None:
+        async with self._switching:
+            if self.sensors.paused:
+                await self._start_sensors()
+                self.sensors.paused = False
+                log.info("Resumed.")
+
+    def collect(self, everything: bool = False) -> None:
+        """Hand the new samples to the disk and to the broker; neither can make this wait."""
+        busy = self.queue.busy_packages
+        ours = {address for address, gpu in self.sensors.gpus.items() if gpu.package in busy}
+        # From here, our own worker looks like any other process.
+        samples = [replace(x, other_processes=None) if x.device in ours else x for x in self.sensors.drain()]
+        self.archive.add(samples)
+        if not (mqtt := self.config.mqtt):
+            return
+        for sample in samples:
+            self._batches[sample.device or ""].append(sample)
+        due = everything or time.monotonic() - self._batched_s >= mqtt.batch
+        self._batched_s = time.monotonic() if due else self._batched_s
+        for device in [device for device, batch in self._batches.items() if due or len(batch) >= _BATCH_SAMPLES]:
+            self.backlog.add_samples(device, self._batches.pop(device), device.startswith(replay.PREFIX))
+
+    def _announce(self, run_id: str, event: dict[str, Any]) -> None:
+        if event["event"] in ("queued", "started", "finished"):
+            log.info("Run %s %s: %s", run_id, event["event"], ", ".join(str(x) for x in [*event.values()][1:] if x))
+        if self.config.mqtt:
+            self.backlog.add_notice(f"runs/{run_id}/events", {"run_id": run_id, "t_ns": now_ns(), **event})
+
+    async def _on_job(self, payload: bytes, retained: bool) -> None:
+        try:
+            message = admission.message(payload, retained, self.config)
+            job = admission.job(message.experiment, self.config, "mqtt", trusted=False, start_by_s=message.expires_s)
+            run_id = await self.queue.add(job, f"mqtt/{message.id}", message.expires_s)
+            reply: dict[str, Any] = {"accepted": run_id == job.run_id, "run_id": run_id}
+            if run_id != job.run_id:
+                reply["reason"] = "a repeated id: this job was accepted before"
+        except (InputError, RunError) as error:
+            reply = {"accepted": False, "reason": str(error)}
+        self.backlog.add_notice(f"replies/{admission.message_id(payload)}", reply)
+
+    async def queue_scheduled(self) -> None:
+        due = list(schedules.due(self.config.schedules, [gpu.address for gpu in self._places.gpus], time.time()))
+        known, self._turns = self._turns, {turn.key for turn in due}
+        for turn in (turn for turn in due if turn.key not in known):
+            try:
+                job = admission.job(turn.experiment, self.config, SCHEDULE, trusted=True)
+                job = replace(job, experiment=job.experiment | ({"device": turn.device} if turn.device else {}))
+                # Turns do not pile up behind a GPU that is in use.
+                if not any((x.origin, x.experiment) == (SCHEDULE, job.experiment) for x in self.queue.jobs):
+                    await self.queue.add(job, turn.key, time.time() + _REMEMBER_TURNS_S)
+            except (InputError, RunError) as error:
+                log.error("The scheduled run of %s was skipped: %s", turn.experiment, error)
+
+    def _problems(self) -> list[str]:
+        sensors, link = self.sensors, self._link and self._link[0]
+        silent = [f"GPU {x} gives no readings" for x in sensors.gpus if not sensors.up(x) and not sensors.paused]
+        others = [
+            None if sensors.alive else "a sensor call hangs",
+            self.archive.error,
+            self.queue.store_error,
+            self.config_error,
+            link and not link.connected and (link.error or "not yet connected to the MQTT broker"),
+        ]
+        return silent + [problem for problem in others if problem]
+
+    async def status(self) -> dict[str, Any]:
+        unsent, marks = await self.ledger.unsent(), await self.ledger.marks()
+        sensors, backlog = self.sensors, self.backlog
+        return {
+            "node": self.config.node,
+            "version": gemmscope.__version__,
+            "home": str(self.home),
+            "state": "paused" if sensors.paused else "online",
+            "healthy": sensors.alive and not self.archive.error and not self.queue.store_error,
+            "problems": self._problems(),
+            "replay": self._loaded.replay is not None,
+            "gpus": [
+                {"device": address, "name": gpu.name, "source": gpu.source, "up": sensors.up(address)}
+                | {"sample": as_dict(sample) if (sample := sensors.fresh(address)) else None}
+                for address, gpu in sorted(sensors.gpus.items())
+            ],
+            "host": as_dict(sensors.host) if sensors.host and not sensors.paused else None,
+            "jobs": self.queue.describe(),
+            "finished": dict(self.queue.finished),
+            "marks": list(marks),
+            "sampling": {"lag_s": sensors.lag_s, "loop_lag_s": self.loop_lag_s, "dropped": sensors.dropped},
+            "store": {"stored": self.archive.stored, "dropped": self.archive.dropped},
+            "mqtt": self._link
+            and {"connected": self._link[0].connected, "unsent_summaries": unsent}
+            | {key: getattr(backlog, key) for key in ("produced", "sent", "dropped", "pending", "notices_dropped")},
+        }

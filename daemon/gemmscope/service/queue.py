@@ -1,0 +1,202 @@
+"""Runs jobs: one on each package, users' jobs first, and never beside somebody else's work."""
+
+import asyncio
+import logging
+import time
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from gemmscope.model.errors import InputError, RunError
+from gemmscope.service import results
+from gemmscope.service.attempt import Attempt
+from gemmscope.service.config import Config
+from gemmscope.service.places import Place, Places
+from gemmscope.store import home
+from gemmscope.store.ledger import Job, Ledger
+
+log = logging.getLogger(__name__)
+
+SCHEDULE = "schedule"
+_MAX_CRASHES = 2
+_RETRY_S = 1.0
+_RETURNS = ("pause", "shutdown", "yield")  # stops that are no judgement on the job
+
+Announce = Callable[[str, dict[str, Any]], None]
+
+
+class Queue:
+    def __init__(self, ledger: Ledger, places: Places, config: Callable[[], Config], announce: Announce) -> None:
+        self._ledger, self._places, self._config, self._announce = ledger, places, config, announce
+        self._waiting: dict[str, Job] = {}
+        self._running: dict[str, Attempt] = {}
+        self._why: dict[str, str] = {}
+        self._crashes: Counter[str] = Counter()
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._adding = asyncio.Lock()
+        self._closing = False
+        self.results: dict[str, Any] = {}
+        self.finished: Counter[str] = Counter()
+        self.store_error: str | None = None
+
+    async def recover(self) -> None:
+        self._waiting = {job.run_id: job for job in await self._ledger.unfinished()}
+        self.results = await self._ledger.results()
+
+    @property
+    def jobs(self) -> list[Job]:
+        return [*(attempt.job for attempt in self._running.values()), *self._waiting.values()]
+
+    @property
+    def busy_packages(self) -> set[str]:
+        return {attempt.package for attempt in self._running.values()}
+
+    def describe(self) -> list[dict[str, Any]]:
+        def entry(job: Job) -> dict[str, Any]:
+            attempt = self._running.get(job.run_id)
+            return {
+                **{key: getattr(job, key) for key in ("run_id", "name", "origin")},
+                "state": "running" if attempt else "queued",
+                "device": attempt and attempt.device,
+                "progress": attempt and attempt.progress,
+                "waiting_for": None if attempt else self._why.get(job.run_id),
+            }
+
+        return [entry(job) for job in self.jobs]
+
+    async def add(self, job: Job, key: str | None = None, until_s: float = 0.0) -> str:
+        """Return the run's id once the job is on disk; for a `key` that was seen before, that of the earlier job."""
+        async with self._adding:
+            if key and (earlier := await self._ledger.handled(key)):
+                return earlier
+            self._places.fitting(job)  # refuses a GPU that is not here
+            if len(self._waiting) >= (most := self._config().jobs.max_queued):
+                raise RunError(f"the queue is full: {most} jobs are waiting")
+            await self._ledger.add(job, key, until_s, time.time())
+            self._waiting[job.run_id] = job
+        self._announce(job.run_id, {"event": "queued", "name": job.name})
+        return job.run_id
+
+    async def cancel(self, job: Job, why: str = "it was cancelled before it began") -> None:
+        if attempt := self._running.get(job.run_id):
+            attempt.stop("cancel")
+        elif self._waiting.pop(job.run_id, None):
+            try:
+                await self._record(job, {"status": "cancelled", "error": why, "summary": None, "text": None}, None)
+            except RunError:
+                self._waiting[job.run_id] = job
+                raise
+
+    async def stop_all(self, why: str) -> None:
+        self._closing = why == "shutdown"
+        for attempt in self._running.values():
+            attempt.stop(why)
+        while self._running and not self.store_error:
+            await asyncio.wait(self._tasks, timeout=_RETRY_S)
+
+    async def dispatch(self) -> None:
+        for job in sorted(self._waiting.values(), key=lambda job: job.origin == SCHEDULE):
+            if job.run_id not in self._waiting:
+                continue
+            if home.path_of(job.run_id).exists():
+                self._start(job, Place("", job.run_id))  # a run that was cut needs only its summary
+            elif job.start_by_s and job.start_by_s < time.time():
+                await self.cancel(job, "it expired in the queue")
+            else:
+                self._place(job)
+
+    def _place(self, job: Job) -> None:
+        busy = self.busy_packages
+        try:
+            fitting = self._places.fitting(job)
+        except InputError as error:
+            self._why[job.run_id] = str(error)
+            return
+        obstacles = {x: "another job" if x.package in busy else self._places.obstacle(x) for x in fitting}
+        if free := [place for place, obstacle in obstacles.items() if not obstacle]:
+            self._start(job, free[0])
+            return
+        self._why[job.run_id] = next(iter(obstacles.values())) or ""
+        packages = {place.package for place in fitting}
+        scheduled = [x for x in self._running.values() if x.job.origin == SCHEDULE and x.package in packages]
+        if job.origin != SCHEDULE and scheduled and not any(attempt.stopped_by for attempt in scheduled):
+            scheduled[0].stop("yield")
+
+    def _start(self, job: Job, place: Place) -> None:
+        del self._waiting[job.run_id]
+        self._why.pop(job.run_id, None)
+        self._running[job.run_id] = attempt = Attempt(job, place.device, place.package)
+        self._tasks.add(task := asyncio.create_task(self._attend(attempt), name=f"job {job.run_id}"))
+        task.add_done_callback(self._tasks.discard)
+
+    async def _attend(self, attempt: Attempt) -> None:
+        job, local = attempt.job, self._config().jobs
+        experiment = {"python": local.python, "launcher": local.launcher, **job.experiment, "device": attempt.device}
+        experiment["env"] = local.env | job.experiment.get("env", {})
+
+        def on_event(event: dict[str, Any]) -> None:
+            if event["event"] != "crowded":
+                attempt.progress = event if event["event"] == "progress" else attempt.progress
+                self._announce(job.run_id, event)
+            elif job.origin == SCHEDULE:
+                attempt.stop("yield")
+
+        if attempt.device:
+            self._announce(job.run_id, {"event": "started", "device": attempt.device})
+        order = {"run_id": job.run_id, "name": job.name, "tolerated_processes": local.tolerated_processes}
+        try:
+            final = await attempt.run(order | {"experiment": experiment}, on_event)
+        except (OSError, ValueError) as error:
+            log.error("Run %s: its runner failed: %s", job.run_id, error)
+            final = None
+        await self._settle(attempt, final)
+        del self._running[job.run_id]
+
+    async def _settle(self, attempt: Attempt, final: dict[str, Any] | None) -> None:
+        job, why, again = attempt.job, attempt.stopped_by, None
+        self._crashes[job.run_id] += final is None and why is None
+        if final:
+            summary = final["summary"]
+            outcome = {
+                "status": summary["status"],
+                "error": summary["error"],
+                "summary": summary,
+                "text": final["text"],
+            }
+            if outcome["status"] == "interrupted" and why:
+                outcome["error"] = f"stopped by: {why}"
+                if job.origin == SCHEDULE and why in _RETURNS:
+                    again = replace(job, run_id=home.new_run_id())
+        elif why in _RETURNS or (why is None and self._crashes[job.run_id] < _MAX_CRASHES):
+            self._waiting = {job.run_id: job, **self._waiting}
+            return
+        else:
+            status, error = (
+                ("cancelled" if why == "cancel" else "failed"),
+                f"stopped by: {why or 'a crash of its runner'}",
+            )
+            outcome = {"status": status, "error": error, "summary": None, "text": None}
+        del self._crashes[job.run_id]
+        while not (self._closing and self.store_error):
+            try:
+                await self._record(job, outcome, again)
+                return
+            except RunError as error:
+                if not self.store_error:
+                    log.error("Cannot record the end of run %s: %s. Trying again.", job.run_id, error)
+                self.store_error = str(error)
+                await asyncio.sleep(_RETRY_S)
+
+    async def _record(self, job: Job, outcome: dict[str, Any], again: Job | None) -> None:
+        result = results.digest(outcome["summary"]) if outcome["status"] in ("done", "failed") else None
+        await self._ledger.finish(job, outcome, self._config().mqtt is not None, result, again)
+        self.store_error = None
+        self.finished[outcome["status"]] += 1
+        self._why.pop(job.run_id, None)
+        self._announce(job.run_id, {"event": "finished", "status": outcome["status"], "error": outcome["error"]})
+        if again:
+            self._waiting[again.run_id] = again
+            self._announce(again.run_id, {"event": "queued", "name": again.name})
+        if result:
+            self.results = await self._ledger.results()

@@ -1,0 +1,109 @@
+"""One job, in a process of its own, so that the resident one stays small.
+
+The order comes as one line on stdin, and events leave as lines on stdout. When stdin closes, the run is interrupted.
+Running a job twice is harmless: if its run exists already, the second runner only summarises it.
+"""
+
+import asyncio
+import contextlib
+import json
+import os
+import sys
+import time
+from dataclasses import asdict
+from typing import Any
+
+from gemmscope.analysis.summarize import summarize
+from gemmscope.experiment.crew import Crew
+from gemmscope.experiment.orchestrator import Orchestrator, assembled
+from gemmscope.experiment.progress import Live
+from gemmscope.experiment.recorder import first_meta
+from gemmscope.experiment.spec import Experiment
+from gemmscope.formats import settings
+from gemmscope.jobs import lock
+from gemmscope.model.errors import InputError, RunError
+from gemmscope.model.recording import Recording
+from gemmscope.report import terminal
+from gemmscope.store import home, run_file
+from gemmscope.telemetry.sampler import Sampler
+from gemmscope.telemetry.sources import SOURCES
+from gemmscope.workflows.signals import run_interruptibly
+
+_LIVE_PERIOD_S = 1.0
+_LOOK_PERIOD_S = 0.1
+
+
+def _emit(event: str, **facts: Any) -> None:
+    line = json.dumps({"event": event, **facts}).encode() + b"\n"
+    with contextlib.suppress(OSError):  # the service may be gone
+        while line:
+            line = line[os.write(1, line) :]
+
+
+class _Events:
+    def __init__(self) -> None:
+        self._told_s = 0.0
+
+    def step(self, text: str) -> None:
+        _emit("step", text=text)
+
+    def live(self, state: Live) -> None:
+        if time.monotonic() - self._told_s >= _LIVE_PERIOD_S:
+            self._told_s = time.monotonic()
+            _emit("progress", **asdict(state))
+
+
+async def _look_out(crew: Crew, sampler: Sampler, tolerated: int) -> None:
+    """Only this process can tell its worker from a neighbour."""
+
+    def crowded() -> bool:
+        latest = (sampler.latest.get(member.device) for member in crew.first.values())
+        return any(sample and (sample.other_processes or 0) > tolerated for sample in latest)
+
+    while not crowded() and not crew.wanted.is_set():  # noqa: ASYNC110
+        await asyncio.sleep(_LOOK_PERIOD_S)
+    _emit("crowded")
+
+
+async def _run(order: dict[str, Any]) -> Recording:
+    run_id, events = order["run_id"], _Events()
+    try:
+        experiment = settings.from_content(Experiment, order["experiment"])
+        async with assembled(experiment, SOURCES, events) as (crew, sampler):
+            looking = asyncio.create_task(_look_out(crew, sampler, order["tolerated_processes"]), name="look out")
+            try:
+                return await Orchestrator(experiment, crew, sampler, events).run(run_id)
+            finally:
+                looking.cancel()
+    except (InputError, RunError) as error:
+        # Whoever sent the job has its id, so even a refusal becomes a run.
+        meta = first_meta(run_id) | {"name": order["name"], "status": "failed", "error": str(error)}
+        with contextlib.suppress(RunError):
+            run_file.RunWriter(home.path_of(run_id), meta).close()
+        return Recording(meta=meta)
+
+
+async def _serve(order: dict[str, Any]) -> Recording:
+    loop, task, path = asyncio.get_running_loop(), asyncio.current_task(), home.path_of(order["run_id"])
+
+    def input_closed() -> None:
+        loop.remove_reader(0)
+        if task and not task.cancelling():
+            task.cancel()
+
+    loop.add_reader(0, input_closed)
+    # The runner of a service that was killed may still be putting this run away.
+    async with lock.hold(f"run/{order['run_id']}", lambda _: None):
+        return run_file.read(path) if path.exists() else await _run(order)
+
+
+def main() -> None:
+    # Without an order, or when stopped before its run began, there is nothing to tell.
+    if (line := sys.stdin.buffer.readline()).endswith(b"\n"):
+        with contextlib.suppress(RunError):
+            summary = summarize(run_interruptibly(_serve(json.loads(line))))
+            _emit("summary", summary=asdict(summary), text=terminal.render(summary).plain)
+
+
+if __name__ == "__main__":
+    main()

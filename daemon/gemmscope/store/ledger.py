@@ -1,0 +1,117 @@
+"""What the service must not forget: jobs, unsent summaries, handled requests and open marks."""
+
+import asyncio
+import json
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from gemmscope.store import database
+
+FILE = "service.sqlite"
+VERSION = 1
+_TABLES = """
+CREATE TABLE jobs (run_id TEXT UNIQUE NOT NULL, job TEXT NOT NULL, outcome TEXT);
+CREATE TABLE outbox (run_id TEXT UNIQUE NOT NULL, summary TEXT NOT NULL);
+CREATE TABLE handled (key TEXT PRIMARY KEY, run_id TEXT NOT NULL, until_s REAL NOT NULL);
+CREATE TABLE marks (label TEXT PRIMARY KEY, start_ns INTEGER NOT NULL);
+CREATE TABLE results (name TEXT UNIQUE NOT NULL, result TEXT NOT NULL);
+"""
+_KEPT_OUTCOMES, _KEPT_RESULTS = 200, 50
+
+Statement = tuple[str, Sequence[object]]
+
+
+@dataclass(frozen=True)
+class Job:
+    run_id: str
+    name: str
+    origin: str  # submit, mqtt or schedule
+    experiment: dict[str, Any]
+    uid: int | None = None
+    start_by_s: float | None = None
+    limit_s: float | None = None
+
+
+class Ledger:
+    """A job stays queued here until it has an outcome, so one that was running comes back after a crash."""
+
+    def __init__(self, home: Path) -> None:
+        self._path = home / FILE
+        self._database = database.connect(self._path, VERSION, _TABLES)
+        self._thread = ThreadPoolExecutor(1, "ledger")
+
+    async def _run(self, *statements: Statement) -> list[Any]:
+        """As one transaction, off the event loop. Returns the rows of the last statement."""
+
+        def run() -> list[Any]:
+            with database.failures(self._path), self._database:
+                return [self._database.execute(*statement).fetchall() for statement in statements][-1]
+
+        return await asyncio.shield(asyncio.get_running_loop().run_in_executor(self._thread, run))
+
+    @staticmethod
+    def _adding(job: Job) -> Statement:
+        return "INSERT INTO jobs VALUES (?, ?, NULL)", (job.run_id, json.dumps(asdict(job)))
+
+    async def add(self, job: Job, key: str | None, until_s: float, now_s: float) -> None:
+        """`key` names the request, which is remembered until `until_s`."""
+        remember: list[Statement] = (
+            [("REPLACE INTO handled VALUES (?, ?, ?)", (key, job.run_id, until_s))] if key else []
+        )
+        await self._run(("DELETE FROM handled WHERE until_s < ?", (now_s,)), self._adding(job), *remember)
+
+    async def handled(self, key: str) -> str | None:
+        rows = await self._run(("SELECT run_id FROM handled WHERE key = ?", (key,)))
+        return rows[0][0] if rows else None
+
+    async def unfinished(self) -> list[Job]:
+        rows = await self._run(("SELECT job FROM jobs WHERE outcome IS NULL ORDER BY rowid", ()))
+        return [Job(**json.loads(job)) for (job,) in rows]
+
+    async def finish(self, job: Job, outcome: dict[str, Any], send: bool, result: object, again: Job | None) -> None:
+        # The experiment goes, since its variables may hold secrets.
+        statements: list[Statement] = [
+            ("UPDATE jobs SET job = '{}', outcome = ? WHERE run_id = ?", (json.dumps(outcome), job.run_id)),
+            ("DELETE FROM jobs WHERE outcome NOT NULL AND rowid <= (SELECT max(rowid) FROM jobs) - ?"
+             " AND run_id != ?", (_KEPT_OUTCOMES, job.run_id)),
+        ]  # fmt: skip
+        if send and outcome["summary"]:
+            statements.append(("REPLACE INTO outbox VALUES (?, ?)", (job.run_id, json.dumps(outcome["summary"]))))
+        if result:
+            statements.append(("REPLACE INTO results VALUES (?, ?)", (job.name, json.dumps(result))))
+            oldest = "SELECT rowid FROM results ORDER BY rowid DESC LIMIT -1 OFFSET ?"
+            statements.append((f"DELETE FROM results WHERE rowid IN ({oldest})", (_KEPT_RESULTS,)))
+        await self._run(*statements, *([self._adding(again)] if again else []))
+
+    async def outcome(self, run_id: str) -> dict[str, Any] | None:
+        rows = await self._run(("SELECT outcome FROM jobs WHERE run_id = ? AND outcome NOT NULL", (run_id,)))
+        return json.loads(rows[0][0]) if rows else None
+
+    async def results(self) -> dict[str, Any]:
+        return {name: json.loads(result) for name, result in await self._run(("SELECT name, result FROM results", ()))}
+
+    async def next_unsent(self) -> tuple[str, str] | None:
+        rows = await self._run(("SELECT run_id, summary FROM outbox ORDER BY rowid LIMIT 1", ()))
+        return rows[0] if rows else None
+
+    async def sent(self, run_id: str) -> None:
+        await self._run(("DELETE FROM outbox WHERE run_id = ?", (run_id,)))
+
+    async def unsent(self) -> int:
+        return int((await self._run(("SELECT count(*) FROM outbox", ())))[0][0])
+
+    async def marks(self) -> dict[str, int]:
+        return dict(await self._run(("SELECT label, start_ns FROM marks", ())))
+
+    async def open_mark(self, label: str, start_ns: int) -> None:
+        await self._run(("INSERT INTO marks VALUES (?, ?)", (label, start_ns)))
+
+    async def close_mark(self, label: str) -> None:
+        await self._run(("DELETE FROM marks WHERE label = ?", (label,)))
+
+    def close(self) -> None:
+        self._thread.shutdown()
+        self._database.close()

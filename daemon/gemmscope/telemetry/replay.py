@@ -1,0 +1,43 @@
+"""A recording's telemetry, over and over, under names that no real GPU has."""
+
+import bisect
+import time
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import partial
+
+from gemmscope.model.recording import Sample, as_dict
+from gemmscope.telemetry.source import Device, Probe, Reading, Warn
+
+PREFIX = "replay-"
+_PERIOD_S = 0.02
+# The energy counter would jump back at every repeat.
+_LEFT_OUT = ("t_ns", "device", "energy_j")
+
+
+class ReplaySource:
+    def __init__(self, samples: Sequence[Sample], warn: Warn) -> None:
+        by_device: defaultdict[str | None, list[Sample]] = defaultdict(list)
+        for sample in sorted(samples, key=lambda sample: sample.t_ns):
+            by_device[sample.device].append(sample)
+        self._began_ns = time.monotonic_ns()
+        self.devices: Sequence[Device] = [
+            Device(
+                name,
+                "a replayed recording",
+                None,
+                "replay",
+                name,
+                [Probe("replay", _PERIOD_S, partial(self._now, own))],
+            )
+            for number, own in enumerate(by_device.values())
+            for name in [f"{PREFIX}{number}"]
+        ]
+
+    def _now(self, samples: Sequence[Sample]) -> Reading:
+        at_ns = samples[0].t_ns + (time.monotonic_ns() - self._began_ns) % (samples[-1].t_ns - samples[0].t_ns + 1)
+        sample = samples[bisect.bisect_right(samples, at_ns, key=lambda sample: sample.t_ns) - 1]
+        return {name: value for name, value in as_dict(sample).items() if name not in _LEFT_OUT}
+
+    def close(self) -> None:
+        """A replay holds nothing."""

@@ -1,0 +1,36 @@
+"""The real service over simulated sensors, which files in the folder given as the first argument can break."""
+
+import sys
+import time
+from pathlib import Path
+from types import SimpleNamespace
+
+from gemmscope.service import daemon, sensors
+from gemmscope.telemetry.source import PIDS, Device, Probe
+
+FAULTS = Path(sys.argv[1])
+ADDRESSES = ("0000:01:00.0", "0000:02:00.0")
+
+
+def gpu(address):
+    def read():
+        while (FAULTS / "hang").exists():
+            time.sleep(0.05)
+        if (FAULTS / "fail").exists() or (FAULTS / f"gone-{address}").exists():
+            raise OSError("the GPU has fallen off the bus")
+        return {"core_mhz": 1500, "power_w": 300, "temp_c": 60, "limiters": ("power",), PIDS: []}
+
+    return Device(address, "Simulated", "1", "test", address, [Probe("sensors", 0.0001, read)])
+
+
+def source(warn):
+    (FAULTS / "open").touch()
+    present = [gpu(address) for address in ADDRESSES if not (FAULTS / f"gone-{address}").exists()]
+    return SimpleNamespace(devices=present, close=lambda: (FAULTS / "open").unlink(missing_ok=True))
+
+
+real_ns = time.time_ns
+time.time_ns = lambda: real_ns() + (FAULTS / "next-year").exists() * 365 * 86400 * 10**9
+time.time = lambda: time.time_ns() / 1e9
+sensors.PATIENCE_S = 1.0
+daemon.serve(Path(sys.argv[2]), [source])

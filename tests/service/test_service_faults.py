@@ -1,0 +1,162 @@
+"""What a machine does to a service over months."""
+
+import contextlib
+import os
+import random
+import signal
+import socket
+import sqlite3
+import subprocess
+import time
+from pathlib import Path
+
+import psutil
+import pytest
+from rig import QUICK, outcome, submit
+
+from commands import ROOT, as_json, wait_for, workers
+from gemmscope.model.errors import RunError
+from gemmscope.model.recording import Sample
+from gemmscope.service.channel import ask
+from gemmscope.store import home as runs
+from gemmscope.store.background import Background, pack
+
+KILLS = int(os.environ.get("KILLS", "6"))
+SECOND = "0000:02:00.0"
+
+
+def trials_by_run():
+    return {run["run_id"]: run["trials"] for run in runs.list_runs(pytest.fail)}
+
+
+def test_killed_at_random_points(service, broker, subscribe, home):
+    broker.start()
+    client, chance, accepted, kept = subscribe(), random.Random(0), [], {}
+    service.configure(mqtt={"port": broker.port}, telemetry={"replay": str(ROOT / "tests/recordings/data")})
+    for turn in range(KILLS):
+        service.start(ready=turn % 6 != 5)  # some die while they start
+        if turn % 6 != 5:
+            if len(ask("status")["jobs"]) < 2:
+                accepted.append(submit(QUICK | {"precision": 1e-9, "budget": "1s"}))
+            if turn % 2:
+                wait_for(lambda kept=kept: trials_by_run() != kept or not ask("status")["jobs"])
+        time.sleep(chance.uniform(0, 1.2))
+        kept = trials_by_run()
+        # Every third time its runners die with it, as in a power cut.
+        children = psutil.Process(service.process.pid).children() if turn % 3 == 1 else []
+        service.stop(signal.SIGKILL)
+        for child in children:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                child.kill()
+        wait_for(lambda: not workers() and all(x["status"] != "running" for x in runs.list_runs(pytest.fail)), 30)
+        wait_for(lambda: [x["state"] for x in client.on("/status")][-1:] != ["online"])
+        assert all(trials_by_run()[run_id] >= count for run_id, count in kept.items())
+        for path in home.glob("*.sqlite"):
+            with contextlib.closing(sqlite3.connect(path)) as database:
+                assert database.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
+    service.start()
+    summaries = [client.first(f"{run_id}/summary") for run_id in accepted]
+    assert {x["run_id"]: sum(arm["trials"] for arm in x["arms"]) for x in summaries} == trials_by_run()
+    assert {x["status"] for x in summaries} - {"done"} == {"interrupted"}
+    assert "offline" in [x["state"] for x in client.on("/status")]
+
+
+def test_sensors_that_fail_vanish_and_return(service):
+    def up(*expected):
+        return service.until(lambda status: [gpu["up"] for gpu in status["gpus"]] == list(expected))
+
+    service.start(simulated=True)
+    service.fault(f"gone-{SECOND}")
+    assert up(True, False)["problems"] == [f"GPU {SECOND} gives no readings"]
+    assert f"{SECOND}: cannot read sensors: the GPU has fallen off the bus" in service.log
+    waiting = submit(QUICK | {"device": SECOND})
+    service.until(lambda status: status["jobs"][0]["waiting_for"] == f"the sensors of {SECOND}")
+    ask("cancel", run=waiting)
+    service.fault(f"gone-{SECOND}", False)
+    up(True, True)
+    service.says(f"GPU {SECOND} gives readings again")
+    service.fault("fail")
+    up(False, False)
+    service.fault("fail", False)
+    up(True, True)
+
+
+def test_the_watchdog_is_fed_only_while_sampling_is_alive(service, tmp_path):
+    def heard():
+        messages = []
+        with contextlib.suppress(BlockingIOError):
+            while True:
+                messages.append(systemd.recv(100, socket.MSG_DONTWAIT))
+        return messages
+
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
+        systemd.bind("")  # the kernel picks an abstract name
+        service.start(simulated=True, env=os.environ | {"NOTIFY_SOCKET": "@" + systemd.getsockname()[1:].decode()})
+        assert [systemd.recv(100), systemd.recv(100)] == [b"READY=1", b"WATCHDOG=1"]
+        service.fault("hang")
+        assert "a sensor call hangs" in service.until(lambda status: not status["healthy"])["problems"]
+        heard()
+        service.says("A sensor call has hung")
+        assert outcome(submit(QUICK))["status"] == "done"  # the rest of the service goes on
+        assert heard() == []
+        service.fault("hang", False)
+        wait_for(lambda: b"WATCHDOG=1" in heard())
+        service.until(lambda status: not status["problems"])
+
+
+def test_a_wall_clock_jump_is_followed_and_deletes_nothing(service, tmp_path):
+    service.start(simulated=True)
+    before_ns = service.until(lambda status: status["gpus"][0]["sample"])["gpus"][0]["sample"]["t_ns"]
+    ask("flush")
+    service.fault("next-year")
+    service.says("The wall clock jumped by +31536000 s")
+    service.until(lambda status: status["gpus"][0]["sample"]["t_ns"] > before_ns + 3e16)
+    ask("flush")
+    service.fault("next-year", False)
+    service.says("jumped by -31536000 s")
+    as_json("telemetry", tmp_path / "all.csv")
+    assert str(before_ns) in (tmp_path / "all.csv").read_text()
+
+
+def test_a_full_disk(service, home, monkeypatch):
+    namespace = ["unshare", "--map-root-user", "--mount"]
+    if subprocess.run([*namespace, "true"]).returncode:
+        pytest.skip("needs mount namespaces")
+    home.mkdir()
+    small_disk = [*namespace, "sh", "-c", 'mount -t tmpfs -o size=8m none "$GEMMSCOPE_HOME" && exec "$@"', "sh"]
+    service.start(simulated=True, prefix=small_disk, ready=False)
+    inside = Path(f"/proc/{service.process.pid}/root{home}")
+    monkeypatch.setenv("GEMMSCOPE_HOME", str(inside))
+    service.until(lambda status: status["gpus"][0]["sample"])
+    ask("pause")
+    waiting = submit(QUICK)
+    with pytest.raises(OSError, match="No space"):
+        (inside / "filler").write_bytes(bytes(2**23))
+    ask("resume")
+    with pytest.raises(RunError, match="disk is full"):
+        submit(QUICK)
+    service.until(lambda status: status["jobs"][0]["waiting_for"] == "room on the disk")
+    with pytest.raises(RunError, match="disk is full"):
+        ask("flush")
+    assert not ask("status")["healthy"]
+    service.says("Cannot store telemetry")
+    (inside / "filler").unlink()
+    assert outcome(waiting)["status"] == "done"
+    assert service.until(lambda status: status["healthy"])["store"]["dropped"] == 0
+
+
+def test_retention_by_age_and_by_size(tmp_path):
+    chance = random.Random(0)
+    samples = [
+        Sample(t_ns, "gpu", power_w=chance.random(), limiters=((), ("power",), None)[t_ns % 3])
+        for t_ns in range(60_000)
+    ]
+    store = Background(tmp_path, create=True)
+    store.append([pack(samples[at : at + 100]) for at in range(0, len(samples), 100)])
+    assert list(store.between(150, 250)) == samples[150:250]
+    store.prune(before_ns=10_000, max_bytes=10**9)
+    assert next(store.between(0, 10**9)) == samples[10_000]
+    store.prune(before_ns=0, max_bytes=300_000)
+    left = list(store.between(0, 10**9))
+    assert store.path.stat().st_size <= 300_000
+    assert left == samples[-len(left) :]
