@@ -18,7 +18,7 @@ CASES = (
     (Gemm(8192, 8192, 8192, "bf16", "T", "N"), "normal", "auto", 2.0),
     (Gemm(1024, 1034, 5120, "fp32", "T", "N"), "uniform", "auto", 0.2),
     (Gemm(512, 32, 7168, "bf16", "T", "N"), "normal", "auto", 0.1),
-    (Gemm(512, 32, 7168, "bf16", "T", "N"), "normal", "eager", 0.6),
+    (Gemm(512, 32, 7168, "bf16", "T", "N"), "normal", "eager", 1.3),
 )
 
 

@@ -20,7 +20,7 @@ groups:
         annotations:
           summary: "{{ $labels.experiment }} ({{ $labels.arm }}) is over 5% slower than its median of the week"
       - alert: ExperimentFailed
-        expr: gemmscope_last_run_success == 0
+        expr: gemmscope_last_run_success{configured="true"} == 0
         annotations:
           summary: "The last run of {{ $labels.experiment }} on {{ $labels.instance }} failed"
       - alert: SamplesAreBeingDropped

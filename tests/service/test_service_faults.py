@@ -71,6 +71,8 @@ def test_sensors_that_fail_vanish_and_return(service):
     assert f"{SECOND}: cannot read sensors: the GPU has fallen off the bus" in service.log
     waiting = submit(QUICK | {"device": SECOND})
     service.until(lambda status: status["jobs"][0]["waiting_for"] == f"the sensors of {SECOND}")
+    ask("pause"), ask("resume")
+    assert [gpu["up"] for gpu in ask("status")["gpus"]] == [True, False]
     ask("cancel", run=waiting)
     service.fault(f"gone-{SECOND}", False)
     up(True, True)
@@ -99,7 +101,11 @@ def test_the_watchdog_is_fed_only_while_sampling_is_alive(service, tmp_path):
         service.says("A sensor call has hung")
         assert outcome(submit(QUICK))["status"] == "done"  # the rest of the service goes on
         assert heard() == []
+        for _ in range(2):
+            with pytest.raises(RunError, match="still hangs"):
+                ask("pause")
         service.fault("hang", False)
+        ask("resume")
         wait_for(lambda: b"WATCHDOG=1" in heard())
         service.until(lambda status: not status["problems"])
 

@@ -1,5 +1,6 @@
 """The queue, and the commands that reach it."""
 
+import asyncio
 import csv
 import json
 import os
@@ -20,6 +21,7 @@ from gemmscope.model.errors import InputError, RunError
 from gemmscope.service import schedules
 from gemmscope.service.channel import ask
 from gemmscope.service.config import Schedule
+from gemmscope.store.ledger import Ledger
 
 
 def states(status):
@@ -110,6 +112,22 @@ def test_a_scheduled_run_yields_to_users_and_comes_back(service, tmp_path):
     assert as_json("run", experiment(tmp_path, json.dumps(QUICK)))["status"] == "done"
     service.until(lambda status: states(status) == [("schedule", "running")])
     assert [x["status"] for x in as_json("runs")["runs"]][-4:] == ["done", "interrupted", "done", "interrupted"]
+
+
+def test_each_gpu_keeps_its_own_last_result(service, home):
+    service.start(
+        simulated=True,
+        experiments={"nightly": QUICK | {"python": "/no/python"}},
+        schedules=[{"experiment": "nightly", "every": "1h", "device": "all"}],
+    )
+    outcome(submit(QUICK | {"name": "nightly"}))
+    service.until(lambda status: status["finished"] == {"done": 1, "failed": 2})
+    results = asyncio.run(Ledger(home).results())
+    assert sorted((x["device"], x["configured"], x["done"]) for x in results) == [
+        ("0000:01:00.0", True, False),
+        ("0000:02:00.0", True, False),
+        ("cpu", False, True),
+    ]
 
 
 def test_a_turn_is_taken_once_even_across_a_restart(service):

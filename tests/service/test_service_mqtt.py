@@ -1,5 +1,6 @@
 """The service against a real Mosquitto."""
 
+import json
 import os
 import re
 import signal
@@ -95,6 +96,22 @@ def test_jobs_are_off_by_default(service, broker, subscribe):
 def test_a_stranger_can_only_describe_a_gemm(change, reason):
     with pytest.raises(InputError, match=reason):
         admission.job(QUICK | change, config.load(None).config, "mqtt", trusted=False)
+
+
+def test_a_stranger_cannot_take_the_launcher_away():
+    found = admission.job(QUICK | {"launcher": [], "python": ""}, config.load(None).config, "mqtt", trusted=False)
+    assert not {"launcher", "python"} & found.experiment.keys()
+
+
+def test_every_job_of_a_burst_is_answered(service, broker, subscribe):
+    broker.start()
+    client = subscribe()
+    service.start(mqtt={"port": broker.port, "accept_jobs": True})
+    ask("pause")
+    service.until(connected)
+    for number in range(150):
+        client.client.publish("gemmscope/bench/jobs", json.dumps(job(f"j{number}")), 1)
+    assert [client.first(f"replies/j{number}")["accepted"] for number in range(150)] == [True] * 100 + [False] * 50
 
 
 def test_a_strangers_job_is_capped_in_time():
@@ -199,9 +216,14 @@ def test_the_shipped_broker_config_with_tls_accounts_and_acls(service, broker, s
     assert [x["state"] for x in operator.on("bench/status")] == ["online"]
     assert "bench pw" not in service.log
 
-    # A summary that the broker refuses is not counted as sent.
-    service.configure(node="impostor", mqtt=mqtt)
-    service.process.send_signal(signal.SIGHUP)
-    service.until(lambda status: status["node"] == "impostor" and "Not authorized" in " ".join(status["problems"]))
+    # What the broker refuses holds up nothing else, and a summary is not counted as sent.
+    acl = tmp_path / "gemmscope.acl"
+    acl.write_text(acl.read_text().replace("pattern write gemmscope/%u/runs/#", ""))
+    broker.process.send_signal(signal.SIGHUP)
+    wait_for(lambda: "Reloading" in (tmp_path / "mosquitto.log").read_text())
     outcome(submit(QUICK))
-    assert ask("status")["mqtt"]["unsent_summaries"] == 1
+    operator.send(job("late", expires="2001-01-01T00:00:00Z"))
+    assert operator.first("replies/late")["accepted"] is False
+    status = ask("status")
+    assert (status["mqtt"]["unsent_summaries"], connected(status)) == (1, True)
+    assert "Not authorized" in status["problems"][0]

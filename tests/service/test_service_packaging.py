@@ -43,6 +43,7 @@ def test_the_commented_config_shows_the_defaults(tmp_path):
         ("mqtt: {host: 'mqtt://broker'}", "mqtt.host: 'mqtt://broker' is not a host"),
         ("mqtt: {username: a, password_file: none}", "none: No such file"),
         ("mqtt: {tls: {ca_file: none.pem}}", "mqtt.tls: cannot use .*none.pem"),
+        pytest.param(f"telemetry: {{replay: {'x' * 300}}}", "File name too long", id="long"),
         ("telemetry: {replay: .}", "has no samples"),
         ("experiments: {a: none.yaml}", "experiments: .*none.yaml: No such file"),
         ("experiments:\n  a:\n    problem: {m: 1}", "line 3: experiments.a.problem.n: this key is required"),
@@ -106,10 +107,17 @@ def test_the_services_first_formats_open_whole(home, tmp_path):
         return await ledger.unfinished(), await ledger.unsent(), await ledger.marks(), await ledger.results()
 
     jobs, unsent, marks, results = asyncio.run(read(Ledger(home)))
-    assert ([job.experiment["problem"][0]["m"] for job in jobs], unsent, [*marks], [*results]) == (
+    assert ([job.experiment["problem"][0]["m"] for job in jobs], unsent, [*marks], [x["name"] for x in results]) == (
         [64],
         1,
         ["open"],
         ["gemm"],
     )
-    assert as_json("telemetry", tmp_path / "all.csv")["samples"] == 16
+    assert as_json("telemetry", tmp_path / "all.csv")["samples"] == 20
+
+
+def test_a_bare_tls_key_turns_it_on_and_paths_start_at_the_file(tmp_path):
+    (tmp_path / "c.yaml").write_text("mqtt:\n  tls:\njobs: {python: bin/python}")
+    loaded = config.load(tmp_path / "c.yaml")
+    assert (loaded.broker.port, loaded.broker.tls.check_hostname) == (8883, True)
+    assert loaded.config.jobs.python == str(tmp_path / "bin/python")

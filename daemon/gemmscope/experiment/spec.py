@@ -22,6 +22,7 @@ Seconds = Annotated[float, BeforeValidator(values.seconds)]
 Share = Annotated[float, BeforeValidator(values.share)]
 Transpose = Annotated[Literal["N", "T"], BeforeValidator(values.transpose)]
 Command = Annotated[tuple[Text, ...], BeforeValidator(values.command)]
+Program = Annotated[Text, BeforeValidator(values.program)]
 Variables = Annotated[dict[str, Text], BeforeValidator(values.variables)]
 
 
@@ -64,7 +65,7 @@ class Vary(Section):
     launch: Levels[Choice[Literal["auto", "graph", "eager"]]] = ["auto"]
     regime: Levels[Choice[Literal["sustained", "burst"]]] = ["sustained"]
     env: Levels[Variables] = [{}]
-    python: Levels[Text | None] = [None]
+    python: Levels[Program | None] = [None]
     launcher: Levels[Command] = [()]
     process: Levels[Choice[Literal["shared", "fresh"]]] = ["shared"]
 
@@ -80,7 +81,7 @@ class Experiment(Section):
     trial_time: Seconds | None = None
     timeout: Seconds = 60
     seed: Annotated[int, Field(ge=0, lt=2**53)] = 0
-    python: Text | None = None
+    python: Program | None = None
     launcher: Command = ()
     env: Variables = {}
 

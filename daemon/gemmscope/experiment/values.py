@@ -85,6 +85,11 @@ def path(value: object, info: ValidationInfo) -> Path:
     return Path((info.context or {}).get("folder", "."), os.path.expanduser(value)).absolute()  # noqa: PTH111
 
 
+def program(value: object, info: ValidationInfo) -> object:
+    """A bare name is looked for on the PATH."""
+    return str(path(value, info)) if isinstance(value, str) and "/" in value else value
+
+
 def data(value: object, info: ValidationInfo) -> Data:
     if isinstance(value, dict):
         paths = {str(key).lower(): text for key, text in value.items()}

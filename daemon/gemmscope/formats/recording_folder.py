@@ -81,8 +81,11 @@ def _read_batches(path: Path, trials: list[Trial], warn: Warn) -> dict[str, Batc
 
 
 def read_samples(path: Path, kind: Any, warn: Warn) -> list[Any]:
-    if not path.exists() or (path.stat().st_size < 64 and not read_text(path, 64).strip()):
-        return []
+    try:
+        if not path.exists() or (path.stat().st_size < 64 and not read_text(path, 64).strip()):
+            return []
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
     return [kind(**_in_fixed_case(row)) for _, row in Table(path, _kinds(columns(kind)), ("t_ns",), warn).rows()]
 
 

@@ -52,11 +52,16 @@ class Backlog:
         self.ready.set()
 
     def next(self) -> Message | None:
-        """The same message again, until it is acknowledged."""
+        """The same message again, until the broker has answered it."""
         if not self._in_flight and (queue := self._notices or self._batches):
             self._in_flight = queue.popleft()
         return self._in_flight
 
-    def acknowledged(self, message: Message) -> None:
+    def settled(self, message: Message, accepted: bool) -> None:
         self._in_flight = None
-        self.pending, self.sent = self.pending - message.samples, self.sent + message.samples
+        self.pending -= message.samples
+        if accepted:
+            self.sent += message.samples
+        else:
+            self.dropped += message.samples
+            self.notices_dropped += not message.samples

@@ -5,7 +5,8 @@ import contextlib
 import logging
 import random
 import ssl
-from collections.abc import Awaitable, Callable
+import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -22,6 +23,7 @@ log = logging.getLogger(__name__)
 
 _TIMEOUT_S = 5.0
 _GOODBYE_S = 2.0
+_REFUSED_RETRY_S = 300.0
 _KEEPALIVE_S = 15
 _FIRST_RETRY_S, _LAST_RETRY_S = 0.25, 30.0
 _MAX_PACKET_BYTES = 2**20  # the broker keeps larger ones to itself
@@ -39,11 +41,11 @@ class Broker:
 
 
 class Outbox(Protocol):
-    async def next_unsent(self) -> tuple[str, str] | None: ...
+    async def next_unsent(self, skip: int = 0) -> tuple[str, str] | None: ...
     async def sent(self, run_id: str) -> None: ...
 
 
-OnJob = Callable[[bytes, bool], Awaitable[None]]  # takes the payload, and whether it was retained
+OnJob = Callable[[bytes, bool], None]  # takes the payload, and whether it was retained
 
 
 class _Client(aiomqtt.Client):
@@ -56,10 +58,17 @@ class _Client(aiomqtt.Client):
             self.refusal = str(reason_code)
         super()._on_publish(client, userdata, mid, reason_code, properties)
 
-    async def deliver(self, topic: str, payload: bytes, retain: bool = False) -> None:
+    def divert(self, topic: str, on_message: OnJob) -> None:
+        """Past aiomqtt's own queue, which acknowledges what it then discards."""
+        self._client.message_callback_add(
+            topic, lambda _, __, x: on_message(bytes(x.payload), x.retain) if x.payload else None
+        )
+
+    async def deliver(self, topic: str, payload: bytes, retain: bool = False) -> str | None:
+        """Return why the broker refused it, if it did."""
+        self.refusal = None
         await self.publish(topic, payload, qos=1, retain=retain)
-        if self.refusal:
-            raise aiomqtt.MqttError(f"it refused {topic}: {self.refusal}")
+        return self.refusal and f"it refused {topic}: {self.refusal}"
 
     def abandon(self) -> None:
         self._client._sock_close()
@@ -123,7 +132,9 @@ class Link:
     async def _session(self, client: _Client) -> None:
         status = f"{self._root}/status"
         async with client:
-            await client.deliver(status, payloads.status(online=True), retain=True)
+            if refusal := await client.deliver(status, payloads.status(online=True), retain=True):
+                raise aiomqtt.MqttError(refusal)
+            client.divert(f"{self._root}/jobs", self._on_job)  # an empty message only clears a retained job
             # As published, or a retained job would pass for a fresh one while we are connected.
             await client.subscribe(f"{self._root}/jobs", options=SubscribeOptions(qos=1, retainAsPublished=True))
             await client.subscribe(status, qos=1)
@@ -141,26 +152,34 @@ class Link:
                 with contextlib.suppress(aiomqtt.MqttError):
                     await client.publish(status, payloads.status(online=False), qos=1, retain=True, timeout=1)
 
+    async def _deliver(self, client: _Client, topic: str, payload: bytes) -> bool:
+        if refusal := await client.deliver(f"{self._root}/{topic}", payload):
+            if not self.error:
+                log.error("MQTT broker: %s. Check its ACLs.", refusal)
+            self.error = f"MQTT broker: {refusal}"
+        return not refusal
+
     async def _send(self, client: _Client) -> None:
-        backlog = self._backlog
+        backlog, refused, retry_s = self._backlog, 0, 0.0
         while True:
             backlog.ready.clear()
-            while unsent := await self._outbox.next_unsent():
-                await client.deliver(f"{self._root}/runs/{unsent[0]}/summary", unsent[1].encode())
-                await self._outbox.sent(unsent[0])
+            # Summaries that the broker refuses stay at the head of the outbox, and must not hold up the rest.
+            if time.monotonic() > retry_s:
+                refused, retry_s, self.error = 0, time.monotonic() + _REFUSED_RETRY_S, None
+            while unsent := await self._outbox.next_unsent(refused):
+                if await self._deliver(client, f"runs/{unsent[0]}/summary", unsent[1].encode()):
+                    await self._outbox.sent(unsent[0])
+                else:
+                    refused += 1
             for _ in range(_MESSAGES_A_TURN):
                 if not (message := backlog.next()):
                     await backlog.ready.wait()
                     break
-                await client.deliver(f"{self._root}/{message.topic}", message.payload)
-                backlog.acknowledged(message)
+                backlog.settled(message, await self._deliver(client, message.topic, message.payload))
                 self._retry_s = _FIRST_RETRY_S
 
     async def _receive(self, client: _Client) -> None:
         async for message in client.messages:
-            if message.topic.matches(f"{self._root}/jobs"):
-                if message.payload:  # an empty one only clears a retained job
-                    await self._on_job(bytes(message.payload), message.retain)
-            elif message.payload != payloads.status(online=True):
+            if message.payload != payloads.status(online=True):
                 # The will of a connection that we gave up can arrive after its successor's greeting.
-                await client.deliver(message.topic.value, payloads.status(online=True), retain=True)
+                await client.publish(message.topic.value, payloads.status(online=True), qos=1, retain=True)

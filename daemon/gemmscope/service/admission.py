@@ -46,13 +46,15 @@ def job(request: object, config: Config, origin: str, trusted: bool, **facts: An
     if isinstance(request, str):
         if request not in config.experiments:
             raise InputError(f"the service's config has no experiment {request!r:.80}")
-        experiment, imposed = config.experiments[request], {"name": request}
+        experiment, imposed, facts["configured"] = config.experiments[request], {"name": request}, True
     else:
         experiment = settings.from_content(Experiment, request)
         if not trusted:
             imposed, facts["limit_s"] = _declarative(experiment, config), config.jobs.max_budget + _START_UP_S
     plan.arms(experiment)
     content = experiment.model_dump(mode="json", exclude_unset=True) | imposed
+    # Left in, an empty value would take away the config's launcher.
+    content = {key: value for key, value in content.items() if value or key not in _LOCAL_ONLY}
     return Job(home.new_run_id(), content.get("name", experiment.name), origin, content, **facts)
 
 

@@ -21,6 +21,7 @@ class Attempt:
         self.job, self.device, self.package = job, device, package
         self.stopped_by: str | None = None
         self.progress: dict[str, Any] | None = None
+        self.ended = False
         self._stop = asyncio.Event()
 
     def stop(self, why: str) -> None:

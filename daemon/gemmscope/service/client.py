@@ -26,16 +26,7 @@ def submit(reference: str) -> str:
     if not os.path.exists(reference) and "/" not in reference and not reference.endswith((".yaml", ".yml")):  # noqa: PTH110
         return str(ask("submit", experiment=reference)["run_id"])
     content = spec.from_file(Path(reference)).model_dump(mode="json", exclude_unset=True)
-    # The service works in another folder.
-    if content.get("python"):
-        content["python"] = _from_here(content["python"])
-    if "python" in content.get("vary", {}):
-        content["vary"]["python"] = [python and _from_here(python) for python in content["vary"]["python"]]
     return str(ask("submit", experiment=content)["run_id"])
-
-
-def _from_here(python: str) -> str:
-    return str(Path(python).absolute()) if "/" in python else python
 
 
 def wait(run_id: str, tell: Callable[[str], None]) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, model_validator
 
 from gemmscope.experiment import spec, values
-from gemmscope.experiment.spec import Choice, Command, Experiment, Levels, Seconds, Text, Variables
+from gemmscope.experiment.spec import Choice, Command, Experiment, Levels, Program, Seconds, Text, Variables
 from gemmscope.formats import recording_folder, settings, yaml_file
 from gemmscope.formats.settings import Section
 from gemmscope.formats.text import read_text
@@ -74,6 +74,13 @@ class Mqtt(Section):
     tls: Tls | None = None
     batch: Annotated[Seconds, Field(le=60)] = 1
 
+    @model_validator(mode="before")
+    @classmethod
+    def _bare_tls_means_tls(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        return {key: {} if key.lower() == "tls" and value is None else value for key, value in given.items()}
+
 
 class Metrics(Section):
     host: Host = "127.0.0.1"
@@ -88,7 +95,7 @@ class Telemetry(Section):
 
 
 class Jobs(Section):
-    python: Text | None = None
+    python: Program | None = None
     launcher: Command = ()
     env: Variables = Field(default_factory=dict)
     devices: Levels[Device] | None = None

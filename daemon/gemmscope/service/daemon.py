@@ -12,7 +12,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from gemmscope.model import clock
-from gemmscope.model.errors import InputError, RunError
+from gemmscope.model.errors import RunError
 from gemmscope.service import config, control, systemd, web
 from gemmscope.service.node import Node
 from gemmscope.store import home
@@ -59,7 +59,7 @@ class Daemon:
             await self._serve_metrics(node.config.metrics)
             await node.start()
             async with control.listening(node, node.home), asyncio.TaskGroup() as group:
-                duties = (self._heartbeat, self._dispatch, self._reloads, node.archive.run)
+                duties = (self._heartbeat, self._dispatch, self._reloads, node.archive.run, node.inbox.run)
                 tasks = [group.create_task(duty(), name=duty.__name__) for duty in duties]
                 log.info("Serving as %s from %s.", node.config.node, node.home)
                 systemd.notify("READY=1")
@@ -106,7 +106,7 @@ class Daemon:
                 loaded = await asyncio.to_thread(config.load, self._path)
                 if loaded.config.metrics != node.config.metrics:
                     await self._serve_metrics(loaded.config.metrics)
-            except (InputError, RunError) as error:
+            except Exception as error:  # no config, however wrong, may end a running service
                 node.config_error = f"the new config is wrong, so the old one stays: {error}"
                 log.error("Not reloaded: %s", node.config_error)
                 if not self._web:

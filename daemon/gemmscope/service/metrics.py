@@ -1,6 +1,6 @@
 """The service's state as Prometheus metrics. An unknown value is left out."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
@@ -57,15 +57,18 @@ def _sensors(status: State) -> Iterator[Metric]:
         yield _metric(name, text, [({}, (status["host"] or {}).get(column))], factor)
 
 
-def _results(results: State) -> Iterator[Metric]:
-    runs = [({"experiment": name}, result) for name, result in results.items()]
+def _results(results: Sequence[State]) -> Iterator[Metric]:
+    runs = [
+        ({"experiment": x["name"], "device": x["device"], "configured": str(x["configured"]).lower()}, x)
+        for x in results
+    ]
     yield _metric(
         "last_run_timestamp_seconds", "When the experiment last ended", ((at, x["finished_s"]) for at, x in runs)
     )
     yield _metric("last_run_success", "Whether it then ran to its end", ((at, x["done"]) for at, x in runs))
     arms = [(at | {"problem": x["problem"], "arm": x["name"]}, x) for at, result in runs for x in result["arms"]]
     for key, (name, factor, text) in _ARM.items():
-        yield _metric(name, text, ((at | {"device": arm["device"] or ""}, arm[key]) for at, arm in arms), factor)
+        yield _metric(name, text, ((at, arm[key]) for at, arm in arms), factor)
     pairs = [
         (at | {"problem": x["problem"], "arm": x["candidate"]}, x) for at, result in runs for x in result["comparisons"]
     ]
@@ -109,7 +112,7 @@ class _Snapshot:
         return self._metrics
 
 
-def exposition(status: State, results: State) -> bytes:
+def exposition(status: State, results: Sequence[State]) -> bytes:
     registry = CollectorRegistry()
     ProcessCollector(registry=registry)
     registry.register(_Snapshot([x for x in (*_sensors(status), *_results(results), *_own(status)) if x.samples]))

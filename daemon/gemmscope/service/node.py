@@ -19,9 +19,11 @@ from gemmscope.mqtt.link import Link
 from gemmscope.service import admission, schedules
 from gemmscope.service.archive import Archive
 from gemmscope.service.config import Config, Loaded
+from gemmscope.service.inbox import Inbox
 from gemmscope.service.places import Places
 from gemmscope.service.queue import SCHEDULE, Queue
 from gemmscope.service.sensors import Sensors
+from gemmscope.service.tasks import spawn
 from gemmscope.store.ledger import Ledger
 from gemmscope.telemetry import replay
 from gemmscope.telemetry.host import HostSource
@@ -41,6 +43,7 @@ class Node:
         self.sensors, self.backlog = Sensors(), Backlog()
         self._places = Places(self.sensors, lambda: self.config)
         self.queue = Queue(self.ledger, self._places, lambda: self.config, self._announce)
+        self.inbox = Inbox(self.queue, self.backlog, lambda: self.config)
         self._link: tuple[Link, asyncio.Task[None]] | None = None
         self._batches: defaultdict[str, list[Sample]] = defaultdict(list)
         self._batched_s = time.monotonic()
@@ -93,8 +96,8 @@ class Node:
     async def _relink(self) -> None:
         await self._unlink()
         if broker := self._loaded.broker:
-            link = Link(broker, self.config.node, self.backlog, self.ledger, self._on_job)
-            self._link = link, asyncio.create_task(link.run(), name="mqtt")
+            link = Link(broker, self.config.node, self.backlog, self.ledger, self.inbox.put)
+            self._link = link, spawn(link.run(), "mqtt")
 
     async def pause(self) -> None:
         """Returns once nothing of ours has the driver open."""
@@ -134,18 +137,6 @@ class Node:
         if self.config.mqtt:
             self.backlog.add_notice(f"runs/{run_id}/events", {"run_id": run_id, "t_ns": now_ns(), **event})
 
-    async def _on_job(self, payload: bytes, retained: bool) -> None:
-        try:
-            message = admission.message(payload, retained, self.config)
-            job = admission.job(message.experiment, self.config, "mqtt", trusted=False, start_by_s=message.expires_s)
-            run_id = await self.queue.add(job, f"mqtt/{message.id}", message.expires_s)
-            reply: dict[str, Any] = {"accepted": run_id == job.run_id, "run_id": run_id}
-            if run_id != job.run_id:
-                reply["reason"] = "a repeated id: this job was accepted before"
-        except (InputError, RunError) as error:
-            reply = {"accepted": False, "reason": str(error)}
-        self.backlog.add_notice(f"replies/{admission.message_id(payload)}", reply)
-
     async def queue_scheduled(self) -> None:
         due = list(schedules.due(self.config.schedules, [gpu.address for gpu in self._places.gpus], time.time()))
         known, self._turns = self._turns, {turn.key for turn in due}
@@ -167,7 +158,7 @@ class Node:
             self.archive.error,
             self.queue.store_error,
             self.config_error,
-            link and not link.connected and (link.error or "not yet connected to the MQTT broker"),
+            link and (link.error or (None if link.connected else "not yet connected to the MQTT broker")),
         ]
         return silent + [problem for problem in others if problem]
 

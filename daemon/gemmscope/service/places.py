@@ -50,6 +50,8 @@ class Places:
     def obstacle(self, place: Place) -> str | None:
         if self._sensors.paused:
             return "the service to resume"
+        if not self._sensors.sampling:
+            return "the sensors to open"
         if shutil.disk_usage(home.home()).free < _MIN_FREE_BYTES:
             return "room on the disk"
         for gpu in (gpu for gpu in self._sensors.gpus.values() if gpu.package == place.package):

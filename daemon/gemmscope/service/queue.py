@@ -1,6 +1,7 @@
 """Runs jobs: one on each package, users' jobs first, and never beside somebody else's work."""
 
 import asyncio
+import contextlib
 import logging
 import time
 from collections import Counter
@@ -13,6 +14,7 @@ from gemmscope.service import results
 from gemmscope.service.attempt import Attempt
 from gemmscope.service.config import Config
 from gemmscope.service.places import Place, Places
+from gemmscope.service.tasks import spawn
 from gemmscope.store import home
 from gemmscope.store.ledger import Job, Ledger
 
@@ -36,7 +38,7 @@ class Queue:
         self._tasks: set[asyncio.Task[None]] = set()
         self._adding = asyncio.Lock()
         self._closing = False
-        self.results: dict[str, Any] = {}
+        self.results: list[dict[str, Any]] = []
         self.finished: Counter[str] = Counter()
         self.store_error: str | None = None
 
@@ -92,7 +94,8 @@ class Queue:
         self._closing = why == "shutdown"
         for attempt in self._running.values():
             attempt.stop(why)
-        while self._running and not self.store_error:
+        # With a failing disk, the end of a run is recorded later; its runner must be gone all the same.
+        while any(not (attempt.ended and self.store_error) for attempt in self._running.values()):
             await asyncio.wait(self._tasks, timeout=_RETRY_S)
 
     async def dispatch(self) -> None:
@@ -127,7 +130,7 @@ class Queue:
         del self._waiting[job.run_id]
         self._why.pop(job.run_id, None)
         self._running[job.run_id] = attempt = Attempt(job, place.device, place.package)
-        self._tasks.add(task := asyncio.create_task(self._attend(attempt), name=f"job {job.run_id}"))
+        self._tasks.add(task := spawn(self._attend(attempt), f"job {job.run_id}"))
         task.add_done_callback(self._tasks.discard)
 
     async def _attend(self, attempt: Attempt) -> None:
@@ -150,6 +153,7 @@ class Queue:
         except (OSError, ValueError) as error:
             log.error("Run %s: its runner failed: %s", job.run_id, error)
             final = None
+        attempt.ended = True
         await self._settle(attempt, final)
         del self._running[job.run_id]
 
@@ -180,7 +184,7 @@ class Queue:
         del self._crashes[job.run_id]
         while not (self._closing and self.store_error):
             try:
-                await self._record(job, outcome, again)
+                await self._record(job, outcome, again, attempt.device)
                 return
             except RunError as error:
                 if not self.store_error:
@@ -188,8 +192,8 @@ class Queue:
                 self.store_error = str(error)
                 await asyncio.sleep(_RETRY_S)
 
-    async def _record(self, job: Job, outcome: dict[str, Any], again: Job | None) -> None:
-        result = results.digest(outcome["summary"]) if outcome["status"] in ("done", "failed") else None
+    async def _record(self, job: Job, outcome: dict[str, Any], again: Job | None, device: str = "") -> None:
+        result = results.digest(outcome["summary"], device) if outcome["status"] in ("done", "failed") else None
         await self._ledger.finish(job, outcome, self._config().mqtt is not None, result, again)
         self.store_error = None
         self.finished[outcome["status"]] += 1
@@ -199,4 +203,5 @@ class Queue:
             self._waiting[again.run_id] = again
             self._announce(again.run_id, {"event": "queued", "name": again.name})
         if result:
-            self.results = await self._ledger.results()
+            with contextlib.suppress(RunError):  # the job's end is on disk, and must not be recorded twice
+                self.results = await self._ledger.results()

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from gemmscope.model.recording import HostSample, Sample
+from gemmscope.service.tasks import spawn
 from gemmscope.telemetry.sampler import Sampler
 from gemmscope.telemetry.source import Device, OpenSource
 
@@ -40,7 +41,7 @@ class Sensors:
     def __init__(self) -> None:
         self.gpus: dict[str, Device] = {}
         self.host: HostSample | None = None
-        self.paused = False
+        self.paused = self.sampling = False
         self.dropped = 0
         self._feeds: list[_Feed] = []
         self._period_s = 0.0
@@ -51,22 +52,26 @@ class Sensors:
 
     async def start(self, sources: Sequence[OpenSource], period_s: float) -> None:
         await self.stop()
-        self.gpus, self._period_s, self._silent = {}, period_s, set()
-        self._feeds = [_Feed(source) for source in sources]
+        # The same sources keep their GPUs, so that one that is missing now is still missed.
+        if [feed.open_source for feed in self._feeds] != list(sources):
+            self.gpus, self._silent, self._feeds = {}, set(), [_Feed(source) for source in sources]
+        self._period_s = period_s
         for feed in self._feeds:
             await self._open(feed)
-            feed.task = asyncio.create_task(self._tend(feed), name="tend sensors")
+            feed.task = spawn(self._tend(feed), "tend sensors")
+        self._read_s |= {address: time.monotonic() for address in self.gpus.keys() - self._silent}
+        self.sampling = True
 
     async def stop(self) -> bool:
         """Return whether every driver was let go."""
-        feeds, self._feeds = self._feeds, []
-        tasks = [feed.task for feed in feeds if feed.task]
+        self.sampling = False
+        tasks = [feed.task for feed in self._feeds if feed.task]
         for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
-        await asyncio.gather(*map(self._close, feeds))
+        await asyncio.gather(*map(self._close, self._feeds))
         self._latest.clear()
-        return not any(sampler.running for feed in feeds for sampler in feed.stuck)
+        return not any(sampler.running for feed in self._feeds for sampler in feed.stuck)
 
     async def _open(self, feed: _Feed) -> None:
         feed.sampler = Sampler([feed.open_source], _QUEUE_SAMPLES, self._period_s)
@@ -119,7 +124,7 @@ class Sensors:
             self._latest[sample.device or ""] = now_s, sample
             if _has_reading(sample):
                 self._read_s[sample.device or ""] = now_s
-        silent = {x for x in self.gpus if now_s - self._read_s[x] > PATIENCE_S} if self._feeds else self._silent
+        silent = {x for x in self.gpus if now_s - self._read_s[x] > PATIENCE_S} if self.sampling else self._silent
         for address in silent - self._silent:
             log.warning("GPU %s gives no readings: it is gone, failing or suspended. Looking for it again.", address)
         for address in self._silent - silent:

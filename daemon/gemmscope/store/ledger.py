@@ -17,9 +17,9 @@ CREATE TABLE jobs (run_id TEXT UNIQUE NOT NULL, job TEXT NOT NULL, outcome TEXT)
 CREATE TABLE outbox (run_id TEXT UNIQUE NOT NULL, summary TEXT NOT NULL);
 CREATE TABLE handled (key TEXT PRIMARY KEY, run_id TEXT NOT NULL, until_s REAL NOT NULL);
 CREATE TABLE marks (label TEXT PRIMARY KEY, start_ns INTEGER NOT NULL);
-CREATE TABLE results (name TEXT UNIQUE NOT NULL, result TEXT NOT NULL);
+CREATE TABLE results (name TEXT, device TEXT, configured INTEGER, result TEXT, UNIQUE (name, device, configured));
 """
-_KEPT_OUTCOMES, _KEPT_RESULTS = 200, 50
+_KEPT_OUTCOMES, _KEPT_RESULTS = 200, 200
 
 Statement = tuple[str, Sequence[object]]
 
@@ -30,6 +30,7 @@ class Job:
     name: str
     origin: str  # submit, mqtt or schedule
     experiment: dict[str, Any]
+    configured: bool = False  # whether the experiment is one of the config's
     uid: int | None = None
     start_by_s: float | None = None
     limit_s: float | None = None
@@ -71,7 +72,9 @@ class Ledger:
         rows = await self._run(("SELECT job FROM jobs WHERE outcome IS NULL ORDER BY rowid", ()))
         return [Job(**json.loads(job)) for (job,) in rows]
 
-    async def finish(self, job: Job, outcome: dict[str, Any], send: bool, result: object, again: Job | None) -> None:
+    async def finish(
+        self, job: Job, outcome: dict[str, Any], send: bool, result: dict[str, Any] | None, again: Job | None
+    ) -> None:
         # The experiment goes, since its variables may hold secrets.
         statements: list[Statement] = [
             ("UPDATE jobs SET job = '{}', outcome = ? WHERE run_id = ?", (json.dumps(outcome), job.run_id)),
@@ -81,20 +84,22 @@ class Ledger:
         if send and outcome["summary"]:
             statements.append(("REPLACE INTO outbox VALUES (?, ?)", (job.run_id, json.dumps(outcome["summary"]))))
         if result:
-            statements.append(("REPLACE INTO results VALUES (?, ?)", (job.name, json.dumps(result))))
-            oldest = "SELECT rowid FROM results ORDER BY rowid DESC LIMIT -1 OFFSET ?"
-            statements.append((f"DELETE FROM results WHERE rowid IN ({oldest})", (_KEPT_RESULTS,)))
+            row = (job.name, result["device"], job.configured, json.dumps(result))
+            oldest = "SELECT rowid FROM results WHERE configured = ? ORDER BY rowid DESC LIMIT -1 OFFSET ?"
+            statements.append(("REPLACE INTO results VALUES (?, ?, ?, ?)", row))
+            statements.append((f"DELETE FROM results WHERE rowid IN ({oldest})", (job.configured, _KEPT_RESULTS)))
         await self._run(*statements, *([self._adding(again)] if again else []))
 
     async def outcome(self, run_id: str) -> dict[str, Any] | None:
         rows = await self._run(("SELECT outcome FROM jobs WHERE run_id = ? AND outcome NOT NULL", (run_id,)))
         return json.loads(rows[0][0]) if rows else None
 
-    async def results(self) -> dict[str, Any]:
-        return {name: json.loads(result) for name, result in await self._run(("SELECT name, result FROM results", ()))}
+    async def results(self) -> list[dict[str, Any]]:
+        rows = await self._run(("SELECT name, configured, result FROM results", ()))
+        return [{"name": name, "configured": bool(known), **json.loads(result)} for name, known, result in rows]
 
-    async def next_unsent(self) -> tuple[str, str] | None:
-        rows = await self._run(("SELECT run_id, summary FROM outbox ORDER BY rowid LIMIT 1", ()))
+    async def next_unsent(self, skip: int = 0) -> tuple[str, str] | None:
+        rows = await self._run(("SELECT run_id, summary FROM outbox ORDER BY rowid LIMIT 1 OFFSET ?", (skip,)))
         return rows[0] if rows else None
 
     async def sent(self, run_id: str) -> None:

@@ -13,6 +13,7 @@ from .backend import PROGRESS_PERIOD_NS, Call, Progress, TimedBatch
 from .stamps import Stamper
 
 _BATCH_NS = 10_000_000
+_HOST_BOUND_BATCH_NS = 400_000_000
 _MIN_BATCHES = 8
 _BATCHES_IN_FLIGHT = 3
 _GRAPH_NS = 1_000_000
@@ -126,9 +127,12 @@ class GpuTimer:
 
     def run(self, seconds: float, progress: Progress) -> list[TimedBatch]:
         step_ns = max(self._gpu_ns, self._host_ns)
-        # Where the host sets the pace, its work on each mark adds to the time, so there are fewer marks.
-        longest_ns = _BATCH_NS * (8 if self._host_bound else 1)
-        steps = max(1, round(min(longest_ns, seconds * 1e9 / _MIN_BATCHES) / step_ns))
+        if self._host_bound:
+            # The host's work on a mark, about 0.2 ms, now adds to the time.
+            wanted_ns = seconds * 1e9 / math.ceil(seconds * 1e9 / _HOST_BOUND_BATCH_NS)
+            steps = math.ceil(wanted_ns / step_ns)
+        else:
+            steps = max(1, round(min(_BATCH_NS, seconds * 1e9 / _MIN_BATCHES) / step_ns))
         batch_ns = steps * step_ns
         capacity = 2 * math.ceil(seconds * 1e9 / batch_ns) + 2
         marks = _Marks(self._stamper, capacity)

@@ -1,0 +1,22 @@
+"""Background tasks that the service cannot do without."""
+
+import asyncio
+import logging
+import os
+from collections.abc import Coroutine
+from typing import Any
+
+log = logging.getLogger(__name__)
+
+
+def _check(task: asyncio.Task[None]) -> None:
+    if not task.cancelled() and (error := task.exception()):
+        # Starting again after a crash loses no job, whereas going on would look healthy and be half dead.
+        log.critical("The task '%s' failed, so the service ends.", task.get_name(), exc_info=error)
+        os._exit(1)
+
+
+def spawn(work: Coroutine[Any, Any, None], name: str) -> asyncio.Task[None]:
+    task = asyncio.create_task(work, name=name)
+    task.add_done_callback(_check)
+    return task
