@@ -140,7 +140,7 @@ def test_a_worker_in_its_own_pid_namespace_is_no_neighbour(tmp_path, launcher):
         return await ask(worker, op, *arguments, **settings)
 
     vary = {"launcher": [None, launcher], "kernel": ["default", "einsum"]}
-    request = Request(experiment(tmp_path, QUICK), vary=vary, settings={"python": sys.executable})
+    request = Request(experiment(tmp_path, QUICK), vary=vary, settings={"python": sys.executable, "budget": "1s"})
     with mock.patch.object(Worker, "ask", watched):
         recording = asyncio.run(run.run(request, mock.Mock(), [driver]))
     assert len(opened) == 2

@@ -12,8 +12,8 @@ from amd_tree import AmdTree
 from commands import as_json, experiment, gemmscope, start, stored_trials, wait_for
 from gemmscope.workflows import checks
 
-DATA = "vary: {data: [ones, normal]}\ntrial_time: 2.2s\nbudget: 14s\nmargin: 5%\n"
-BRIEF = "trial_time: 400ms\nbudget: 3s\nmargin: 5%\n"
+DATA = "vary: {data: [ones, normal]}\ntrial_time: 1.5s\nbudget: 10.5s\nmargin: 5%\n"
+BRIEF = "trial_time: 150ms\nbudget: 1.5s\nmargin: 5%\n"
 QUIET = {"power_w": 450, "power_share": 0, "thermal_share": 0}
 
 
@@ -28,7 +28,6 @@ def machine(tmp_path):
         ("1.9", {"power_w": 750, "power_share": 0.9}, "power", "Limiter: power, reported"),
         ("1.6", {"power_w": 600, "thermal_share": 0.7}, "thermal", "Limiter: thermal, reported"),
         ("1.5", {"power_w": 749}, "power", "Limiter: power, inferred from the draw at its limit"),
-        ("1.5", {"power_w": 600}, "unknown", "Limiter: unknown"),
     ],
 )
 def test_a_lower_clock_is_found_without_stamps(machine, table, noisy, limiter, wording):

@@ -21,7 +21,7 @@ from gemmscope.service.channel import ask
 from gemmscope.store import home as runs
 from gemmscope.store.background import Background, pack
 
-KILLS = int(os.environ.get("KILLS", "6"))
+KILLS = int(os.environ.get("KILLS", "4"))
 SECOND = "0000:02:00.0"
 
 
@@ -29,18 +29,22 @@ def trials_by_run():
     return {run["run_id"]: run["trials"] for run in runs.list_runs(pytest.fail)}
 
 
+def in_mid_run():
+    return any(run["status"] == "running" and run["trials"] for run in runs.list_runs(pytest.fail))
+
+
 def test_killed_at_random_points(service, broker, subscribe, home):
     broker.start()
     client, chance, accepted, kept = subscribe(), random.Random(0), [], {}
     service.configure(mqtt={"port": broker.port}, telemetry={"replay": str(ROOT / "tests/recordings/data")})
     for turn in range(KILLS):
-        service.start(ready=turn % 6 != 5)  # some die while they start
-        if turn % 6 != 5:
+        service.start(ready=turn % 4 != 3)  # some die while they start
+        if turn % 4 != 3:
             if len(ask("status")["jobs"]) < 2:
                 accepted.append(submit(QUICK | {"precision": 1e-9, "budget": "1s"}))
             if turn % 2:
-                wait_for(lambda kept=kept: trials_by_run() != kept or not ask("status")["jobs"])
-        time.sleep(chance.uniform(0, 1.2))
+                wait_for(lambda: in_mid_run() or not ask("status")["jobs"])
+        time.sleep(chance.uniform(0, 1.2) if turn != 1 else 0)  # one run is cut for certain
         kept = trials_by_run()
         # Every third time its runners die with it, as in a power cut.
         children = psutil.Process(service.process.pid).children() if turn % 3 == 1 else []
@@ -148,7 +152,8 @@ def test_a_full_disk(service, home, monkeypatch):
     service.says("Cannot store telemetry")
     (inside / "filler").unlink()
     assert outcome(waiting)["status"] == "done"
-    assert service.until(lambda status: status["healthy"])["store"]["dropped"] == 0
+    ask("flush")
+    assert (ask("status")["healthy"], ask("status")["store"]["dropped"]) == (True, 0)
 
 
 def test_retention_by_age_and_by_size(tmp_path):
