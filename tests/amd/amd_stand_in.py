@@ -4,7 +4,7 @@ The stand-in copies structs out of files. The test fills those through the packa
 """
 
 import ctypes
-import importlib.util
+import os
 import re
 import shutil
 import subprocess
@@ -12,6 +12,7 @@ from pathlib import Path
 
 import pytest
 
+PACKAGE = Path(__file__).parents[2] / ".tools/amdsmi/amdsmi"
 _LIBRARY = r"""
 #include <stdint.h>
 #include <stdio.h>
@@ -42,11 +43,10 @@ _BUILD = ctypes.create_string_buffer(b"stand-in")
 
 
 def rocm_without_library(root):
-    spec = importlib.util.find_spec("amdsmi")
-    if not spec:
-        pytest.skip("needs the amdsmi package of the dev extra")
+    if not PACKAGE.exists():
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs AMD's amdsmi package, which scripts/test gets")
     (root / "share/amd_smi").mkdir(parents=True)
-    (root / "share/amd_smi/amdsmi").symlink_to(Path(spec.origin).parent)
+    (root / "share/amd_smi/amdsmi").symlink_to(PACKAGE)
     return root
 
 
