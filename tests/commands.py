@@ -9,6 +9,7 @@ import time
 from pathlib import Path
 
 import psutil
+import pytest
 
 from gemmscope.store import home
 
@@ -20,6 +21,12 @@ _SETPRIV = (
     "setpriv --reuid=65534 --regid=65534 --clear-groups --inh-caps=+dac_read_search --ambient-caps=+dac_read_search"
 )
 OTHER_USER = _SETPRIV.split() if os.geteuid() == 0 and shutil.which("setpriv") else []
+
+
+def need(works, what):
+    """A user's machine may lack it, but CI may not."""
+    if not works:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")
 
 
 def start(*arguments, **options):

@@ -24,6 +24,7 @@ from commands import (
     by_candidate,
     experiment,
     gemmscope,
+    need,
     start,
     stored_trials,
     wait_for,
@@ -40,11 +41,6 @@ QUICK = PROBLEM + "vary: {kernel: [default, einsum]}\nprecision: 50%\nbudget: 4s
 ENDLESS = PROBLEM + "vary: {data: [ones, normal]}\nprecision: 0.0001%\nbudget: 60s\ntrial_time: 50ms\n"
 OLD_PYTHON = ROOT / ".tools/python3.10/bin/python"
 ON_CPU = ("run", "--device", "cpu")
-
-
-def need(works, what):
-    if not works:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")
 
 
 def test_the_default_run_on_a_cpu_is_real_and_says_what_it_cannot_see():

@@ -4,13 +4,14 @@ The stand-in copies structs out of files. The test fills those through the packa
 """
 
 import ctypes
-import os
 import re
 import shutil
 import subprocess
 from pathlib import Path
 
 import pytest
+
+from commands import need
 
 PACKAGE = Path(__file__).parents[2] / ".tools/amdsmi/amdsmi"
 _LIBRARY = r"""
@@ -43,8 +44,7 @@ _BUILD = ctypes.create_string_buffer(b"stand-in")
 
 
 def rocm_without_library(root):
-    if not PACKAGE.exists():
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs AMD's amdsmi package, which scripts/test gets")
+    need(PACKAGE.exists(), "AMD's amdsmi package, which scripts/test gets")
     (root / "share/amd_smi").mkdir(parents=True)
     (root / "share/amd_smi/amdsmi").symlink_to(PACKAGE)
     return root

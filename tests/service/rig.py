@@ -13,9 +13,8 @@ from pathlib import Path
 
 import jsonschema
 import paho.mqtt.client as paho
-import pytest
 
-from commands import COMMAND, ROOT, wait_for
+from commands import COMMAND, ROOT, need, wait_for
 from gemmscope.model.errors import RunError
 from gemmscope.service.channel import ask
 
@@ -33,7 +32,8 @@ _SCHEMAS = {"status": "status", "telemetry": "telemetry", "events": "event", "su
 
 def tool(name):
     found = shutil.which(name, path=f"{ROOT}/.tools/bin:{os.environ['PATH']}:/usr/sbin")
-    return found or (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {name}, which scripts/test gets")
+    need(found, f"{name}, which scripts/test gets")
+    return found
 
 
 def free_port():

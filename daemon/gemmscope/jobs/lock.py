@@ -14,11 +14,17 @@ from collections.abc import AsyncIterator, Callable
 _RETRY_S = 0.2
 
 
+def peer(connection: socket.socket) -> tuple[int, int]:
+    """The process id and user id at the other end of a Unix socket."""
+    pid, uid, _ = struct.unpack("iII", connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))
+    return pid, uid
+
+
 def _holder(name: str) -> str:
     with contextlib.suppress(OSError), socket.socket(socket.AF_UNIX) as probe:
         probe.setblocking(False)
         probe.connect(name)
-        pid, uid, _ = struct.unpack("iII", probe.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))
+        pid, uid = peer(probe)
         return f"process {pid} of user {uid}"
     return "another run"
 

@@ -6,7 +6,7 @@ import socket
 import ssl
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, model_validator
 
@@ -20,7 +20,8 @@ from gemmscope.model.recording import Sample
 from gemmscope.mqtt import payloads
 from gemmscope.mqtt.link import Broker
 
-DAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
+Day = Literal["mon", "tue", "wed", "thu", "fri", "sat", "sun"]
+DAYS = get_args(Day)
 
 
 def _topic_level(name: str) -> str:
@@ -109,7 +110,7 @@ class Jobs(Section):
 class Schedule(Section):
     experiment: Text
     at: Annotated[tuple[int, int], BeforeValidator(_time_of_day)] | None = None
-    days: Levels[Choice[Literal["mon", "tue", "wed", "thu", "fri", "sat", "sun"]]] | None = None
+    days: Levels[Choice[Day]] | None = None
     every: Annotated[Seconds, Field(ge=1)] | None = None
     device: (
         Annotated[str, BeforeValidator(lambda x: "all" if values.lowered(x) == "all" else values.device(x))] | None

@@ -6,12 +6,12 @@ import inspect
 import json
 import os
 import socket
-import struct
 from collections.abc import AsyncIterator
 from pathlib import Path
 from typing import Any
 
 from gemmscope.analysis.workload import summarize_samples
+from gemmscope.jobs.lock import peer
 from gemmscope.model.clock import now_ns
 from gemmscope.model.errors import InputError, RunError
 from gemmscope.service import admission, channel
@@ -114,9 +114,9 @@ async def _answer(commands: Commands, reader: asyncio.StreamReader) -> Answer:
 @contextlib.asynccontextmanager
 async def listening(node: Node, home: Path) -> AsyncIterator[None]:
     async def attend(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        credentials = writer.get_extra_info("socket").getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
+        _, uid = peer(writer.get_extra_info("socket"))
         with contextlib.suppress(OSError), contextlib.closing(writer):
-            answer = await _answer(Commands(node, struct.unpack("iII", credentials)[1]), reader)
+            answer = await _answer(Commands(node, uid), reader)
             writer.write(json.dumps(answer).encode() + b"\n")
             await asyncio.wait_for(writer.drain(), _PATIENCE_S)
 
