@@ -8,7 +8,18 @@ from typing import Annotated
 import typer
 
 import gemmscope
-from gemmscope.cli import measure, output, service, stored
+from gemmscope.cli import (
+    imports,
+    measure,
+    miopen,
+    output,
+    outside,
+    programs,
+    reports,
+    service,
+    stored,
+    tuning,
+)
 from gemmscope.model.errors import InputError, RunError
 
 FAILED, BAD_INPUT = 1, 2
@@ -19,18 +30,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (
-    measure.run,
-    stored.analyze,
-    stored.runs,
-    stored.export,
-    measure.kernels,
-    measure.sample,
-    measure.doctor,
-):
-    app.command()(command)
-for name in ("serve", "submit", "status", "top", "cancel", "pause", "resume", "mark", "telemetry"):
-    app.command()(getattr(service, name))
+for module in (measure, programs, tuning, stored, reports, outside, imports, miopen, service):
+    module.register(app)
 
 
 @app.callback(invoke_without_command=True)

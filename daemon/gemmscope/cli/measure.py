@@ -5,7 +5,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
-from typer import Exit, Option
+from typer import Exit, Option, Typer
 
 from gemmscope.cli import options, output
 from gemmscope.cli.options import levels, text
@@ -133,3 +133,8 @@ def doctor(
     if bundle:
         workflow.save_bundle(readings, bundle)
     output.print_result(asdict(report), checkup.lines(asdict(report)), as_json)
+
+
+def register(app: Typer) -> None:
+    for command in (run, kernels, sample, doctor):
+        app.command()(command)

@@ -7,7 +7,7 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Exit, Option
+from typer import Argument, Exit, Option, Typer
 
 from gemmscope.cli import options, output
 from gemmscope.cli.options import text
@@ -124,3 +124,8 @@ def telemetry(
         raise InputError("--since: must lie before --until")
     count = client.export_samples(from_ns, to_ns, file)
     output.print_result({"file": str(file), "samples": count}, [printable(f"Wrote {count} samples to {file}")], as_json)
+
+
+def register(app: Typer) -> None:
+    for command in (serve, submit, status, top, cancel, pause, resume, mark, telemetry):
+        app.command()(command)

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument
+from typer import Argument, Typer
 
 from gemmscope.cli import options, output
 from gemmscope.model.errors import InputError
@@ -50,3 +50,8 @@ def export(
     output.print_result(
         {"run_id": run_id, "folder": str(folder)}, [printable(f"Wrote run {run_id} to {folder}")], as_json
     )
+
+
+def register(app: Typer) -> None:
+    for command in (analyze, runs, export):
+        app.command()(command)

@@ -2,14 +2,14 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 from gemmscope.formats.table import Table, write_table
 from gemmscope.formats.text import read_text
-from gemmscope.model.errors import InputError
-from gemmscope.model.recording import Batch, Batches, HostSample, Recording, Sample, Trial, columns
+from gemmscope.model.errors import InputError, Warn
+from gemmscope.model.recording import Batch, Batches, Choice, HostSample, Recording, Sample, Trial, columns
 
 SCHEMA = 1
 _META_LIMIT_BYTES = 16 * 2**20
@@ -26,18 +26,17 @@ _META_TYPES = {
 _KINDS = {
     "trial": "label",
     "limiters": "limiters",
-    "correct": "truth",
+    **dict.fromkeys(("correct", "fallback"), "truth"),
+    "calls": "integer",
     "error": "number",
     **dict.fromkeys(("t_ns", "start_ns", "end_ns"), "timestamp"),
     **dict.fromkeys(("m", "n", "k", "batch", "lda", "ldb", "ldc", "other_processes", *Batch._fields[1:]), "integer"),
 }
 # Names with a fixed meaning, in the letter case that analysis compares them in.
 _CASE = {
-    **dict.fromkeys(("device", "dtype", "launch", "cache", "regime"), str.lower),
+    **dict.fromkeys(("device", "dtype", "launch", "cache", "regime", "timing", "library"), str.lower),
     **dict.fromkeys(("trans_a", "trans_b"), str.upper),
 }
-
-Warn = Callable[[str], None]
 
 
 def _kinds(names: list[str]) -> dict[str, str]:
@@ -80,13 +79,13 @@ def _read_batches(path: Path, trials: list[Trial], warn: Warn) -> dict[str, Batc
     return {trial: Batches(batches) for trial, batches in rows.items() if trial in known}
 
 
-def read_samples(path: Path, kind: Any, warn: Warn) -> list[Any]:
+def read_samples(path: Path, kind: Any, warn: Warn, needed: tuple[str, ...] = ("t_ns",)) -> list[Any]:
     try:
         if not path.exists() or (path.stat().st_size < 64 and not read_text(path, 64).strip()):
             return []
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
-    return [kind(**_in_fixed_case(row)) for _, row in Table(path, _kinds(columns(kind)), ("t_ns",), warn).rows()]
+    return [kind(**_in_fixed_case(row)) for _, row in Table(path, _kinds(columns(kind)), needed, warn).rows()]
 
 
 def _read_meta(path: Path) -> dict[str, Any]:
@@ -118,6 +117,7 @@ def read(folder: Path, warn: Warn) -> Recording:
         read_samples(folder / "telemetry.csv", Sample, warn),
         read_samples(folder / "host.csv", HostSample, warn),
         _read_meta(folder / "run.json"),
+        read_samples(folder / "choices.csv", Choice, warn, ("trial", "library")),
     )
     # A spreadsheet keeps 15 digits. Whole milliseconds are more likely a coarse clock.
     times_ns = [int(t) for batches in recording.batches.values() for t in batches.start_ns[:20]]
@@ -135,6 +135,8 @@ def write(recording: Recording, folder: Path) -> None:
     write_records(folder / "trials.csv", Trial, recording.trials)
     write_records(folder / "telemetry.csv", Sample, recording.samples)
     write_records(folder / "host.csv", HostSample, recording.host)
+    if recording.choices:
+        write_records(folder / "choices.csv", Choice, recording.choices)
     rows = ((trial, *batch) for trial, batches in recording.batches.items() for batch in batches)
     write_table(folder / "batches.csv", ("trial", *Batch._fields), rows)
     write_meta(recording.meta, folder)

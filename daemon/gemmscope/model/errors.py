@@ -1,4 +1,8 @@
-"""The two ways in which a command fails."""
+"""The two ways in which a command fails, and the way in which it warns."""
+
+from collections.abc import Callable
+
+Warn = Callable[[str], None]
 
 
 class InputError(Exception):

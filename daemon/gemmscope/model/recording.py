@@ -10,6 +10,9 @@ from numpy.typing import NDArray
 
 DEFAULT_MARGIN = 0.01
 CPU = "cpu"
+# How a trial was timed, where that was not by our worker. With REPORTED, the batches hold times that somebody stated,
+# and lie anywhere within the trial. With PROCESS, the one batch is the whole process.
+PROCESS, REPORTED, REGION = "process", "reported", "region"
 
 
 class Problem(NamedTuple):
@@ -77,6 +80,36 @@ class Trial:
     bit_density: float | None = None
     error: float | None = None
     correct: bool | None = None
+    timing: str | None = None
+    part: str | None = None  # sets apart trials that must not be compared, such as those of two regions
+
+    @property
+    def problem(self) -> Problem:
+        return Problem(*(getattr(self, name) for name in Problem._fields))
+
+
+@dataclass(frozen=True, slots=True)
+class Choice:
+    """A kernel that a library logged for one problem, during a trial of somebody's program."""
+
+    trial: str
+    library: str
+    m: int | None = None
+    n: int | None = None
+    k: int | None = None
+    dtype: str | None = None
+    trans_a: str | None = None
+    trans_b: str | None = None
+    batch: int | None = None
+    lda: int | None = None
+    ldb: int | None = None
+    ldc: int | None = None
+    types: str | None = None
+    key: str | None = None
+    solution: str | None = None
+    kernel: str | None = None
+    calls: int | None = None
+    fallback: bool | None = None
 
     @property
     def problem(self) -> Problem:
@@ -129,6 +162,7 @@ class Sample:
     power_limited_share: float | None = None
     thermal_limited_share: float | None = None
     other_processes: int | None = None
+    busy_share: float | None = None  # of the time in which a kernel ran, by the driver
 
 
 @dataclass(frozen=True, slots=True)
@@ -147,9 +181,10 @@ class Recording:
     samples: list[Sample] = field(default_factory=list)
     host: list[HostSample] = field(default_factory=list)
     meta: dict[str, Any] = field(default_factory=dict)  # as in run.json
+    choices: list[Choice] = field(default_factory=list)
 
 
-def columns(kind: type[Trial | Sample | HostSample]) -> list[str]:
+def columns(kind: type[Trial | Choice | Sample | HostSample]) -> list[str]:
     return [entry.name for entry in fields(kind)]
 
 

@@ -19,6 +19,7 @@ from gemmscope.model.errors import InputError, RunError
 from gemmscope.model.recording import (
     Batch,
     Batches,
+    Choice,
     HostSample,
     Recording,
     Sample,
@@ -78,6 +79,7 @@ class RunWriter:
         """Add the records of `part` and replace the metadata, all or nothing."""
         tables: list[tuple[str, Any, list[Any]]] = [
             ("trials", Trial, part.trials),
+            ("choices", Choice, part.choices),
             ("telemetry", Sample, part.samples),
             ("host", HostSample, part.host),
         ]
@@ -139,6 +141,7 @@ def _records(database: sqlite3.Connection, table: str, kind: Any, **converters: 
 
 def read(path: Path) -> Recording:
     with _reading(path) as database:
+        has_choices = database.execute("PRAGMA user_version").fetchone()[0] > 1
         batches = defaultdict(list)
         for trial, *batch in database.execute(f"SELECT trial, {', '.join(Batch._fields)} FROM batches ORDER BY rowid"):
             batches[trial].append(batch)
@@ -148,4 +151,5 @@ def read(path: Path) -> Recording:
             _records(database, "telemetry", Sample, limiters=split_limiters),
             _records(database, "host", HostSample),
             _meta(database),
+            _records(database, "choices", Choice, fallback=bool) if has_choices else [],
         )

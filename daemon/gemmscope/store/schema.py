@@ -1,6 +1,9 @@
-"""The tables of a run's file. A change here needs a new version, a migration and a fixture."""
+"""The tables of a run's file. A change here needs a new version, a migration and a fixture.
 
-VERSION = 1
+Version 2 only added columns and `choices`, so files of version 1 are read as they are.
+"""
+
+VERSION = 2
 APPLICATION_ID = int.from_bytes(b"gemm")
 
 TABLES = """
@@ -11,7 +14,13 @@ CREATE TABLE trials (
     m INTEGER, n INTEGER, k INTEGER, dtype TEXT, trans_a TEXT, trans_b TEXT,
     batch INTEGER, lda INTEGER, ldb INTEGER, ldc INTEGER,
     data TEXT, kernel TEXT, solution TEXT, kernel_asked TEXT, launch TEXT, cache TEXT, regime TEXT, setup TEXT,
-    zero_share REAL, bit_density REAL, error REAL, correct INTEGER
+    zero_share REAL, bit_density REAL, error REAL, correct INTEGER, timing TEXT, part TEXT
+);
+CREATE TABLE choices (
+    trial TEXT NOT NULL, library TEXT NOT NULL,
+    m INTEGER, n INTEGER, k INTEGER, dtype TEXT, trans_a TEXT, trans_b TEXT,
+    batch INTEGER, lda INTEGER, ldb INTEGER, ldc INTEGER,
+    types TEXT, key TEXT, solution TEXT, kernel TEXT, calls INTEGER, fallback INTEGER
 );
 CREATE TABLE batches (
     trial TEXT NOT NULL, start_ns INTEGER NOT NULL, duration_ns INTEGER NOT NULL,
@@ -20,7 +29,7 @@ CREATE TABLE batches (
 CREATE TABLE telemetry (
     t_ns INTEGER NOT NULL, device TEXT, core_mhz REAL, core_min_mhz REAL, mem_mhz REAL,
     power_w REAL, power_avg_w REAL, power_limit_w REAL, energy_j REAL, temp_c REAL,
-    limiters TEXT, power_limited_share REAL, thermal_limited_share REAL, other_processes INTEGER
+    limiters TEXT, power_limited_share REAL, thermal_limited_share REAL, other_processes INTEGER, busy_share REAL
 );
 CREATE TABLE host (t_ns INTEGER NOT NULL, cpu_share REAL, cpu_mhz REAL, cpu_temp_c REAL, memory_share REAL);
 """

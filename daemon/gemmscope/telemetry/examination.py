@@ -8,8 +8,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from gemmscope.model.errors import Warn
 from gemmscope.model.recording import Sample, columns
-from gemmscope.telemetry.source import PIDS, Device, OpenSource, Probe, Reading, Source, Warn
+from gemmscope.telemetry.source import PIDS, Device, OpenSource, Probe, Reading, Source
 
 _PERIOD_S = 0.005
 _RAW_PERIOD_S = 0.5

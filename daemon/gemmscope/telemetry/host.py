@@ -5,7 +5,8 @@ from collections.abc import Sequence
 
 import psutil
 
-from gemmscope.telemetry.source import HOST, Device, Probe, Reading, Warn, sysfs_root
+from gemmscope.model.errors import Warn
+from gemmscope.telemetry.source import HOST, Device, Probe, Reading, sysfs_root
 
 _CPU_SENSORS = ("coretemp", "k10temp", "zenpower", "cpu_thermal")
 

@@ -5,7 +5,8 @@ from typing import Any
 
 import pynvml
 
-from gemmscope.telemetry.source import PIDS, Device, Probe, Reading, UnavailableError, Warn
+from gemmscope.model.errors import Warn
+from gemmscope.telemetry.source import PIDS, Device, Probe, Reading, UnavailableError
 
 # Bits of the clock event reasons. Idle, sync boost and display clocks say nothing about a running GEMM.
 _LIMITER_BITS = {"power": 0x04, "thermal": 0x20 | 0x40, "clock_setting": 0x02, "hardware": 0x08 | 0x80}

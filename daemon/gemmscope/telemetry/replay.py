@@ -6,8 +6,9 @@ from collections import defaultdict
 from collections.abc import Sequence
 from functools import partial
 
+from gemmscope.model.errors import Warn
 from gemmscope.model.recording import Sample, as_dict
-from gemmscope.telemetry.source import Device, Probe, Reading, Warn
+from gemmscope.telemetry.source import Device, Probe, Reading
 
 PREFIX = "replay-"
 _PERIOD_S = 0.02

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
+from gemmscope.model.errors import Warn
+
 HOST = "host"
 # Not a column: the processes on a GPU, from which the sampler counts `other_processes`.
 PIDS = "pids"
@@ -47,7 +49,6 @@ class Source(Protocol):
     def close(self) -> None: ...
 
 
-Warn = Callable[[str], None]
 OpenSource = Callable[[Warn], Source]
 
 

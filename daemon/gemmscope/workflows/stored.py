@@ -3,18 +3,15 @@
 import os
 import shutil
 import tempfile
-from collections.abc import Callable
 from pathlib import Path
 
 import gemmscope
 from gemmscope.formats import recording_folder
-from gemmscope.model.errors import InputError
+from gemmscope.model.errors import InputError, Warn
 from gemmscope.model.recording import Recording
 from gemmscope.store import home, run_file
 
 EXAMPLE = Path(gemmscope.__file__).parent / "example"
-
-Warn = Callable[[str], None]
 
 
 def _locate(reference: str, warn: Warn) -> Path:

@@ -4,6 +4,7 @@ import math
 import statistics
 from collections.abc import Callable
 
+from gemmscope.model.errors import Warn
 from gemmscope.telemetry.amd import limiters, table
 from gemmscope.telemetry.amd.card import Card
 from gemmscope.telemetry.amd.energy import Energy
@@ -11,7 +12,7 @@ from gemmscope.telemetry.amd.hwmon import Hwmon
 from gemmscope.telemetry.amd.library import LibraryError
 from gemmscope.telemetry.amd.metrics import Metrics
 from gemmscope.telemetry.amd.smi import Smi
-from gemmscope.telemetry.source import Reading, Warn
+from gemmscope.telemetry.source import Reading
 
 _SETTINGS_PERIOD_S = 0.5
 _AT_CAP = 0.98

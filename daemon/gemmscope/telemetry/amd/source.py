@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
+from gemmscope.model.errors import Warn
 from gemmscope.telemetry.amd import dies, kfd, library, table
 from gemmscope.telemetry.amd.bundle import raw_readings
 from gemmscope.telemetry.amd.card import Card, find_cards, read_text
@@ -15,7 +16,7 @@ from gemmscope.telemetry.amd.library import LibraryError
 from gemmscope.telemetry.amd.remarks import about_card
 from gemmscope.telemetry.amd.sensors import Sensors
 from gemmscope.telemetry.amd.smi import Smi
-from gemmscope.telemetry.source import PIDS, Device, Probe, Reading, UnavailableError, Warn, sysfs_root
+from gemmscope.telemetry.source import PIDS, Device, Probe, Reading, UnavailableError, sysfs_root
 
 AMDSMI, SYSFS = "amdsmi", "amdgpu sysfs"
 # amdsmi converts every field of the table for Python, which would take a good part of a core for eight GPUs.

@@ -1,0 +1,7 @@
+"""Commands."""
+
+from typer import Typer
+
+
+def register(app: Typer) -> None:
+    pass
