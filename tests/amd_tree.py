@@ -22,14 +22,14 @@ RESIDENCIES = [f"{kind}_residency_acc" for kind in ("prochot", "ppt", "socket_th
 
 # Members in order, as struct formats with native alignment, so that offsets are not the reader's own figures.
 # A member with no name stays all ones, as in the driver.
-_HEAD = "H:temperature_hotspot 2H H:current_socket_power 2H"
+_HEAD = "H:temperature_hotspot 2H H:current_socket_power H:average_gfx_activity H"
 _COUNTERS = "Q:energy_accumulator Q"
 _RESIDENCY = "I:accumulation_counter " + " ".join(f"I:{name}" for name in RESIDENCIES)
 _LINKS = "I 4H 2I 5Q"
 _CLOCKS = "Q 8H:current_gfxclks 12H H:current_uclk H"
 _MEMBERS = {
-    "1.3": "H H:temperature_hotspot 7H H:average_socket_power Q:energy_accumulator Q 7H H:current_gfxclk H "
-    "H:current_uclk 4H I 4H 2I 4H Q 4H Q:indep_throttle_status",
+    "1.3": "H H:temperature_hotspot 4H H:average_gfx_activity 2H H:average_socket_power Q:energy_accumulator Q 7H "
+    "H:current_gfxclk H H:current_uclk 4H I 4H 2I 4H Q 4H Q:indep_throttle_status",
     "1.4": f"{_HEAD} 4H {_COUNTERS} I:throttle_status {_LINKS} 16Q {_CLOCKS}",
     "1.5": f"{_HEAD} 36H {_COUNTERS} I:throttle_status {_LINKS} 2I 16Q {_CLOCKS}",
     "1.6": f"{_HEAD} {_COUNTERS} {_RESIDENCY} {_LINKS} 2I 16Q {_CLOCKS} {8 * 21}Q I",
@@ -40,6 +40,7 @@ _ENTRIES = {  # of table 1.9, by id
     0: "H:temperature_hotspot",
     1: "H",
     3: "H:current_socket_power",
+    4: "H:average_gfx_activity",
     7: "Q:energy_accumulator",
     8: "Q",
     9: "Q:accumulation_counter",
@@ -87,6 +88,7 @@ class State:
     power_w: float = 400
     cap_w: float = 750
     temp_c: int = 60
+    busy_percent: int = 100
     power_share: float = 0.0  # of the time, on tables 1.6 and later
     thermal_share: float = 0.0
     limiter_bits: int = 0  # on table 1.3
@@ -114,6 +116,7 @@ class FakeGpu:
             state = self.state = dataclasses.replace(self.state, **changes)
             fields = self.fields()
             self.write("gpu_metrics", table_bytes(self.version, fields))
+            self.write("gpu_busy_percent", state.busy_percent)
             self.write("power/runtime_status", "suspended" if state.suspended else "active")
             for name, value in {
                 "freq1_input": fields["current_gfxclk"] * 10**6,
@@ -139,6 +142,7 @@ class FakeGpu:
         clocks = [round(mhz) for mhz in (state.core_mhz if isinstance(state.core_mhz, list) else [state.core_mhz] * 8)]
         fields = {
             "temperature_hotspot": state.temp_c,
+            "average_gfx_activity": state.busy_percent,
             "energy_accumulator": round(state.energy_j * TICKS_PER_J) % 2**self._energy_bits,
             "current_gfxclk": clocks[0],
             "current_uclk": state.mem_mhz,

@@ -24,21 +24,21 @@ def add(rig, name):
 
 
 @pytest.mark.parametrize(
-    ("name", "core_mhz", "mem_mhz", "power_w", "cap_w", "temp_c", "limiters"),
+    ("name", "core_mhz", "mem_mhz", "power_w", "cap_w", "temp_c", "limiters", "busy"),
     [
-        ("rx6900xt", 500, 1000, 36, 289, 59, ()),
-        ("rx7600s", 1200, 96, 1, 95, 54, ()),  # with the hotspot bit set
-        ("rx7800xt", 2011, 456, 32, 236, 31, ()),
-        ("rx9070", 900, 1124, 49, 200, 52, ()),
-        ("mangohud-dgpu", 2165, 1000, 33, None, 49, ()),
-        ("rx7900xtx", 31, 1249, 68, 290, 61, None),  # hwmon alone
-        ("rx9070xt", 167, 1258, 55, 120, 45, None),
+        ("rx6900xt", 500, 1000, 36, 289, 59, (), 0.03),
+        ("rx7600s", 1200, 96, 1, 95, 54, (), 0),  # with the hotspot bit set
+        ("rx7800xt", 2011, 456, 32, 236, 31, (), 0.24),
+        ("rx9070", 900, 1124, 49, 200, 52, (), 0.25),
+        ("mangohud-dgpu", 2165, 1000, 33, None, 49, (), 0.64),
+        ("rx7900xtx", 31, 1249, 68, 290, 61, None, 0.03),  # hwmon alone
+        ("rx9070xt", 167, 1258, 55, 120, 45, None, 0.03),
     ],
 )
-def test_a_capture_reads_to_its_figures(rig, name, core_mhz, mem_mhz, power_w, cap_w, temp_c, limiters):
+def test_a_capture_reads_to_its_figures(rig, name, core_mhz, mem_mhz, power_w, cap_w, temp_c, limiters, busy):
     add(rig, name)
     expected = {"core_mhz": core_mhz, "mem_mhz": mem_mhz, "temp_c": temp_c, "limiters": limiters}
-    expected |= {"power_w": power_w, "power_avg_w": power_w, "power_limit_w": cap_w}
+    expected |= {"power_w": power_w, "power_avg_w": power_w, "power_limit_w": cap_w, "busy_share": busy}
     assert rig.read() == {column: value for column, value in expected.items() if value is not None}
     assert rig.warnings == []
 

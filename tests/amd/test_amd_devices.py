@@ -64,7 +64,7 @@ def test_a_partition_gets_its_package(rig):
 
 def test_hwmon_s_one_chiplet_does_not_stand_for_a_partition(rig):
     rig.mi300(partitions=8).write("gpu_metrics", b"\x04\x00\x01\x0a")
-    assert rig.read() == {"mem_mhz": 1300, "power_w": 400, "power_limit_w": 750, "temp_c": 60}
+    assert rig.read() == {"mem_mhz": 1300, "power_w": 400, "power_limit_w": 750, "temp_c": 60, "busy_share": 1}
 
 
 def test_second_dies_carry_their_package_s_power(rig):
@@ -73,6 +73,7 @@ def test_second_dies_carry_their_package_s_power(rig):
     second.set(core_mhz=1500, temp_c=71, limiter_bits=MEMORY_HEAT_BIT)
     assert [device.package[5:7] for device in rig.open()] == ["c1", "c1", "ce", "ce"]
     assert rig.read(after_s=1, index=1) == {
+        "busy_share": 1,
         "core_mhz": 1500,
         "mem_mhz": 1600,
         "temp_c": 71,
@@ -92,7 +93,7 @@ def test_a_second_die_is_not_paired_by_guess(rig):
     rig.mi250("0000:c9:00.0", "0000:ce:00.0")
     shutil.rmtree(first.folder)
     assert [device.package[5:7] for device in rig.open()] == ["c6", "c9", "ce"]
-    assert rig.read() == {"core_mhz": 1700, "mem_mhz": 1600, "temp_c": 60}
+    assert rig.read() == {"core_mhz": 1700, "mem_mhz": 1600, "temp_c": 60, "busy_share": 1}
     assert len(rig.warnings) == 2
 
 

@@ -49,14 +49,15 @@ def test_instinct_tables(rig, version):
         "power_limit_w": 750,
         "energy_j": 5740,
         "temp_c": 81,
+        "busy_share": 1,
         **({} if version in ("1.4", "1.5") else limits),
     }
     assert rig.warnings == []
 
 
 def test_radeon_table(rig):
-    rig.radeon(limiter_bits=POWER_BIT)
-    expected = {"core_mhz": 2400, "mem_mhz": 1249, "temp_c": 60, "limiters": ("power",)}
+    rig.radeon(limiter_bits=POWER_BIT, busy_percent=0)
+    expected = {"core_mhz": 2400, "mem_mhz": 1249, "temp_c": 60, "limiters": ("power",), "busy_share": 0}
     assert rig.read() == expected | {"power_w": 250, "power_avg_w": 250, "power_limit_w": 290}
 
 
@@ -89,8 +90,8 @@ def test_an_unknown_table_leaves_hwmon(rig):
 
 @pytest.mark.parametrize("data", [None, struct.pack("<HBB", 120, 2, 1) + b"\x01" * 116], ids=["no table", "APU"])
 def test_hwmon_alone_is_no_fault_where_nothing_else_is_expected(rig, data):
-    rig.captured(HWMON | {"hwmon/hwmon7/temp1_input": 41_500}, data)
-    assert rig.read() == {"core_mhz": 800, "power_w": 9.5, "temp_c": 41.5}
+    rig.captured(HWMON | {"hwmon/hwmon7/temp1_input": 41_500, "gpu_busy_percent": 37}, data)
+    assert rig.read() == {"core_mhz": 800, "power_w": 9.5, "temp_c": 41.5, "busy_share": 0.37}
     assert rig.warnings == []
 
 

@@ -40,6 +40,7 @@ class _Gpu:
             Probe("power", 0.02, self._power),
             Probe("limiters", 0.02, self._limiters),
             Probe("temperature", 0.1, self._temperature),
+            Probe("utilization", 0.1, self._utilization),
             Probe("processes", 0.1, self._processes),
             Probe("limited shares", 0.25, self._limited_shares),
             Probe("energy", 0.5, self._energy),
@@ -67,6 +68,10 @@ class _Gpu:
 
     def _temperature(self) -> Reading:
         return {"temp_c": _ask(pynvml.nvmlDeviceGetTemperature, self._handle, pynvml.NVML_TEMPERATURE_GPU)}
+
+    def _utilization(self) -> Reading:
+        rates = _ask(pynvml.nvmlDeviceGetUtilizationRates, self._handle)  # a GPU in MIG mode has none
+        return {} if rates is None else {"busy_share": rates.gpu / 100}
 
     def _processes(self) -> Reading:
         compute = _ask(pynvml.nvmlDeviceGetComputeRunningProcesses, self._handle)

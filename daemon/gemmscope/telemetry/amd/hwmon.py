@@ -3,13 +3,14 @@
 from pathlib import Path
 
 from gemmscope.telemetry.amd.card import Card, read_int, read_text
-from gemmscope.telemetry.amd.metrics import MAX_C, MAX_MHZ, MAX_W, Metrics, plausible
+from gemmscope.telemetry.amd.metrics import MAX_C, MAX_MHZ, MAX_W, Metrics, plausible, share
 
 
 class Hwmon:
     """Make and read it only while the card is awake."""
 
     def __init__(self, card: Card) -> None:
+        self._busy = card.folder / "gpu_busy_percent"
         self._folder: Path | None = min(card.folder.glob("hwmon/hwmon*"), default=None)
         labels = self._folder.glob("temp*_label") if self._folder else ()
         hotspots = [path.name.removesuffix("_label") for path in labels if read_text(path) == "junction"]
@@ -29,6 +30,7 @@ class Hwmon:
             power_w=self._value("power1_input", 1e6, MAX_W),
             power_avg_w=self._value("power1_average", 1e6, MAX_W),
             temp_c=self._value(f"{self._hotspot or 'temp1'}_input", 1e3, MAX_C),
+            busy_share=share(read_int(self._busy)),
         )
 
     def _value(self, name: str, per_unit: float, ceiling: float) -> float | None:

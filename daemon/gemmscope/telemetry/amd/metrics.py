@@ -20,6 +20,10 @@ def plausible(value: object, ceiling: float) -> float | None:
     return float(value) if isinstance(value, int | float) and 0 < value < ceiling else None
 
 
+def share(percent: object) -> float | None:
+    return percent / 100 if isinstance(percent, int) and 0 <= percent <= 100 else None
+
+
 def _counter(value: object) -> int | None:
     # amdsmi turns the limiter mask into a bool, which names no limiter.
     return value if type(value) is int and value >= 0 and value not in _UNSET_COUNTERS else None
@@ -40,13 +44,14 @@ class Metrics:
     power_w: float | None = None
     power_avg_w: float | None = None
     temp_c: float | None = None
+    busy_share: float | None = None
     energy_ticks: int | None = None
     limiter_bits: int | None = None
     residency: Residency | None = None
 
     @classmethod
     def from_fields(cls, fields: Mapping[str, Any]) -> Self:
-        """Fields have amdsmi's names, and the table's units: MHz, W and °C."""
+        """Fields have amdsmi's names, and the table's units: MHz, W, °C and %."""
         chiplets = _clocks_mhz(fields.get("current_gfxclks")) or _clocks_mhz(fields.get("current_gfxclk"))
         steps = _counter(fields.get("accumulation_counter"))
         thermal = tuple(_counter(fields.get(name)) for name in _THERMAL_RESIDENCIES)
@@ -56,6 +61,7 @@ class Metrics:
             power_w=plausible(fields.get("current_socket_power"), MAX_W),
             power_avg_w=plausible(fields.get("average_socket_power"), MAX_W),
             temp_c=plausible(fields.get("temperature_hotspot"), MAX_C),
+            busy_share=share(fields.get("average_gfx_activity")),  # APUs, whose tables we leave, may count 0.01%
             energy_ticks=_counter(fields.get("energy_accumulator")) or None,
             limiter_bits=_counter(fields.get("indep_throttle_status")),
             residency=None if steps is None else Residency(steps, _counter(fields.get("ppt_residency_acc")), thermal),

@@ -53,6 +53,7 @@ class Sensors:
             "power_limit_w": self._cap_w,
             "energy_j": self._energy_j(metrics, power_w, now_s),
             "temp_c": metrics.temp_c,
+            "busy_share": metrics.busy_share,
             **self._limiters(metrics, power_w, now_s),
         }
 

@@ -27,6 +27,7 @@ def _instinct(energy: int, clocks: int, residencies: int | None = None) -> _Layo
     layout = {
         "temperature_hotspot": (4, "H"),
         "current_socket_power": (10, "H"),
+        "average_gfx_activity": (12, "H"),
         "energy_accumulator": (energy, "Q"),
         "current_gfxclks": (clocks, "8H"),
         "current_uclk": (clocks + 40, "H"),
@@ -38,6 +39,7 @@ def _instinct(energy: int, clocks: int, residencies: int | None = None) -> _Layo
 
 _SINGLE_DIE: _Layout = {
     "temperature_hotspot": (6, "H"),
+    "average_gfx_activity": (16, "H"),
     "average_socket_power": (22, "H"),
     "energy_accumulator": (24, "Q"),
     "current_gfxclk": (54, "H"),
@@ -58,6 +60,7 @@ _TAG_TYPES = "BbHhIiQq"
 _TAG_NAMES = {
     0: "temperature_hotspot",
     3: "current_socket_power",
+    4: "average_gfx_activity",
     7: "energy_accumulator",
     **dict(enumerate(_RESIDENCIES, start=9)),
     33: "current_gfxclks",
