@@ -1,0 +1,1 @@
+"""Runs, their analysis and their tables, for notebooks and scripts."""
