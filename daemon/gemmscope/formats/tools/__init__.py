@@ -1,0 +1,1 @@
+"""The vendors' tools, logs and tuning files, one module a format."""

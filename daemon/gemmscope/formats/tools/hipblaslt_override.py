@@ -1,0 +1,168 @@
+"""The file that HIPBLASLT_TUNING_OVERRIDE_FILE names, and why the library would ignore it.
+
+ROCm 6.4 reads rows of 37 fields by position. From 7.0, it reads each row by the header on the line before it.
+"""
+
+import codecs
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from gemmscope.formats.lines import Unfinished, encoding_of
+from gemmscope.formats.tools import fields
+from gemmscope.formats.tools.tally import Tally
+from gemmscope.model.outside import Findings, Record
+
+FORMAT = "hipblaslt-override"
+_VERSION = "Git Version: "
+_COLUMNS = (
+    *("transA", "transB", "grouped_gemm", "batch_count", "m", "n", "k", "alpha", "lda", "stride_a", "beta", "ldb"),
+    *("stride_b", "ldc", "stride_c", "ldd", "stride_d", "a_type", "b_type", "c_type", "d_type", "compute_type"),
+    *("scaleA", "scaleB", "scaleC", "scaleD", "amaxD", "activation_type", "bias_vector", "bias_type"),
+    *("rotating_buffer", "hipblaslt-Gflops", "hipblaslt-GB/s", "us", "solution_index", "gcnArchName", "CUs"),
+)
+_NEEDED = (*_COLUMNS[:2], *_COLUMNS[3:7], "a_type", "b_type", "c_type", "compute_type", "solution_index")
+_ROW = re.compile(r"(?<![A-Za-z_,])[NTC] ?, ?[NTC] ?,")
+_TYPE = re.compile(r"(b?f(4|6|8|16)|f32|f64|i8|i32|b?f8_fnuz)_r|f(32|64)_c")
+_COMPUTE = re.compile(r"(x?f32|f64|i32|f16|f32_b?f16)_r")
+
+
+def text(revision: str, pins: Sequence[Record]) -> str:
+    """To be saved as ASCII with bare line feeds."""
+    lines = [f"{_VERSION}{revision}"]
+    for pin in pins:
+        a, b, c, compute = fields.pin_types(pin)
+        lda, ldb, ldc = fields.leading(pin)
+        row = {
+            "transA": pin.trans_a,
+            "transB": pin.trans_b,
+            "batch_count": pin.batch or 1,
+            "alpha": 1,
+            "m": pin.m,
+            "n": pin.n,
+            "k": pin.k,
+            "lda": lda,
+            "ldb": ldb,
+            "ldc": ldc,
+            "ldd": ldc,
+            "a_type": a,
+            "b_type": b,
+            "c_type": c,
+            "d_type": c,
+            "compute_type": compute,
+            "bias_type": c,
+            "activation_type": "none",
+            "us": f"{pin.time_us or 0:g}",
+            "solution_index": pin.solution,
+        }
+        lines += [",".join(_COLUMNS), ",".join(str(row.get(name, 0)) for name in _COLUMNS)]
+    return "".join(f"{line}\n" for line in lines)
+
+
+def recognises(head: Sequence[str]) -> bool:
+    # In tuning mode the bench prints the same columns, but among lines of its own.
+    if any(re.search(r"Winner:|hipBLASLt version:|\]:?transA|rocblas-Gflops", line) for line in head):
+        return False
+    has_header = any("transA" in line for line in head)
+    return any(
+        _VERSION.strip() in line
+        or ("transA" in line and "a_type" in line and "," in line and re.search(", ?sou?lution_index", line))
+        or (not has_header and line.count(",") == len(_COLUMNS) - 1 and _ROW.search(line))
+        for line in head
+    ) and not any("hipblaslt-bench -" in line for line in head)
+
+
+def _in_order(header: Sequence[str]) -> bool:
+    rest = iter(header)
+    return all(name in rest for name in _NEEDED)
+
+
+def _faults(named: dict[str, str]) -> Iterator[str]:
+    """What makes every release skip a row."""
+    if (index := fields.integer(named.get("solution_index"))) is not None and index <= 0:
+        yield f"its index is {index}, and only indices above 0 count"
+    for name in ("a_type", "b_type", "c_type", "compute_type"):
+        if name in named and not (_COMPUTE if name == "compute_type" else _TYPE).fullmatch(named[name]):
+            hint = f"; write {named[name][2:]}" if named[name].startswith("c_") else ""
+            yield f"{name} is {named[name]!r}, which is not the library's name of a type{hint}"
+
+
+def _layout_faults(cells: list[str], header: list[str], is_under_header: bool, prefix: str) -> dict[str, str]:
+    faults = {}
+    if len(cells) != len(_COLUMNS):
+        faults["6.4"] = f"it has {len(cells)} fields, not {len(_COLUMNS)}"
+    elif header and any(header[at : at + 1] != [name] for at, name in enumerate(_COLUMNS) if name in _NEEDED[:-1]):
+        faults["6.4"] = "its fields are not in the positions that this release reads"
+    elif fields.integer(cells[_COLUMNS.index("solution_index")]) is None:
+        faults["6.4"] = "field 35 is no index"
+    if not is_under_header:
+        faults["7"] = "the line before it is no header, and each row needs its own"
+    elif not _in_order(header):
+        faults["7"] = f"its header does not hold {','.join(_NEEDED)}, in this order and without spaces"
+    if prefix or any(cell != cell.strip() for cell in cells[:2]):
+        faults = dict.fromkeys(("6.4", "7"), "it has other text around its transposes")
+    return faults
+
+
+def _row(tally: Tally, number: int, line: str, header: list[str], is_under_header: bool) -> None:
+    start = found.start() if (found := _ROW.search(line)) else 0
+    cells = line[start:].split(",")
+    names = [name.strip().replace("soulution", "solution") for name in header] or list(_COLUMNS)
+    is_cut = isinstance(line, Unfinished)
+    named = dict(zip(names, map(str.strip, cells[:-1] if is_cut else cells), strict=False))
+    solution = fields.index(named.get("solution_index"))
+    if is_cut and not solution:
+        tally.note(f"Line {number} lacks its line end, so its last value, {cells[-1][:20]!r}, may be cut short.")
+    record = fields.gemm("hipblaslt", named, solution=solution, time_us=fields.number(named.get("us")) or None)
+    if not record or (not header and len(cells) != len(_COLUMNS)):
+        tally.note(f"Line {number} is ignored: it has neither a header that names its sizes, nor 37 fields.")
+        return
+    faults = _layout_faults(cells, header, is_under_header, line[:start].strip())
+    if causes := [*_faults(named), *(() if solution or is_cut else ("it has no index",))]:
+        faults = dict.fromkeys(("6.4", "7"), "; ".join(causes))
+    if len(faults) == 2 and len(set(faults.values())) == 1:
+        tally.note(f"Line {number} is ignored: {faults['7']}.")
+    else:
+        for release, cause in faults.items():
+            tally.note(f"Line {number} is ignored by ROCm {release}: {cause}.")
+    tally.result(replace(record, details={"line": number, "ignored_by": sorted(faults)}))
+
+
+def _file_faults(start: bytes, version_line: int | None) -> Iterator[str]:
+    first = start.partition(b"\n")[0]
+    if encoding_of(start) != "utf-8":
+        yield "it is not saved as ASCII but as UTF-16 or wider, as PowerShell's > does"
+    elif version_line is None:
+        yield f"its first line must be '{_VERSION}' and the library's revision"
+    elif version_line > 1:
+        yield f"the version stands on line {version_line}, and must be first"
+    elif _VERSION.encode() not in first.removeprefix(codecs.BOM_UTF8):
+        yield f"its first line needs one space after '{_VERSION.strip()}'"
+    elif (
+        first.removesuffix(b"\r").partition(_VERSION.encode())[2].strip()
+        != first.removesuffix(b"\r").partition(_VERSION.encode())[2]
+    ):
+        yield "there is white space around the revision"
+
+
+def read(path: Path, lines: Iterable[str]) -> Findings:
+    tally = Tally()
+    header: list[str] = []
+    header_line, version_line = -1, None
+    for number, line in enumerate(lines, 1):
+        if _VERSION.strip() in line:
+            version_line = version_line or number
+            if not isinstance(line, Unfinished):
+                tally.fact("hipblaslt_revision", line.partition(_VERSION.strip())[2].strip())
+        elif "transA" in line:
+            header, header_line = line[line.index("transA") :].split(","), number
+        elif _ROW.search(line):
+            _row(tally, number, line, header, header_line == number - 1)
+    tally.formats[FORMAT] = None
+    findings = tally.findings()
+    if path.is_file():
+        with path.open("rb") as file:
+            start = file.read(4096)
+        findings.notes[:0] = [f"The whole file is ignored: {cause}." for cause in _file_faults(start, version_line)]
+    return findings
