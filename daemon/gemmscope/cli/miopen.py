@@ -1,7 +1,42 @@
-"""Commands."""
+"""The commands for MIOpen's databases. Each imports its work when called, so that --help stays quick."""
 
-from typer import Typer
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Typer
+
+from gemmscope.cli import options, output
+
+
+def diff(
+    old: Annotated[Path, Argument(metavar="OLD", help="A find-db.", readable=False)],
+    new: Annotated[Path, Argument(metavar="NEW", help="A later one.", readable=False)],
+    as_json: options.Json = False,
+) -> None:
+    """Show the winners that a find-db lost, what runs now, and the cost."""
+    from gemmscope.report import miopen as report
+    from gemmscope.workflows import miopen
+
+    found = miopen.diff(old, new, output.warn)
+    output.print_result(as_json and asdict(found), report.diff(found), as_json)
+
+
+def audit(
+    database: Annotated[Path, Argument(metavar="DB", help="A find-db.", readable=False)],
+    perf_db: Annotated[list[Path] | None, options.text("FILE", "May be repeated. [the one beside DB]")] = None,
+    as_json: options.Json = False,
+) -> None:
+    """Find keys in the 2 GiB size gap, and winners that lack their perf-db row."""
+    from gemmscope.report import miopen as report
+    from gemmscope.workflows import miopen
+
+    found = miopen.audit(database, perf_db or [], output.warn)
+    output.print_result(as_json and asdict(found), report.audit(found), as_json)
 
 
 def register(app: Typer) -> None:
-    pass
+    group = Typer(help="Compare or audit MIOpen's tuning databases.", rich_markup_mode=None)
+    for command in (diff, audit):
+        group.command()(command)
+    app.add_typer(group, name="miopen")

@@ -1,0 +1,91 @@
+"""The results of `miopen diff` and `miopen audit`. Keys are long, so each has a line of its own."""
+
+from collections.abc import Iterator, Sequence
+from statistics import median
+
+from gemmscope.analysis.miopen import Audit, Change, Diff, InGap
+from gemmscope.report.text import paragraph, printable
+
+_SHOWN = 20
+_BASES = {None: "", "old_file": "", "scaled": " (scaled)", "across_files": " (across files)"}
+_MEANINGS = {
+    "scaled": "Scaled: the ratio of the two files' times, divided by that of the key's other solvers.",
+    "across_files": "Across files: the ratio of the two files' times, which holds only if like machines took them.",
+}
+
+
+def _keys(count: int) -> str:
+    return f"{count:,} key{'s' * (count != 1)}"
+
+
+def _cost(slowdowns: Sequence[float | None]) -> str:
+    known = [slowdown for slowdown in slowdowns if slowdown]
+    if len(known) > 1:
+        return f" The time ratio is {median(known):.2f} (median), and at most {max(known):.2f}."
+    return f" The time ratio is {known[0]:.2f}." if known else ""
+
+
+def _section(headline: str, entries: Sequence[Sequence[str]], shown: int = _SHOWN) -> Iterator[str]:
+    yield from paragraph(headline)
+    for key, *details in entries[:shown]:
+        yield f"  {printable(key)}"
+        yield from (line for detail in details for line in paragraph(detail, "    "))
+    if len(entries) > shown:
+        yield f"  and {len(entries) - shown:,} more, which --json lists"
+
+
+def _swap(before: str, after: str, slowdown: float | None) -> str:
+    return f"{before} -> {after}: {f'{slowdown:.2f}×' if slowdown else 'cost unknown'}"
+
+
+def _changes(headline: str, changes: Sequence[Change]) -> Iterator[str]:
+    entries = [(x.key, _swap(x.before, x.after, x.slowdown) + _BASES[x.basis]) for x in changes]
+    return _section(headline + _cost([x.slowdown for x in changes]), entries)
+
+
+def diff(found: Diff) -> Iterator[str]:
+    lost, overtaken = found.lost_winners, found.overtaken_winners
+    if found.shared_keys:
+        yield from _changes(f"Of {_keys(found.shared_keys)} in both files, {len(lost):,} lost the winner.", lost)
+    else:
+        yield "The files have no key in common."
+    if overtaken:
+        yield ""
+        yield from _changes(f"Winners still listed, but overtaken: {len(overtaken):,}.", overtaken)
+    for side, keys in (("old", found.removed_keys), ("new", found.added_keys)):
+        if keys:
+            yield ""
+            yield from _section(f"Only in the {side} file: {_keys(len(keys))}.", [(key,) for key in keys], 5)
+    bases = {change.basis for change in (*lost, *overtaken)}
+    for basis, meaning in _MEANINGS.items():
+        if basis in bases:
+            yield from ("", *paragraph(meaning))
+
+
+def _at_risk(entry: InGap) -> str:
+    if entry.fallback:
+        return _swap(entry.winner, entry.fallback, entry.slowdown)
+    if entry.ck_winner:
+        return f"{entry.winner} wins, and only CK solvers are listed"
+    return f"{entry.winner} wins; {'a slower' if entry.ck_listed else 'no'} CK solver is listed"
+
+
+def audit(found: Audit) -> Iterator[str]:
+    gap, missing = found.size_gap, found.missing_perf_rows
+    headline = f"In the size gap (under 2^31 elements, but 2^31 bytes or more): {len(gap):,} of {_keys(found.keys)}."
+    if winners := [entry.slowdown for entry in gap if entry.ck_winner]:
+        headline += f" CK winners, which MIOpen may refuse there: {len(winners):,}.{_cost(winners)}"
+    elif gap:
+        headline += " None has a CK winner, so none is at risk."
+    yield from _section(headline, [(entry.key, _at_risk(entry)) for entry in gap])
+    yield ""
+    perf_dbs = " or ".join(found.perf_dbs)
+    if missing is None:
+        yield from paragraph("No perf-db lies beside it, so rows were not checked. Name one with --perf-db.")
+    elif missing:
+        headline = f"For {_keys(len(missing))}, the winner has no row in {perf_dbs}, and so runs untuned."
+        yield from _section(headline, [(row.key, row.solver) for row in missing])
+    else:
+        yield from paragraph(f"Every tunable winner has its row in {perf_dbs}.")
+    for note in found.notes:
+        yield from ("", *paragraph(note))
