@@ -11,6 +11,22 @@ _WITH_MARK = {
     ",": re.compile(r"[+-]?(\d*|[1-9]\d{0,2}(\.\d{3})+)(,\d*)?([eE][+-]?\d{1,3})?"),
 }
 
+_UNIT = re.compile(r"(.*[\d.,])\s*([^\d\s.,]+)")
+# By the last word of a column's name. The degree sign has many garbled forms, so it is left out of the spelling.
+_FACTORS: dict[str, dict[str, int | str]] = {
+    "w": {"w": 1, "mw": "0.001", "kw": 1000},
+    "mhz": {"mhz": 1, "ghz": 1000},
+    "j": {"j": 1, "mj": "0.001", "kj": 1000},
+    "c": {"c": 1},
+    "percent": {"%": 1},
+}
+UNITS = tuple(_FACTORS)
+
+
+def split_unit(text: str) -> tuple[str, str]:
+    found = _UNIT.fullmatch(text)
+    return (found[1], found[2]) if found else (text, "")
+
 
 def _clean(text: str) -> str:
     return _SPACING.sub("", text).replace("−", "-").lstrip("'")
@@ -18,7 +34,7 @@ def _clean(text: str) -> str:
 
 def decimal_mark(text: str) -> str | None:
     """The decimal mark that this number proves its file to use, if it proves one."""
-    marks = [mark for mark, form in _WITH_MARK.items() if form.fullmatch(_clean(text))]
+    marks = [mark for mark, form in _WITH_MARK.items() if form.fullmatch(_clean(split_unit(text)[0]))]
     return marks[0] if len(marks) == 1 else None
 
 
@@ -33,3 +49,12 @@ def parse_decimal(text: str, file_mark: Callable[[], str | None]) -> Decimal:
     if not _WITH_MARK[mark].fullmatch(cleaned) or not re.match(r"[+-]?[.,]?\d", cleaned):
         raise ValueError(f"{text!r} is not a number")
     return Decimal(cleaned.replace("," if mark == "." else ".", "").replace(",", "."))
+
+
+def parse_quantity(text: str, unit: str, file_mark: Callable[[], str | None]) -> Decimal:
+    """A number in one of UNITS, which the text may name, as in 638 W."""
+    number, written = split_unit(text)
+    spelling = (written[-1:] if unit == "c" else written).lower()
+    if written and spelling not in _FACTORS[unit]:
+        raise ValueError(f"{text!r} is not a number, or has the wrong unit")
+    return parse_decimal(number, file_mark) * Decimal(_FACTORS[unit].get(spelling, 1))

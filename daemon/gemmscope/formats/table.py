@@ -6,19 +6,20 @@ import math
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from decimal import Decimal
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 from gemmscope.formats import numbers
-from gemmscope.formats.text import read_text
-from gemmscope.model.errors import InputError
+from gemmscope.formats.text import read_text, split_lines
+from gemmscope.model.errors import InputError, Warn
 from gemmscope.model.recording import join_limiters, split_limiters
 
 _LIMIT_BYTES = 2**30
 _DELIMITERS = ",;\t|"
 _HEADER_WITHIN_LINES = 30
 _MISSING = frozenset(("", "n/a", "[n/a]", "#n/a", "na", "nan", "null", "-", "--", "\\n", "[not supported]"))
+_ROWS_FOR_A_PATTERN = 20
 _TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 # A spreadsheet would run such a cell as a formula, and reading would strip its spaces. An apostrophe guards both.
 _NEEDS_GUARD = re.compile(r"'*[=+\-@\s]|.*\s\Z", re.DOTALL)
@@ -26,19 +27,42 @@ _NEEDS_GUARD = re.compile(r"'*[=+\-@\s]|.*\s\Z", re.DOTALL)
 _TIMESTAMP_DIGITS = 12
 
 
-def _name(cell: str) -> str:
+def column_name(cell: str) -> str:
     return re.sub(r"[\s-]+", "_", cell.strip().lstrip("\ufeff#").strip().lower())
 
 
-class Table:
-    """`kinds` maps each wanted column to text, label, integer, timestamp, number, share, truth or limiters."""
+def is_missing(cell: str) -> bool:
+    return cell.lower() in _MISSING
 
-    def __init__(self, path: Path, kinds: Mapping[str, str], required: Sequence[str], warn: Callable[[str], None]):
-        self.path, self._kinds, self._required, self._warn = path, kinds, required, warn
-        self._text = read_text(path, _LIMIT_BYTES)
-        self._header_line, self._delimiter, self._header = self._find_header()
+
+def possible_headers(lines: Sequence[str]) -> Iterator[tuple[int, str, list[str]]]:
+    """Each of the first lines, split in each way: its number, the delimiter and the cells."""
+    for number, line in enumerate(lines[:_HEADER_WITHIN_LINES], 1):
+        for delimiter in _DELIMITERS:
+            yield number, delimiter, next(csv.reader([line[: 2**16]], delimiter=delimiter, skipinitialspace=True))
+
+
+class Table:
+    """`kinds` maps each wanted column to text, label, integer, timestamp, number, share, truth or limiters.
+
+    A number may carry the unit that ends its column's name. `rename` turns a title into a name.
+    """
+
+    def __init__(
+        self,
+        path: Path,
+        kinds: Mapping[str, str],
+        required: Sequence[str],
+        warn: Warn,
+        rename: Callable[[str], str] = column_name,
+        text: str | None = None,
+    ) -> None:
+        self.path, self._kinds, self._required, self._warn, self._rename = path, kinds, required, warn, rename
+        self._text = read_text(path, _LIMIT_BYTES) if text is None else text
+        self._header_line, self.delimiter, self.titles = self._find_header()
+        self.header = [rename(title) for title in self.titles]
         for name in kinds:
-            if self._header.count(name) > 1:
+            if self.header.count(name) > 1:
                 raise self.error(self._header_line, f"the column {name} stands twice")
 
     def error(self, line: int, cause: str) -> InputError:
@@ -46,20 +70,20 @@ class Table:
 
     def _find_header(self) -> tuple[int, str, list[str]]:
         closest = list(self._required)
-        for number, line in enumerate(re.split(r"\r\n?|\n", self._text[: 2**17])[:_HEADER_WITHIN_LINES], 1):
-            for delimiter in _DELIMITERS:
-                names = [_name(cell) for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))]
-                if not (absent := [name for name in self._required if name not in names]):
-                    return number, delimiter, names
-                closest = min(closest, absent, key=len)
+        for number, delimiter, titles in possible_headers(split_lines(self._text[: 2**17])):
+            names = list(map(self._rename, titles))
+            if not (absent := [name for name in self._required if name not in names]):
+                return number, delimiter, titles
+            closest = min(closest, absent, key=len)
         raise InputError(f"{self.path}: found no header with the column{'s' * (len(closest) > 1)} {', '.join(closest)}")
 
-    def _cells(self) -> Iterator[tuple[int, list[str]]]:
+    def cells(self) -> Iterator[tuple[int, list[str]]]:
         lines = io.StringIO(self._text, newline="")
         for _ in range(self._header_line):
             lines.readline()
-        reader = csv.reader(lines, delimiter=self._delimiter, skipinitialspace=True)
-        width = len(self._header)
+        reader = csv.reader(lines, delimiter=self.delimiter, skipinitialspace=True)
+        width = len(self.header)
+        rows, shortest = 0, math.inf  # of the last column's cells
         try:
             for cells in reader:
                 line = self._header_line + reader.line_num
@@ -67,27 +91,36 @@ class Table:
                     continue
                 if any(cell.strip() for cell in cells[width:]):
                     raise self.error(line, f"{len(cells)} cells, but the header has {width}")
-                if len(cells) < width and lines.tell() == len(self._text) and not self._text.endswith(("\n", "\r")):
-                    self._warn(f"{self.path}: line {line} is cut short, and was left out.")
-                    continue
+                last = cells[-1].strip()
+                if lines.tell() == len(self._text) and not self._text.endswith(("\n", "\r")):
+                    # A number that lost its last digits is still a number, but shorter than all before it.
+                    clipped = rows >= _ROWS_FOR_A_PATTERN and last[:1].isdigit() and len(last) < shortest
+                    if len(cells) < width or clipped:
+                        self._warn(f"{self.path}: line {line} is cut short, and was left out.")
+                        continue
+                if last[:1].isdigit() and len(cells) == width:
+                    rows, shortest = rows + 1, min(shortest, len(last))
                 yield line, cells + [""] * (width - len(cells))
         except csv.Error as error:
             raise self.error(self._header_line + reader.line_num, str(error)) from None
 
     def _is_filler(self, cells: list[str]) -> bool:
         """A blank row, a comment, or the header again."""
-        if cells and cells[0].isdigit():
+        if cells and cells[0][:1].isdigit():
             return False
         filled = [cell for cell in cells if cell.strip()]
-        return not filled or (len(filled) == 1 and filled[0][0] == "#") or list(map(_name, cells)) == self._header
+        return not filled or (len(filled) == 1 and filled[0][0] == "#") or self._is_header(cells)
+
+    def _is_header(self, cells: list[str]) -> bool:
+        return all(self._rename(cell) == name for cell, name in zip(cells, self.header, strict=False))
 
     def rows(self) -> Iterator[tuple[int, dict[str, Any]]]:
         wanted = [
-            (name, self._header.index(name), getattr(self, f"_as_{kind}"), kind in ("text", "label"))
+            (name, self.header.index(name), self._converter(name, kind), kind in ("text", "label"))
             for name, kind in self._kinds.items()
-            if name in self._header
+            if name in self.header
         ]
-        for line, cells in self._cells():
+        for line, cells in self.cells():
             row: dict[str, Any] = {}
             for name, position, convert, is_text in wanted:
                 cell = cells[position].strip()
@@ -105,16 +138,22 @@ class Table:
                     raise self.error(line, f"column {name}: {error}") from None
             yield line, row
 
+    def _converter(self, name: str, kind: str) -> Callable[[str], Any]:
+        if kind == "number" and (unit := name.rpartition("_")[2]) in numbers.UNITS:
+            return partial(self._as_number, unit=unit)
+        convert: Callable[[str], Any] = getattr(self, f"_as_{kind}")
+        return convert
+
     @cached_property
     def _decimal_mark(self) -> str | None:
-        numeric = [at for at, name in enumerate(self._header) if self._kinds.get(name, "text") != "text"]
-        for _, cells in self._cells():
+        numeric = [at for at, name in enumerate(self.header) if self._kinds.get(name, "text") != "text"]
+        for _, cells in self.cells():
             for at in numeric:
                 if mark := numbers.decimal_mark(cells[at].strip()):
                     return mark
-        return "." if self._delimiter == "," else None
+        return "." if self.delimiter == "," else None
 
-    def _decimal(self, cell: str) -> Decimal:
+    def decimal(self, cell: str) -> Decimal:
         return numbers.parse_decimal(cell, lambda: self._decimal_mark)
 
     def _as_text(self, cell: str) -> str:
@@ -128,18 +167,19 @@ class Table:
         return str(int(number)) if number == int(number) else cell
 
     def _as_integer(self, cell: str) -> int:
-        value = int(cell) if cell.isascii() and cell.isdigit() else round(self._decimal(cell))
+        value = int(cell) if cell.isascii() and cell.isdigit() else round(self.decimal(cell))
         if not 0 <= value < 2**63:
             raise ValueError(f"{cell!r} is {'negative' if value < 0 else 'too large'}")
         return value
 
     def _as_timestamp(self, cell: str) -> int:
-        if "e" in cell.lower() and len(self._decimal(cell).as_tuple().digits) < _TIMESTAMP_DIGITS:
+        if "e" in cell.lower() and len(self.decimal(cell).as_tuple().digits) < _TIMESTAMP_DIGITS:
             raise ValueError(f"{cell!r} has been rounded, as spreadsheets do; import this column as text")
         return self._as_integer(cell)
 
-    def _as_number(self, cell: str) -> float:
-        if not math.isfinite(value := float(self._decimal(cell))):
+    def _as_number(self, cell: str, unit: str | None = None) -> float:
+        exact = numbers.parse_quantity(cell, unit, lambda: self._decimal_mark) if unit else self.decimal(cell)
+        if not math.isfinite(value := float(exact)):
             raise ValueError(f"{cell!r} is too large")
         return value
 

@@ -1,6 +1,7 @@
 """Text files, in the encodings that people save them in."""
 
 import codecs
+import re
 from pathlib import Path
 
 from gemmscope.model.errors import InputError
@@ -24,6 +25,11 @@ def _decode(raw: bytes) -> str:
         return raw.decode()
     except UnicodeDecodeError:
         return raw.decode("cp1252", errors="replace")
+
+
+def split_lines(text: str) -> list[str]:
+    """As an editor numbers them. str.splitlines also breaks at form feeds and the like."""
+    return re.split(r"\r\n?|\n", text)
 
 
 def read_text(path: Path, limit_bytes: int) -> str:

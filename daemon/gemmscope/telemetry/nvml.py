@@ -5,11 +5,10 @@ from typing import Any
 
 import pynvml
 
+from gemmscope.formats import nvidia_reasons
 from gemmscope.model.errors import Warn
 from gemmscope.telemetry.source import PIDS, Device, Probe, Reading, UnavailableError
 
-# Bits of the clock event reasons. Idle, sync boost and display clocks say nothing about a running GEMM.
-_LIMITER_BITS = {"power": 0x04, "thermal": 0x20 | 0x40, "clock_setting": 0x02, "hardware": 0x08 | 0x80}
 _POWER_AVERAGE, _POWER_INSTANT = 185, 186  # field ids, in mW
 _NO_HARDWARE = (pynvml.NVML_ERROR_LIBRARY_NOT_FOUND, pynvml.NVML_ERROR_DRIVER_NOT_LOADED)
 _NO_DATA = (pynvml.NVML_ERROR_NOT_SUPPORTED, pynvml.NVML_ERROR_NO_PERMISSION, pynvml.NVML_ERROR_FUNCTION_NOT_FOUND)
@@ -64,7 +63,7 @@ class _Gpu:
         bits = _ask(pynvml.nvmlDeviceGetCurrentClocksEventReasons, self._handle)
         if bits is None:  # drivers before 535 know only the older name
             bits = _ask(pynvml.nvmlDeviceGetCurrentClocksThrottleReasons, self._handle)
-        return {} if bits is None else {"limiters": tuple(name for name, mask in _LIMITER_BITS.items() if bits & mask)}
+        return {} if bits is None else {"limiters": nvidia_reasons.limiters(bits)}
 
     def _temperature(self) -> Reading:
         return {"temp_c": _ask(pynvml.nvmlDeviceGetTemperature, self._handle, pynvml.NVML_TEMPERATURE_GPU)}
