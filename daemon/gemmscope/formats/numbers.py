@@ -18,9 +18,10 @@ _FACTORS: dict[str, dict[str, int | str]] = {
     "mhz": {"mhz": 1, "ghz": 1000},
     "j": {"j": 1, "mj": "0.001", "kj": 1000},
     "c": {"c": 1},
+    "s": {"min": 60, "s": 1, "sec": 1, "ms": "1e-3", "ns": "1e-9", **dict.fromkeys(("us", "µs", "\u03bcs"), "1e-6")},
     "percent": {"%": 1},
 }
-UNITS = tuple(_FACTORS)
+UNITS = {unit: tuple(spellings) for unit, spellings in _FACTORS.items()}
 
 
 def split_unit(text: str) -> tuple[str, str]:

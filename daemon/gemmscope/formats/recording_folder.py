@@ -48,7 +48,7 @@ def _kinds(names: list[str]) -> dict[str, str]:
     return {name: _KINDS.get(name) or by_unit(name) for name in names}
 
 
-def _in_fixed_case(row: dict[str, Any]) -> dict[str, Any]:
+def in_fixed_case(row: dict[str, Any]) -> dict[str, Any]:
     return row | {name: change(row[name]) for name, change in _CASE.items() if row.get(name)}
 
 
@@ -56,7 +56,7 @@ def _read_trials(path: Path, warn: Warn) -> list[Trial]:
     table = Table(path, _kinds(columns(Trial)), ("trial", "arm", "start_ns", "end_ns"), warn)
     trials: dict[str, Trial] = {}
     for line, row in table.rows():
-        trial = Trial(**_in_fixed_case(row))
+        trial = Trial(**in_fixed_case(row))
         if trials.setdefault(trial.trial, trial) != trial:
             raise table.error(line, f"trial {trial.trial} stands twice, with different values")
         if trial.end_ns < trial.start_ns:
@@ -85,7 +85,7 @@ def read_samples(path: Path, kind: Any, warn: Warn, needed: tuple[str, ...] = ("
             return []
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
-    return [kind(**_in_fixed_case(row)) for _, row in Table(path, _kinds(columns(kind)), needed, warn).rows()]
+    return [kind(**in_fixed_case(row)) for _, row in Table(path, _kinds(columns(kind)), needed, warn).rows()]
 
 
 def _read_meta(path: Path) -> dict[str, Any]:
@@ -109,6 +109,12 @@ def _read_meta(path: Path) -> dict[str, Any]:
     return meta
 
 
+def notice_rounding(path: Path, times_ns: list[int], warn: Warn) -> None:
+    """A spreadsheet keeps 15 digits. Whole milliseconds are more likely a coarse clock."""
+    if all(t > 1e18 and t % 10**4 == 0 for t in times_ns) and any(t % 10**6 for t in times_ns):
+        warn(f"{path}: its times are rounded to 10 µs, as spreadsheets do; stated durations are unaffected.")
+
+
 def read(folder: Path, warn: Warn) -> Recording:
     trials = _read_trials(folder / "trials.csv", warn)
     recording = Recording(
@@ -119,10 +125,8 @@ def read(folder: Path, warn: Warn) -> Recording:
         _read_meta(folder / "run.json"),
         read_samples(folder / "choices.csv", Choice, warn, ("trial", "library")),
     )
-    # A spreadsheet keeps 15 digits. Whole milliseconds are more likely a coarse clock.
     times_ns = [int(t) for batches in recording.batches.values() for t in batches.start_ns[:20]]
-    if times_ns and all(t > 1e18 and t % 10**4 == 0 for t in times_ns) and any(t % 10**6 for t in times_ns):
-        warn(f"{folder / 'batches.csv'}: start_ns is rounded to 10 µs, as spreadsheets do; durations are unaffected.")
+    notice_rounding(folder / "batches.csv", times_ns, warn)
     return recording
 
 

@@ -43,7 +43,7 @@ def possible_headers(lines: Sequence[str]) -> Iterator[tuple[int, str, list[str]
 
 
 class Table:
-    """`kinds` maps each wanted column to text, label, integer, timestamp, number, share, truth or limiters.
+    """`kinds` maps each wanted column to text, label, integer, timestamp, number, quantity, share, truth or limiters.
 
     A number may carry the unit that ends its column's name. `rename` turns a title into a name.
     """
@@ -145,7 +145,7 @@ class Table:
         return convert
 
     @cached_property
-    def _decimal_mark(self) -> str | None:
+    def decimal_mark(self) -> str | None:
         numeric = [at for at, name in enumerate(self.header) if self._kinds.get(name, "text") != "text"]
         for _, cells in self.cells():
             for at in numeric:
@@ -153,11 +153,13 @@ class Table:
                     return mark
         return "." if self.delimiter == "," else None
 
-    def decimal(self, cell: str) -> Decimal:
-        return numbers.parse_decimal(cell, lambda: self._decimal_mark)
+    def _decimal(self, cell: str) -> Decimal:
+        return numbers.parse_decimal(cell, lambda: self.decimal_mark)
 
     def _as_text(self, cell: str) -> str:
         return cell
+
+    _as_quantity = _as_text  # for the caller to convert, but evidence of the decimal mark
 
     def _as_label(self, cell: str) -> str:
         """Text that joins two files, one of which may have been saved with 3 as 3.0 or 03."""
@@ -167,18 +169,20 @@ class Table:
         return str(int(number)) if number == int(number) else cell
 
     def _as_integer(self, cell: str) -> int:
-        value = int(cell) if cell.isascii() and cell.isdigit() else round(self.decimal(cell))
+        value = int(cell) if cell.isascii() and cell.isdigit() else round(self._decimal(cell))
         if not 0 <= value < 2**63:
             raise ValueError(f"{cell!r} is {'negative' if value < 0 else 'too large'}")
         return value
 
     def _as_timestamp(self, cell: str) -> int:
-        if "e" in cell.lower() and len(self.decimal(cell).as_tuple().digits) < _TIMESTAMP_DIGITS:
+        value = self._as_integer(cell)
+        shortened = "e" in cell.lower() and len(self._decimal(cell).as_tuple().digits) < _TIMESTAMP_DIGITS
+        if shortened or (value > 10**18 and value % 10**13 == 0):  # or the same six digits, written out again
             raise ValueError(f"{cell!r} has been rounded, as spreadsheets do; import this column as text")
-        return self._as_integer(cell)
+        return value
 
     def _as_number(self, cell: str, unit: str | None = None) -> float:
-        exact = numbers.parse_quantity(cell, unit, lambda: self._decimal_mark) if unit else self.decimal(cell)
+        exact = numbers.parse_quantity(cell, unit, lambda: self.decimal_mark) if unit else self._decimal(cell)
         if not math.isfinite(value := float(exact)):
             raise ValueError(f"{cell!r} is too large")
         return value

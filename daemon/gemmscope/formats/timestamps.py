@@ -1,6 +1,7 @@
 """A column of dates and times, in the spellings of tools and spreadsheets, as Unix nanoseconds."""
 
 import calendar
+import itertools
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -55,6 +56,12 @@ def offset_text(seconds: int) -> str:
     return f"{'-' if seconds < 0 else '+'}{abs(seconds) // 3600:02}:{abs(seconds) // 60 % 60:02}"
 
 
+def zone_note(whose: str, t_ns: int, zone: tzinfo | None) -> str:
+    offset = f"UTC{offset_text(offset_s(t_ns, zone))}"
+    where = f"{zone} ({offset})" if isinstance(zone, ZoneInfo) else zone or f"this machine's ({offset})"
+    return f"The {whose}'s times name no zone, so they were read in {where}."
+
+
 @dataclass(frozen=True)
 class _Stamp:
     days: tuple[date, ...]  # two where day and month could be either way round, none for a time of day
@@ -86,7 +93,8 @@ def _days(text: str) -> tuple[date, ...]:
 def _from_number(value: Decimal, text: str) -> _Stamp:
     for per_second in (1, 10**3, 10**6, 10**9):
         if _UNIX_S[0] <= value / per_second < _UNIX_S[1]:
-            if Decimal(10) ** int(value.as_tuple().exponent) > per_second:
+            padded = per_second == SECOND_NS and value % (10**4 * SECOND_NS) == 0  # six digits, written out again
+            if padded or Decimal(10) ** int(value.as_tuple().exponent) > per_second:
                 raise ValueError(f"{text!r} has been rounded, as spreadsheets do; import this column as text")
             seconds, rest_ns = divmod(int(value * (SECOND_NS // per_second)), SECOND_NS)
             moment = datetime.fromtimestamp(seconds, UTC)
@@ -101,9 +109,7 @@ def _stamp(text: str) -> _Stamp:
     lowered = text.lower().replace("_", " ")
     if not (found := _CLOCK.search(lowered)):
         if re.search(r"\d:\d|\d[/-]\d", text):
-            raise ValueError(
-                f"{text!r} lacks its hours or seconds, which spreadsheets drop; use the original file, or times {_EXAMPLE}"
-            )
+            raise ValueError(f"{text!r} lacks hours or seconds, which spreadsheets drop; use the original file")
         return _from_number(numbers.parse_decimal(text, lambda: "."), text)
     rest = f"{lowered[: found.start()]} {lowered[found.end() :]}"
     days, hour = _days(rest), int(found[1])
@@ -156,7 +162,7 @@ def _unfold(instants: list[list[int]]) -> None:
         if len(before) == len(after) == 2 and abs(after[1] - before[0]) < _NEIGHBOUR_NS:
             instants[at - 1 : at + 1] = [before[0]], [after[1]]
     for rows in (instants, instants[::-1]):
-        for before, after in zip(rows, rows[1:], strict=False):  # noqa: RUF007
+        for before, after in itertools.pairwise(rows):
             if len(before) == 1 and len(after) == 2:
                 after[:] = [t_ns for t_ns in after if abs(t_ns - before[0]) < _NEIGHBOUR_NS] or after
 

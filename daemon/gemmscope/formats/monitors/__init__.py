@@ -36,4 +36,4 @@ def read(path: Path, warn: Warn, zone: str | None = None) -> Findings:
             f"{path}: not a log of nvidia-smi (--query-gpu with its header, or dmon), amd-smi (metric or monitor) "
             "or rocm-smi (--json or --csv)"
         )
-    return findings(source, found, timestamps.zone_named(zone), zone)
+    return findings(source, found, timestamps.zone_named(zone))

@@ -142,7 +142,7 @@ def _sweep_places(times_ns: Sequence[int]) -> list[int] | None:
     return places if counts[1] >= 0.8 * counts[0] else None
 
 
-def findings(source: Source, kind: Format, zone: tzinfo | None, zone_name: str | None) -> Findings:
+def findings(source: Source, kind: Format, zone: tzinfo | None) -> Findings:
     result = Findings(kind.name)
     if not (rows := _readings(source, kind)):
         return result
@@ -158,10 +158,8 @@ def findings(source: Source, kind: Format, zone: tzinfo | None, zone_name: str |
             result.facts["times"] = "assumed"
             result.notes.append("The log has times of day but no dates, so its times count from its first row.")
         elif times.wall_clock:
-            offset = timestamps.offset_text(timestamps.offset_s(times_ns[0], zone))
-            result.facts["timezone"] = offset
-            where = f"in {zone_name}" if zone else "in this machine's zone"
-            result.notes.append(f"The log's times name no zone, and were taken to be {where} (UTC{offset}).")
+            result.facts["timezone"] = timestamps.offset_text(timestamps.offset_s(times_ns[0], zone))
+            result.notes.append(timestamps.zone_note("log", times_ns[0], zone))
         if not any(devices) and (places := _sweep_places(times_ns)):
             devices = [f"gpu{place}" for place in places]
             result.notes.append("No column names the GPU, so GPUs were told apart by the order of their rows.")

@@ -1,0 +1,100 @@
+"""Joins logs with times that were typed in: each log shows one arm at work."""
+
+import re
+from collections.abc import Sequence
+
+from gemmscope.formats import timings
+from gemmscope.formats.timestamps import SECOND_NS
+from gemmscope.model.errors import InputError
+from gemmscope.model.recording import REPORTED, Batches, Recording, Trial
+from gemmscope.workflows.import_logs import Gpu, Log, asked_for, labels, overlap
+
+_APART_NS = 10 * SECOND_NS
+_STRAY_FROM = 0.25  # of the main stretch of work
+
+
+def _one_for_each(flag: str, given: Sequence[str], logs: Sequence[Log]) -> None:
+    if len(given) != len(logs):
+        raise InputError(f"{flag}: give one for each log, in their order; there are {len(given)} for {len(logs)}")
+
+
+def _stated(flag: str) -> list[timings.Stated]:
+    """A comma after a unit parts two times; one between digits is a decimal mark."""
+    texts = re.split(r"(?<=[^\d\s])\s*[,;]\s*", flag.strip())
+    try:
+        # Only the comma of 1,336 is in doubt.
+        return [timings.stated(text, lambda: None if "," in text else ".") for text in texts]  # noqa: B023
+    except ValueError as error:
+        raise InputError(f"--time: {str(error).partition(';')[0]}; write it like 1336us or 1.336ms,1.341ms") from None
+
+
+def _arms(logs: Sequence[Log]) -> list[str]:
+    for names in ([x.path.stem for x in logs], [x.path.name for x in logs], [x.path.parent.name for x in logs]):
+        if len(set(names)) == len(names) and all(names):
+            return names
+    raise InputError("the logs' names do not tell them apart; give an --arm for each")
+
+
+def _busy_gpu(log: Log) -> Gpu:
+    busy = [gpu for gpu in log.gpus if gpu.window]
+    if len(busy or log.gpus) > 1:
+        cause = "several GPUs were busy" if busy else "none of its GPUs was seen working for long enough"
+        raise InputError(f"{log.path}: {cause}; choose one with --device: {labels(busy or log.gpus)}")
+    return (busy or log.gpus)[0]
+
+
+def _window_note(log: Log, gpu: Gpu) -> str:
+    if not gpu.window:
+        return f"{log.path.name}: no stretch of work was seen on {gpu.label}, so its readings are not used."
+    (first_ns, last_ns), (from_ns, to_ns) = gpu.span, gpu.window
+    note = (
+        f"{log.path.name}: {gpu.label} was busy from second {(from_ns - first_ns) / 1e9:.1f} to "
+        f"{(to_ns - first_ns) / 1e9:.1f} of {(last_ns - first_ns) / 1e9:.1f}; all of that is taken as the timed work."
+    )
+    others = (Gpu(None, None, part) for part in (gpu.between(first_ns, from_ns), gpu.between(to_ns, last_ns)) if part)
+    if any(x.window and x.window[1] - x.window[0] > _STRAY_FROM * (to_ns - from_ns) for x in others):
+        note += " The log shows other work too; if that is what was timed, cut the log down to it."
+    return note
+
+
+def _kept_apart(logs: Sequence[Log], gpus: Sequence[Gpu], arms: Sequence[str]) -> list[Gpu]:
+    """Samples are found by device and time, so no two logs may share both."""
+    placed, free_ns = list(gpus), 0
+    # Arm by arm, since nothing shows that logs without dates were interleaved.
+    for at in sorted((at for at, log in enumerate(logs) if not log.dated), key=lambda at: arms.index(arms[at])):
+        placed[at] = gpus[at].moved(free_ns)
+        free_ns = placed[at].span[1] + _APART_NS
+    clashing = set()
+    for at, gpu in enumerate(placed):
+        for before, other in enumerate(placed[:at]):
+            if gpus[at].samples == gpus[before].samples:
+                raise InputError(
+                    f"{logs[before].path} and {logs[at].path} hold the same readings; "
+                    "for several arms in one log, say when each ran with --timings"
+                )
+            if gpu.device == other.device and gpu.window and other.window and overlap(gpu.window, other.window):
+                clashing |= {at, before}
+    if clashing:  # two machines
+        return [x.moved(device=f"{x.device or 'gpu'} of arm {arms.index(arms[at]) + 1}") for at, x in enumerate(placed)]
+    return placed
+
+
+def join(logs: Sequence[Log], times: Sequence[str], arms: Sequence[str], devices: Sequence[str]) -> Recording:
+    arms, devices = arms or _arms(logs), list(devices) * (len(logs) if len(devices) == 1 else 1)
+    for flag, given in (("--time", times), ("--arm", arms), *([("--device", devices)] if devices else [])):
+        _one_for_each(flag, given, logs)
+    if not all(arm.strip() for arm in arms):
+        raise InputError("--arm: must not be empty")
+    stated = [_stated(flag) for flag in times]
+    gpus = [asked_for(devices[at], log.gpus) if devices else _busy_gpu(log) for at, log in enumerate(logs)]
+    notes = [*map(_window_note, logs, gpus), *timings.rounding_notes(time for each in stated for time in each)]
+    if any(len(each) > 1 for each in stated):
+        notes.append("The times of one log share its readings, so its clock was measured once.")
+    recording = Recording(meta={"notes": notes})
+    for gpu, arm, each in zip(_kept_apart(logs, gpus, arms), arms, stated, strict=True):
+        recording.samples += gpu.samples
+        for time in each:
+            trial = Trial(str(len(recording.trials)), arm, *gpu.span, gpu.device, gpu.name, timing=REPORTED)
+            recording.trials.append(trial)
+            recording.batches[trial.trial] = Batches([time.batch(trial.start_ns)])
+    return recording
