@@ -4,6 +4,7 @@ from gemmscope.analysis.arm import DRIVER
 from gemmscope.analysis.evidence import percent
 from gemmscope.analysis.pair import Identity, Pair
 from gemmscope.analysis.rules import Reason
+from gemmscope.model.recording import REGION
 from gemmscope.model.summary import Verdict
 
 _BY_LIMITER = {
@@ -24,9 +25,19 @@ _BY_REASON = {
     Reason.HOST_BUSY: "Replay a graph, or batch the calls, so that the GPU does not wait for the host.",
     Reason.HOST_UNCLEAR: "Replay a graph in both arms, which takes the host out of the comparison.",
     Reason.MIXED_KERNELS: "Force one kernel in each arm, and compare those.",
+    Reason.KERNEL_MINOR: "Compare the two in a profiler, which shows where the time goes.",
     Reason.CONFOUNDED: "Run both kernels under the same conditions, on the same data; a grid separates the causes.",
     Reason.GRID_UNCLEAR: "Record more trials: the grid's single steps are not yet clear.",
     Reason.NO_CLOCK: _RECORD_CYCLES,
+}
+_MARK_REGION = "Time the work inside `with gemmscope.region():`, which counts its cycles and leaves start-up out."
+_FOR_PROGRAMS = {
+    Reason.ACROSS_MARGIN: "Launch more often, or time the work alone: with --pattern, or `gemmscope.region`.",
+    Reason.GPU_IDLE: "Profile the host's side: start-up, data loading, or many small launches.",
+    Reason.HOST_UNCLEAR: "Time the GPU's work alone, or compare the two in a profiler.",
+    Reason.MIXED_KERNELS: "Run `gemmscope launches` with more launches, to find the choice that matters.",
+    Reason.NO_CLOCK: "Keep the GPU busy for two seconds or more, where its sensors can be read. " + _MARK_REGION,
+    Reason.CLOCK_UNPROVEN: _MARK_REGION,
 }
 
 
@@ -48,6 +59,10 @@ def _clock_advice(pair: Pair, whole_gap: bool) -> str:
 def _kernel_advice(pair: Pair) -> str:
     if False in pair.fast.levels("correct"):
         return f"Do not use the kernel of {pair.fast.name}: it is faster, but failed its check."
+    if pair.logged.changed:
+        if any(x.fallback for site in pair.logged.changed for pick in pair.slow.log.picks.get(site, []) for x in pick):
+            return "Tune again, or mend the database: `gemmscope miopen audit` finds such entries."
+        return f"Pin the kernels of {pair.fast.name}; `gemmscope tune` on those shapes may find better ones still."
     if "data" in pair.differing or not pair.data_known:
         return "Choose between the kernels on the data that you will run on."
     return f"Use the kernel of {pair.fast.name}, if its data is like yours."
@@ -58,12 +73,14 @@ def _work_advice(pair: Pair) -> str:
         return _BY_REASON[Reason.NEIGHBOUR]
     if "cache" in pair.differing:
         return "Time the cache state that you will run in: a warm cache flatters operands that fit in it."
-    if pair.identity is Identity.UNKNOWN:
+    if pair.identity is Identity.UNKNOWN and not (pair.slow.timing and pair.slow.levels("setup")):
         return "Record the kernels' names; if they are equal, compare the two in a profiler."
     return "Compare the two in a profiler (rocprof-compute, Nsight Compute): caches, layout or the code differ."
 
 
 def next_steps(pair: Pair, reason: Reason) -> list[str]:
+    if reason in _FOR_PROGRAMS and pair.slow.timing and pair.slow.levels("setup") and pair.slow.timing != REGION:
+        return [_FOR_PROGRAMS[reason]]
     if reason in _BY_REASON:
         return [_BY_REASON[reason]]
     if reason is Reason.CLOCK_UNPROVEN:

@@ -1,7 +1,7 @@
 """One arm's measurements, with the trial as the unit."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -9,13 +9,16 @@ from typing import Any
 import numpy as np
 
 from gemmscope.analysis import sensitivity, window
+from gemmscope.analysis.choices import Log
 from gemmscope.analysis.interval import Floats, mean
 from gemmscope.analysis.sensitivity import Points
 from gemmscope.analysis.sensors import RESOLVES_S, USUAL_LAG_S, Sensors
+from gemmscope.analysis.timing import Run
 from gemmscope.analysis.window import Timeline, Window
-from gemmscope.model.recording import Batches, Trial
+from gemmscope.model.recording import Batches, Choice, Trial
 
 ON_CHIP, DRIVER, NO_CLOCK = "on_chip", "driver", "none"
+UNKNOWN_REGIME = "unknown"
 _LAGS_S = (0.0, 0.05, 0.1, 0.15, 0.2, 0.25)
 _DRIVER_STEP_S = 0.1
 _CONFLICT = math.log(1.5)  # twice the largest error that a driver has shown
@@ -24,11 +27,12 @@ _SLOW = ("other_processes", "temp_c", "power_limit_w")
 
 
 @dataclass(frozen=True)
-class _Timed:
+class Timed:
     trial: Trial
     batches: Batches
     timeline: Timeline
     window: Window
+    on_gpu: bool
 
     def per_ns(self, column: Floats) -> float:
         known = self.window.chosen & np.isfinite(column)
@@ -38,6 +42,8 @@ class _Timed:
 
     def driver_points(self, sensors: Sensors, lag_s: float) -> Points:
         timeline = self.timeline
+        if not self.on_gpu:
+            return np.empty(0), np.empty(0)
         step_s = max(_DRIVER_STEP_S, timeline.length_s / len(self.batches))
         times = timeline.means(min(RESOLVES_S, timeline.length_s), step_s)
         ends_s = timeline.length_s - step_s * np.arange(len(times))[::-1] + lag_s
@@ -48,24 +54,29 @@ class _Timed:
 
 
 class Arm:
-    def __init__(self, name: str, group: str, runs: Sequence[tuple[Trial, Batches]], sensors: Sensors) -> None:
+    def __init__(
+        self, name: str, group: str, runs: Sequence[Run], sensors: Sensors, choices: Mapping[str, list[Choice]]
+    ) -> None:
         self.name = name
-        self.group = group  # the problem, with its device where that sets it apart
-        self.trials = [trial for trial, _ in runs]
+        self.group = group  # the problem, with its device and part where those set it apart
+        self.trials = [run.trial for run in runs]
+        self.timing = runs[0].timing
+        self.log = Log([choices.get(trial.trial, []) for trial in self.trials])
+        self._busy_shares = np.array([run.busy_share for run in runs], np.float64)
         self._sensors = sensors
-        timelines = [Timeline(batches) for _, batches in runs]
+        timelines = [Timeline(run.batches) for run in runs]
         self.period_s = window.period_s(timelines)
-        self._timed = [
-            _Timed(*run, timeline, window.window(timeline, self.period_s))
+        self.timed = [
+            Timed(run.trial, run.batches, timeline, window.window(timeline, self.period_s), run.on_gpu)
             for run, timeline in zip(runs, timelines, strict=True)
         ]
-        windows = [timed.window for timed in self._timed]
-        self.bias = window.bias(windows)
+        windows = [timed.window for timed in self.timed]
+        self.bias = math.hypot(window.bias(windows), max(run.resolution for run in runs))
         self.drift = float(np.mean([entry.drift for entry in windows]))
         self.swing = float(np.mean([entry.swing for entry in windows]))
         self.lead_in_s = float(np.median([entry.lead_in_s for entry in windows]))
         self.length_s = float(np.median([timeline.length_s for timeline in timelines]))
-        self.log_time = -np.log([timed.per_ns(timed.batches.gemms) for timed in self._timed])
+        self.log_time = -np.log([timed.per_ns(timed.batches.gemms) for timed in self.timed])
         self.time_ns = math.exp(self.log_time.mean())
 
     def levels(self, column: str) -> set[Any]:
@@ -76,28 +87,43 @@ class Arm:
         found = self.levels(column)
         return found.pop() if len(found) == 1 else None
 
+    @property
+    def on_gpu(self) -> bool:
+        """False for a program in most of whose launches no GPU was seen working."""
+        return 2 * sum(timed.on_gpu for timed in self.timed) > len(self.timed)
+
+    @property
+    def reuse(self) -> float | None:
+        return self.trials[0].problem.reuse or self.log.reuse
+
     @cached_property
     def regime(self) -> str:
+        if not self.on_gpu:
+            return UNKNOWN_REGIME
         return str(self.level("regime") or ("burst" if self.length_s < window.BURST_BELOW_S else "sustained"))
 
     @property
     def unsettled(self) -> bool:
         """Within the windows, the time still moved in a way that all trials share."""
-        windows = [timed.window for timed in self._timed]
+        windows = [timed.window for timed in self.timed]
         drifts = abs(self.drift) > 2 * window.STEADY_WITHIN and all(x.drift * self.drift > 0 for x in windows)
         return drifts or window.unresolved_swing(windows) > window.STEADY_WITHIN
 
     def share(self, column: str) -> Floats:
         """For each trial, the share of its time that `enqueue_ns` or `gpu_busy_ns` took."""
-        return np.array([timed.per_ns(getattr(timed.batches, column)) for timed in self._timed])
+        return np.array([timed.per_ns(getattr(timed.batches, column)) for timed in self.timed])
+
+    def busy_share(self) -> Floats:
+        """For each trial: as our worker measured it, or else by the driver."""
+        return self._busy_shares if self.timing else self.share("gpu_busy_ns")
 
     def _sensed(self, name: str) -> Floats:
         found = []
-        for timed in self._timed:
+        for timed in self.timed:
             origin_ns, from_s, to_s = timed.timeline.origin_ns, timed.window.from_s, timed.timeline.length_s
             if to_s < RESOLVES_S and name in _SLOW:
                 found.append(self._sensors.mean(name, origin_ns, -RESOLVES_S, to_s + RESOLVES_S))
-            elif to_s < RESOLVES_S:
+            elif to_s < RESOLVES_S or not (timed.on_gpu or name in _SLOW):
                 found.append(math.nan)
             elif name == "power_w":
                 found.append(self._sensors.power_w(origin_ns, max(from_s, USUAL_LAG_S), to_s))
@@ -115,7 +141,7 @@ class Arm:
     @cached_property
     def _lag_s(self) -> float:
         def tracking(lag_s: float) -> float:
-            points = [timed.driver_points(self._sensors, lag_s) for timed in self._timed]
+            points = [timed.driver_points(self._sensors, lag_s) for timed in self.timed]
             return sensitivity.correlation(points, sensitivity.MIN_DRIVER_SWING) or 0.0
 
         best = max(_LAGS_S, key=tracking)
@@ -123,7 +149,7 @@ class Arm:
 
     @cached_property
     def _log_clocks(self) -> dict[str, Floats]:
-        counted_mhz = np.array([timed.per_ns(timed.batches.cycles) * 1e3 for timed in self._timed])
+        counted_mhz = np.array([timed.per_ns(timed.batches.cycles) * 1e3 for timed in self.timed])
         clocks = {ON_CHIP: np.where(counted_mhz > 0, counted_mhz, np.nan), DRIVER: self._sensed("core_mhz")}
         return {source: np.log(mhz) for source, mhz in clocks.items() if 2 * np.isfinite(mhz).sum() > len(mhz)}
 
@@ -146,9 +172,9 @@ class Arm:
     def points(self, source: str) -> list[Points]:
         """Clock against time over whole trials: the lead-in is often the only time that a quiet arm's clock moves."""
         if source == DRIVER:
-            return [timed.driver_points(self._sensors, self._lag_s) for timed in self._timed]
+            return [timed.driver_points(self._sensors, self._lag_s) for timed in self.timed]
         found = []
-        for timed in self._timed:
+        for timed in self.timed:
             usable = timed.batches.cycles > 0
             usable[0] = False  # it pays for the first launch and a cold cache
             clocks_mhz = timed.batches.cycles[usable] / timed.batches.duration_ns[usable] * 1e3

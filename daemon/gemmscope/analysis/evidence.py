@@ -8,7 +8,8 @@ from gemmscope.analysis.arm import DRIVER, Arm
 from gemmscope.analysis.grid import legs
 from gemmscope.analysis.interval import Interval, mean
 from gemmscope.analysis.limiter import Limiter, at_power_limit
-from gemmscope.analysis.pair import Identity, Pair
+from gemmscope.analysis.logged import logged_evidence
+from gemmscope.analysis.pair import WORKLOAD, Identity, Pair
 from gemmscope.analysis.path import DRIFT, Split, interleaved
 from gemmscope.analysis.rules import Reason
 
@@ -43,7 +44,9 @@ def _kernel_change(pair: Pair) -> str:
 
 
 def _kernel(pair: Pair, reason: Reason) -> Iterator[str]:
-    if pair.identity is Identity.CHANGED:
+    if pair.slow.timing and not any(arm.levels(x) for arm in (pair.slow, pair.fast) for x in ("kernel", "solution")):
+        yield from logged_evidence(pair, reason)
+    elif pair.identity is Identity.CHANGED:
         yield f"Another kernel ran ({_kernel_change(pair)})."
     elif pair.identity is Identity.SAME:
         one_solution_known = bool(pair.baseline.levels("solution")) != bool(pair.candidate.levels("solution"))
@@ -128,7 +131,7 @@ def _surroundings(pair: Pair) -> Iterator[str]:
         yield f"Another process had the GPU open during {' and '.join(shared)}; its load is unknown."
     sign = rules.launch(pair) if pair.time.beyond(pair.margin) else None
     if sign and pair.waiting:
-        slow, fast = (1 - (mean(arm.share("gpu_busy_ns")) or 0.0) for arm in (pair.slow, pair.fast))
+        slow, fast = (1 - (mean(arm.busy_share()) or 0.0) for arm in (pair.slow, pair.fast))
         yield f"The GPU waited for the host {slow:.0%} of the time in {pair.slow.name}, and {fast:.0%} in the other."
     elif sign:
         slow, fast = (mean(arm.share("enqueue_ns")) or 0.0 for arm in (pair.slow, pair.fast))
@@ -148,7 +151,7 @@ def evidence(pair: Pair, reason: Reason, arms: Sequence[Arm]) -> list[str]:
         f"{arm.name} gave a wrong result." for arm in (pair.baseline, pair.candidate) if False in arm.levels("correct")
     ]
     found += [*_surroundings(pair), *_kernel(pair, reason), *_grid(pair, arms)]
-    if reason in (Reason.WORK, Reason.CONFOUNDED) and pair.differing:
+    if (reason in (Reason.WORK, Reason.CONFOUNDED) and pair.differing) or WORKLOAD in pair.differing:
         found.append(f"They differ in: {', '.join(pair.differing)}.")
     if split := pair.split:
         found += _clock(pair, split)

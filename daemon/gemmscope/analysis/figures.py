@@ -1,13 +1,16 @@
 """The figures that the summary gives for each arm."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 from gemmscope.analysis import sensitivity
 from gemmscope.analysis.arm import DRIVER, NO_CLOCK, ON_CHIP, Arm
+from gemmscope.analysis.choices import Kernel, Log, Site, kernel_of, site_of
 from gemmscope.analysis.interval import mean
-from gemmscope.model.summary import ArmSummary
+from gemmscope.model.summary import ArmSummary, Logged
 
 _FACTORS = ("data", "kernel", "cache", "launch", "regime", "setup", "device")
+_LOGGED_SITES = 50  # a summary must fit in a message; the recording has them all
 
 
 def _rounded(value: float | None) -> float | None:
@@ -23,6 +26,17 @@ def varied_factors(arms: Sequence[Arm]) -> list[str]:
     return [factor for factor in _FACTORS if len({_level(arm, factor) for arm in arms}) > 1]
 
 
+def _logged(log: Log) -> list[Logged]:
+    calls = Counter[tuple[Site, Kernel]]()
+    for choice in (choice for trial in log.trials for choice in trial):
+        calls[site_of(choice), kernel_of(choice)] += choice.calls or 1
+    return [
+        Logged(x.library, site.label, x.solution, x.name, x.fallback, trials, round(calls[site, x] / trials, 1))
+        for site in log.heaviest_first()[:_LOGGED_SITES]
+        for x, trials in Counter(x for pick in log.picks[site] for x in sorted(pick, key=str)).most_common()
+    ]
+
+
 def figures(arm: Arm, varied: Sequence[str]) -> ArmSummary:
     problem = arm.trials[0].problem
     source = next(iter(arm.clock_sources), NO_CLOCK)
@@ -32,7 +46,7 @@ def figures(arm: Arm, varied: Sequence[str]) -> ArmSummary:
         correlation = sensitivity.correlation(points, sensitivity.MIN_SWING)
         slope = sensitivity.slope(points, source == ON_CHIP)
     both_clocks = len(arm.clock_sources) == 2
-    power_w, busy = arm.sensed("power_w"), mean(arm.share("gpu_busy_ns"))
+    power_w, busy = arm.sensed("power_w"), mean(arm.busy_share())
     return ArmSummary(
         name=arm.name,
         problem=arm.group,
@@ -63,4 +77,6 @@ def figures(arm: Arm, varied: Sequence[str]) -> ArmSummary:
         bit_density=_rounded(mean(list(arm.levels("bit_density")))),
         error=_rounded(max(arm.levels("error"), default=None)),
         correct=all(arm.levels("correct")) if arm.levels("correct") else None,
+        timing=arm.timing,
+        logged=_logged(arm.log),
     )

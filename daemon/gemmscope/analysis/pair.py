@@ -6,14 +6,18 @@ from functools import cached_property
 
 import numpy as np
 
-from gemmscope.analysis import path
-from gemmscope.analysis.arm import Arm
+from gemmscope.analysis import choices, path
+from gemmscope.analysis.arm import UNKNOWN_REGIME, Arm
 from gemmscope.analysis.interval import Interval, difference, mean
 from gemmscope.analysis.limiter import ACTIVE_SHARE, Limiter, limiter
+from gemmscope.analysis.timing import BUSY_WINDOW
+from gemmscope.model.recording import PROCESS
 
 # What can move the clock, and what can move the work, without a change of kernel.
 CLOCK_CONDITIONS = ("data", "regime", "device", "device_name")
-WORK_CONDITIONS = ("cache", "launch")
+WORKLOAD = "the GEMMs that they ask for"
+WORK_CONDITIONS = ("cache", "launch", WORKLOAD)
+_SAME_WORK = 0.01
 
 
 class Identity(Enum):
@@ -23,12 +27,35 @@ class Identity(Enum):
     UNKNOWN = "unknown"
 
 
+def contrast(first: Arm, second: Arm) -> choices.Contrast:
+    forced = bool(first.levels("kernel_asked") and second.levels("kernel_asked"))
+    return choices.contrast((first.log, second.log), (first.log_time, second.log_time), forced)
+
+
+def _logged_identity(first: Arm, second: Arm) -> Identity:
+    found = contrast(first, second)
+    if found.changed or found.mixed:
+        return Identity.CHANGED if found.changed else Identity.MIXED
+    known = found.same + found.harmless
+    covered = all((arm.log.share([x for x in known if x in arm.log.work]) or 1.0) > 0.9 for arm in (first, second))
+    return Identity.SAME if known and covered and not found.unshared else Identity.UNKNOWN
+
+
+def _other_workload(first: Arm, second: Arm) -> bool:
+    if not (first.log.work and second.log.work):
+        return False
+    # A stated time is usually that of one step, however many were run.
+    whole = first.timing in (PROCESS, BUSY_WINDOW)
+    ratio = sum(first.log.work.values()) / sum(second.log.work.values())
+    return bool(contrast(first, second).unshared) or (whole and abs(math.log(ratio)) > _SAME_WORK)
+
+
 def identity(first: Arm, second: Arm) -> Identity:
     known = [
         (a, b) for column in ("kernel", "solution") if (a := first.levels(column)) and (b := second.levels(column))
     ]
     if not known:
-        return Identity.UNKNOWN
+        return _logged_identity(first, second)
     if any(a.isdisjoint(b) for a, b in known):
         return Identity.CHANGED
     return Identity.SAME if all(len(a | b) == 1 for a, b in known) else Identity.MIXED
@@ -39,7 +66,9 @@ def differing(first: Arm, second: Arm) -> list[str]:
 
     def differs(name: str) -> bool:
         if name == "regime":
-            return first.regime != second.regime
+            return first.regime != second.regime and UNKNOWN_REGIME not in (first.regime, second.regime)
+        if name == WORKLOAD:
+            return _other_workload(first, second)
         mine, theirs = (
             {level.casefold() if name == "data" else level for level in x.levels(name)} for x in (first, second)
         )
@@ -52,17 +81,29 @@ def differing(first: Arm, second: Arm) -> list[str]:
 class Pair:
     """Everything is the slower arm over the faster, so a faster candidate is judged like a slower one."""
 
-    def __init__(self, baseline: Arm, candidate: Arm, margin: float) -> None:
+    def __init__(self, baseline: Arm, candidate: Arm, margin: float, kernels: Identity | None = None) -> None:
+        """`kernels` is given where more is known of them than the two arms show."""
         self.baseline, self.candidate = baseline, candidate
         self.margin = math.log1p(margin)
         self.fast, self.slow = sorted((baseline, candidate), key=lambda arm: arm.time_ns)
         self.time = path.time_ratio(self.slow, self.fast)
-        self.identity = identity(baseline, candidate)
+        self.identity = kernels or identity(baseline, candidate)
         self.differing = differing(baseline, candidate)
         self.data_known = bool(baseline.levels("data") and candidate.levels("data"))
 
     def as_candidate(self, interval: Interval) -> Interval:
         return interval if self.slow is self.candidate else -interval
+
+    @cached_property
+    def logged(self) -> choices.Contrast:
+        return contrast(self.baseline, self.candidate)
+
+    @property
+    def change_is_minor(self) -> bool:
+        """Another kernel was logged, but on shapes that are too light to make half of the gap."""
+        if not self.logged.changed or self.slow.levels("kernel_asked"):
+            return False
+        return not self.slow.log.can_cost(self.logged.changed, -math.expm1(-self.time.value) / 2, self.slow.length_s)
 
     @cached_property
     def split(self) -> path.Split | None:
@@ -110,7 +151,7 @@ class Pair:
     @cached_property
     def waiting(self) -> Interval | None:
         """The factor by which the GPU's idle time stretched the slower arm more than the faster."""
-        shares = [arm.share("gpu_busy_ns") for arm in (self.fast, self.slow)]
+        shares = [arm.busy_share() for arm in (self.fast, self.slow)]
         if any(not mean(share) for share in shares):
             return None
         fast, slow = (np.log(np.clip(share, 1e-6, 1)) for share in shares)

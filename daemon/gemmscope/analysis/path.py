@@ -7,9 +7,10 @@ import numpy as np
 
 from gemmscope.analysis import sensitivity
 from gemmscope.analysis.arm import DRIVER, ON_CHIP, Arm
-from gemmscope.analysis.interval import Interval, difference
+from gemmscope.analysis.interval import Interval, difference, mean
 from gemmscope.analysis.limiter import at_power_limit
 from gemmscope.analysis.sensitivity import Slope
+from gemmscope.model.recording import PROCESS
 
 # The most that a driver's clock was measured above the chip's: under sustained load, and when it missed the load.
 # It differs between loads, and never averages out.
@@ -112,13 +113,17 @@ def split(slow: Arm, fast: Arm, same_kernel: bool, margin: float) -> Split | Non
     low, high = (slow, fast) if drop.value >= 0 else (fast, slow)
     slopes = _slopes(low, high, source, same_kernel)
     cycles = difference(slow.log_time + slow_clock, fast.log_time + fast_clock)
-    reuse = slow.trials[0].problem.reuse
+    reuse = slow.reuse
     shown, shown_by = _evidence(slopes, source, reuse, cycles.reach <= margin)
     unmeasured = 1.0 if shown_by in ("cycles", "shape") else 0.0 if reuse and reuse < MEMORY_BOUND_REUSE else 0.5
     ends = (math.log(arm.clock_mhz(source)) for arm in (low, high))
     s = sensitivity.between(slopes, next(ends), next(ends), unmeasured)
     if reuse is not None and reuse < BALANCED_REUSE:
         shown = min(shown, s.low)  # such a shape can reach the memory's limit just above the clocks that were seen
+    if source == DRIVER and slow.timing and (busy := mean(slow.busy_share())) is not None:
+        # The clock acts only while the GPU works. A stated time may have left the waiting out.
+        s = Interval(s.value * busy, s.low * busy, s.high * (busy if slow.timing == PROCESS else 1))
+        shown *= busy
 
     def clock_at(share: float, bias: float) -> Interval:
         ends = (share * end if share else 0.0 for end in (drop.value, drop.low - bias, drop.high + bias))

@@ -1,5 +1,6 @@
 """The decision rules, in their order. docs/rules.md states each reason for users."""
 
+import math
 from collections.abc import Sequence
 from enum import Enum
 
@@ -8,13 +9,15 @@ from gemmscope.analysis.arm import ON_CHIP, Arm
 from gemmscope.analysis.grid import Legs, legs
 from gemmscope.analysis.interval import Interval, mean
 from gemmscope.analysis.limiter import Limiter
-from gemmscope.analysis.pair import WORK_CONDITIONS, Identity, Pair
+from gemmscope.analysis.pair import WORK_CONDITIONS, WORKLOAD, Identity, Pair
 from gemmscope.analysis.path import MEMORY_BOUND_REUSE, Split, interleaved
+from gemmscope.model.recording import REGION, REPORTED
 from gemmscope.model.summary import Verdict
 
 NEIGHBOUR_STEP = 0.25
 _HOST_BUSY, _HOST_FREE = 0.9, 0.5
 _IDLE = 0.1
+_MOST_BY_DATA = math.log(1.6)  # the largest published effect of data on a clock, on an MI300X, is over 50%
 _MINOR = 0.2  # a share of the gap that is reported, but does not change the verdict
 
 
@@ -28,6 +31,7 @@ class Reason(Enum):
     HOST_BUSY = "host_busy", Verdict.LAUNCH_OVERHEAD
     HOST_UNCLEAR = "host_unclear", Verdict.INCONCLUSIVE
     MIXED_KERNELS = "mixed_kernels", Verdict.INCONCLUSIVE
+    KERNEL_MINOR = "kernel_minor", Verdict.INCONCLUSIVE
     KERNEL_ALONE = "kernel_alone", Verdict.KERNEL_SELECTION
     KERNEL_WORK = "kernel_work", Verdict.KERNEL_SELECTION
     KERNEL_AND_CLOCK = "kernel_and_clock", Verdict.BOTH
@@ -86,7 +90,8 @@ def launch(pair: Pair) -> Reason | None:
     host_busy = (slow_queueing or 0.0) > _HOST_BUSY
     if pair.waiting:
         if pair.waiting.low > max(pair.margin, _MINOR * pair.time.value):
-            return Reason.GPU_IDLE
+            # A stated time may or may not hold the waiting that the driver saw.
+            return Reason.HOST_UNCLEAR if pair.slow.timing in (REPORTED, REGION) else Reason.GPU_IDLE
         # A GPU that idles behind a busy host runs at the host's pace, whatever else changed.
         if host_busy and (mean(pair.slow.share("gpu_busy_ns")) or 1.0) < 1 - _IDLE:
             return Reason.GPU_IDLE if pair.waiting.value > 0 else Reason.HOST_UNCLEAR
@@ -105,7 +110,7 @@ def launch(pair: Pair) -> Reason | None:
 def _shown_clock_effect(pair: Pair, split: Split) -> float:
     """What the clocks did to the slower arm's time, counting only what there is evidence for. It may be negative."""
     core = split.shown * split.drop.value if split.drop.beyond(0) else 0.0
-    reuse = pair.slow.trials[0].problem.reuse
+    reuse = pair.slow.reuse
     memory_bound = split.sensitivity.high < 0.5 or (reuse is not None and reuse < MEMORY_BOUND_REUSE)
     return core + (split.memory_drop * (1 - split.sensitivity.value) if memory_bound else 0.0)
 
@@ -121,7 +126,9 @@ def _same_kernel(pair: Pair) -> Reason:
         return Reason.NO_CLOCK
     if split.work.low > pair.margin or (split.work.low > 0 and split.clock.high < pair.time.value / 2):
         return Reason.WORK
-    return Reason.CLOCK if _clock_accounts(pair, split) else Reason.CLOCK_UNPROVEN
+    # More work to do would explain the gap as well as the clock does.
+    accounts = _clock_accounts(pair, split) and WORKLOAD not in pair.differing
+    return Reason.CLOCK if accounts else Reason.CLOCK_UNPROVEN
 
 
 def _clock_unexplained(pair: Pair) -> bool:
@@ -134,12 +141,17 @@ def _clock_unexplained(pair: Pair) -> bool:
 
 
 def _other_kernel(pair: Pair, arms: Sequence[Arm]) -> Reason:
+    if pair.change_is_minor:
+        return Reason.KERNEL_MINOR
     if found := legs(pair, arms):
         return _by_grid(pair, found)
     work_conditions = any(name in WORK_CONDITIONS for name in pair.differing)
     if pair.data_known and not pair.clock_reasons and not work_conditions:
         return Reason.CONFOUNDED if _clock_unexplained(pair) else Reason.KERNEL_ALONE
     split = pair.split
+    if pair.logged.changed and not (split or work_conditions or pair.clock_reasons):
+        beyond_data = pair.time.low > _MOST_BY_DATA and interleaved(pair.slow, pair.fast)
+        return Reason.KERNEL_WORK if beyond_data else Reason.CONFOUNDED
     if work_conditions or not split or not split.work.beyond(pair.margin):
         return Reason.CONFOUNDED
     if pair.clock_reasons and abs(_shown_clock_effect(pair, split)) > pair.margin:

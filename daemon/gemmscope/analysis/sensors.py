@@ -1,8 +1,10 @@
 """A recording's telemetry, by device and by time."""
 
 import math
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Sequence
+from operator import attrgetter
 
 import numpy as np
 
@@ -34,6 +36,12 @@ class Sensors:
         self._samples = sorted(samples, key=lambda sample: sample.t_ns)
         self._origin_ns = self._samples[0].t_ns if samples else 0
         self._columns: dict[str, tuple[Floats, Floats, Floats]] = {}
+
+    def between(self, from_ns: int, to_ns: int) -> list[Sample]:
+        time_ns = attrgetter("t_ns")
+        return self._samples[
+            bisect_left(self._samples, from_ns, key=time_ns) : bisect_right(self._samples, to_ns, key=time_ns)
+        ]
 
     def _column(self, name: str) -> tuple[Floats, Floats, Floats]:
         """Times in seconds, the values known at them, and their running sum."""

@@ -1,51 +1,27 @@
 """From a recording to its summary."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from gemmscope.analysis import sensors
+from gemmscope.analysis import findings
 from gemmscope.analysis.advice import next_steps
 from gemmscope.analysis.arm import NO_CLOCK, Arm
 from gemmscope.analysis.evidence import evidence
 from gemmscope.analysis.figures import figures, varied_factors
+from gemmscope.analysis.forcing import LAUNCHES, Case
 from gemmscope.analysis.grid import grid
+from gemmscope.analysis.grouping import arm_groups
 from gemmscope.analysis.interval import mean
 from gemmscope.analysis.pair import Pair
 from gemmscope.analysis.rules import judge, limiter
 from gemmscope.analysis.window import CONTROLLER_S
 from gemmscope.model.errors import InputError
-from gemmscope.model.recording import CPU, DEFAULT_MARGIN, Problem, Recording, Trial
+from gemmscope.model.recording import CPU, DEFAULT_MARGIN, Recording
 from gemmscope.model.summary import Comparison, Summary
+
+__all__ = ["arm_groups", "pairs", "summarize"]
 
 SCHEMA = 1
 _ENVIRONMENT_KEYS = ("gemmscope", "seed", "devices", "workers")
-
-
-def arm_groups(recording: Recording) -> list[list[Arm]]:
-    """Arms that may be compared: one problem, and one device unless each arm keeps to its own."""
-    timed = [trial for trial in recording.trials if recording.batches.get(trial.trial)]
-    devices: defaultdict[tuple[Problem, str], set[str | None]] = defaultdict(set)
-    for trial in timed:
-        devices[trial.problem, trial.arm].add(trial.device)
-    by_device = {problem for (problem, _), found in devices.items() if len(found) > 1}
-    groups: defaultdict[tuple[Problem, str | None], defaultdict[str, list[Trial]]] = defaultdict(
-        lambda: defaultdict(list)
-    )
-    for trial in timed:
-        groups[trial.problem, trial.device if trial.problem in by_device else None][trial.arm].append(trial)
-    planned = {name: place for place, name in enumerate(map(str, recording.meta.get("arms") or []))}
-    readings = sensors.by_device(recording.samples, timed)
-
-    def arm(name: str, group: str, trials: list[Trial]) -> Arm:
-        return Arm(name, group, [(x, recording.batches[x.trial]) for x in trials], readings[trials[0].device])
-
-    return [
-        [
-            arm(name, f"{problem.label} at {device}".strip() if device else problem.label, group[name])
-            for name in sorted(group, key=lambda name: planned.get(name, len(planned)))
-        ]
-        for (problem, device), group in groups.items()
-    ]
 
 
 def pairs(arms: Sequence[Arm], baseline: str | None, margin: float) -> list[Pair]:
@@ -90,7 +66,8 @@ def _notes(recording: Recording, arms: Sequence[Arm]) -> Iterator[str]:
         yield f"The cycles and the driver's clock contradict each other, so neither is used for: {torn}."
     if wrong := names(arm for arm in arms if False in arm.levels("correct")):
         yield f"These arms failed their result check, so their times mean little: {wrong}."
-    on_gpu = [arm for arm in arms if arm.level("device") != CPU]
+    yield from findings.timing_notes(arms)
+    on_gpu = [arm for arm in arms if arm.level("device") != CPU and arm.on_gpu]
     if bursts := names(arm for arm in on_gpu if arm.regime == "burst"):
         yield f"Measured in bursts, which sustained load may not match: {bursts}."
     if short := names(arm for arm in on_gpu if arm.regime != "burst" and arm.length_s < CONTROLLER_S):
@@ -110,14 +87,18 @@ def _notes(recording: Recording, arms: Sequence[Arm]) -> Iterator[str]:
 def summarize(recording: Recording, baseline: str | None = None, margin: float | None = None) -> Summary:
     meta = recording.meta
     margin = margin or meta.get("margin") or DEFAULT_MARGIN
-    groups = arm_groups(recording)
+    case = Case.of(recording, margin) if meta.get("kind") == LAUNCHES else None
+    groups = case.groups if case else arm_groups(recording)
     arms = [arm for group in groups for arm in group]
     if baseline is not None and all(arm.name != baseline for arm in arms):
         known = ", ".join(dict.fromkeys(arm.name for arm in arms)) or "none"
         raise InputError(f"--baseline: there is no arm {baseline!r}; the arms are: {known}")
     baseline = baseline or meta.get("baseline")
     compared = [(pair, group) for group in groups for pair in pairs(group, baseline, margin)]
+    if case and case.observed:
+        compared[0] = Pair(compared[0][0].baseline, compared[0][0].candidate, margin, case.identity), groups[0]
     grids = [found for pair, group in compared if (found := grid(pair, group))]
+    pinned = str(meta.get("override_file") or "") or None
     return Summary(
         schema=SCHEMA,
         run_id=meta["run_id"],
@@ -131,4 +112,6 @@ def summarize(recording: Recording, baseline: str | None = None, margin: float |
         comparisons=[_compare(pair, group) for pair, group in compared],
         notes=[*_notes(recording, arms), *_left_out(recording, groups, baseline)],
         environment={key: meta[key] for key in _ENVIRONMENT_KEYS if key in meta},
+        findings=[*(findings.of_launches(case, pinned) if case else ()), *findings.of_programs(groups, alone=not case)],
+        launches=case.summary(pinned) if case else None,
     )

@@ -3,6 +3,7 @@
 import io
 import os
 import sys
+from itertools import takewhile
 from typing import Annotated
 
 import typer
@@ -44,7 +45,7 @@ def _top(context: typer.Context, version: Annotated[bool, typer.Option("--versio
 
 def _fail(status: int, message: str) -> int:
     output.warn(message)
-    if "--json" in sys.argv:
+    if "--json" in takewhile("--".__ne__, sys.argv):  # what follows is a watched command's
         output.print_json({"error": message})
     return status
 

@@ -5,7 +5,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
-from typer import Exit, Option, Typer
+from typer import Option, Typer
 
 from gemmscope.cli import options, output
 from gemmscope.cli.options import levels, text
@@ -43,7 +43,6 @@ def run(
 
     With no arguments: constant against random data, on the library's default kernel and on its best alternative.
     """
-    from gemmscope.analysis.summarize import summarize
     from gemmscope.cli.progress import Display
     from gemmscope.workflows import run as workflow
     from gemmscope.workflows.flags import Request, problem_flags
@@ -60,11 +59,7 @@ def run(
     )
     with Display() as display:
         recording = run_interruptibly(workflow.run(request, display))
-    summary = summarize(recording)
-    output.print_summary(summary, as_json)
-    if summary.status != "done":
-        output.warn(f"run {summary.run_id} {summary.status}: {summary.error}")
-        raise Exit(1)
+    output.print_run(recording, as_json)
 
 
 def kernels(
@@ -126,8 +121,8 @@ def doctor(
     from gemmscope.workflows import doctor as workflow
     from gemmscope.workflows.signals import run_interruptibly
 
-    if bundle and (bundle.exists() or not bundle.parent.is_dir()):
-        raise InputError(f"--bundle: {bundle}: {'exists already' if bundle.exists() else 'there is no such folder'}")
+    if bundle:
+        options.require_new_file("--bundle", bundle)
     with Display() as display:
         report, readings = run_interruptibly(workflow.doctor({"python": python, "launcher": launcher}, display))
     if bundle:

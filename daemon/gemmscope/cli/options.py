@@ -5,6 +5,8 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
+from gemmscope.model.errors import InputError
+
 
 def text(metavar: str, help: str) -> Any:
     return Option(metavar=metavar, help=help, show_default=False)
@@ -29,3 +31,9 @@ Margin = Annotated[str | None, text("SHARE", "Gaps within this count as no diffe
 def levels(flags: list[str] | None) -> list[str]:
     """A flag may be repeated, and may hold several levels between commas."""
     return [level.strip() for flag in flags or [] for level in flag.split(",")]
+
+
+def require_new_file(flag: str, path: Path) -> None:
+    """Before the work, so that its result has a place and replaces nothing."""
+    if path.exists() or not path.parent.is_dir():
+        raise InputError(f"{flag}: {path}: {'exists already' if path.exists() else 'there is no such folder'}")

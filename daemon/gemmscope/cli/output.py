@@ -4,9 +4,15 @@ import json
 import sys
 from collections.abc import Iterable
 from dataclasses import asdict
+from typing import TYPE_CHECKING
+
+from typer import Exit
 
 from gemmscope.model.summary import Summary
 from gemmscope.report.text import printable
+
+if TYPE_CHECKING:
+    from gemmscope.model.recording import Recording
 
 
 def warn(message: str) -> None:
@@ -33,3 +39,14 @@ def print_summary(summary: Summary, as_json: bool) -> None:
     from gemmscope.report import terminal
 
     Console(highlight=False, soft_wrap=True).print(terminal.render(summary), end="")
+
+
+def print_run(recording: "Recording", as_json: bool) -> None:
+    """The summary of a run that has just ended, well or not."""
+    from gemmscope.analysis.summarize import summarize
+
+    summary = summarize(recording)
+    print_summary(summary, as_json)
+    if summary.status != "done":
+        warn(f"run {summary.run_id} {summary.status}: {summary.error}")
+        raise Exit(1)

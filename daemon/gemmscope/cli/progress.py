@@ -11,10 +11,10 @@ from gemmscope.report.text import number, printable
 
 
 class Display:
-    def __init__(self) -> None:
+    def __init__(self, live: bool = True) -> None:
         self._console = Console(stderr=True, markup=False, highlight=False, emoji=False)
         columns = TextColumn("{task.description}", markup=False), BarColumn(12), TimeElapsedColumn()
-        on_terminal = self._console.is_terminal
+        on_terminal = live and self._console.is_terminal
         self._bar = Progress(
             *columns, console=self._console, transient=True, refresh_per_second=5, disable=not on_terminal
         )

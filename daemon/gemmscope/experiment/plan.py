@@ -6,13 +6,14 @@ import random
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from gemmscope.experiment.spec import Experiment, Vary
 from gemmscope.jobs.setup import Setup, safe_assignments, safe_words
 from gemmscope.model.errors import InputError
 from gemmscope.worker.operands import Data
 
+T = TypeVar("T")
 MAX_ARMS = 256
 MIN_ROUNDS = 4
 _NAME_CHARACTERS = 32
@@ -47,13 +48,16 @@ def _words(factor: str, level: Any) -> list[str]:
     return [f"kernel{level}" if factor == "kernel" and level.isdigit() else level]
 
 
-def _level_names(factor: str, levels: Sequence[Any]) -> list[str]:
-    """Each level by the words that set it apart from the others, or by its place where those are too long."""
-    words = [_words(factor, level) for level in levels]
+def distinguishing(kind: str, words: Sequence[Sequence[str]]) -> list[str]:
+    """Name each by the words that set it apart from the others, or by its place where those are too long."""
     common = set(words[0]).intersection(*words)
     same = all(entry == words[0] for entry in words)
     names = ["+".join(word for word in entry if same or word not in common) or "plain" for entry in words]
-    return [name if len(name) <= _NAME_CHARACTERS else f"{factor}{place}" for place, name in enumerate(names, 1)]
+    return [name if len(name) <= _NAME_CHARACTERS else f"{kind}{place}" for place, name in enumerate(names, 1)]
+
+
+def _level_names(factor: str, levels: Sequence[Any]) -> list[str]:
+    return distinguishing(factor, [_words(factor, level) for level in levels])
 
 
 def arms(experiment: Experiment) -> list[ArmPlan]:
@@ -83,7 +87,7 @@ def default_budget_s(plans: Sequence[ArmPlan], on_cpu: bool) -> float:
     return max(3, len(plans)) * (_CPU_BUDGET_S if on_cpu else _GPU_BUDGET_S) + starts_s
 
 
-def rounds(plans: Sequence[ArmPlan], seed: int) -> Iterator[list[ArmPlan]]:
+def rounds(plans: Sequence[T], seed: int) -> Iterator[list[T]]:
     """Each arm once a round. A random order is followed by its reverse, so that steady drift cancels."""
     chance = random.Random(seed)
     while True:

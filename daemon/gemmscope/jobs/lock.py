@@ -7,11 +7,18 @@ on a shared /tmp, and is freed however its holder ends.
 import asyncio
 import contextlib
 import errno
+import os
 import socket
 import struct
 from collections.abc import AsyncIterator, Callable
 
 _RETRY_S = 0.2
+HELD_VARIABLE = "GEMMSCOPE_HELD"
+
+
+def inherited() -> list[str]:
+    """The packages that a gemmscope above us holds on our behalf, as in `gemmscope watch -- gemmscope run`."""
+    return os.environ.get(HELD_VARIABLE, "").split()
 
 
 def peer(connection: socket.socket) -> tuple[int, int]:
@@ -33,6 +40,9 @@ def _holder(name: str) -> str:
 async def hold(
     package: str, on_wait: Callable[[str], None], on_wanted: Callable[[], None] = lambda: None
 ) -> AsyncIterator[None]:
+    if package in inherited():
+        yield
+        return
     name = f"\0gemmscope/{package}"
     with socket.socket(socket.AF_UNIX) as lock:
         told = False

@@ -128,7 +128,7 @@ class Batch(NamedTuple):
 class Batches:
     """One trial's batches in time order, by column. NaN is unknown."""
 
-    def __init__(self, rows: Iterable[Sequence[int | None]]) -> None:
+    def __init__(self, rows: Iterable[Sequence[float | None]]) -> None:
         ordered = sorted(rows, key=lambda row: row[0] or 0)
         self.start_ns: NDArray[np.int64] = np.array([row[0] for row in ordered], np.int64)
         self._rest = np.array([row[1:] for row in ordered], np.float64).reshape(-1, len(Batch._fields) - 1)

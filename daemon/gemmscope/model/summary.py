@@ -1,6 +1,6 @@
 """The result of an analysis. Field names are the keys of its JSON."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
 
@@ -27,6 +27,19 @@ class Ratio:
     @property
     def half_width(self) -> float | None:
         return None if self.low is None or self.high is None else (self.high - self.low) / 2
+
+
+@dataclass(frozen=True)
+class Logged:
+    """A kernel that a library logged in some of an arm's trials."""
+
+    library: str
+    problem: str
+    solution: str | None
+    kernel: str | None
+    fallback: bool
+    trials: int
+    calls: float  # in each of those
 
 
 @dataclass(frozen=True)
@@ -60,6 +73,8 @@ class ArmSummary:
     bit_density: float | None
     error: float | None
     correct: bool | None
+    timing: str | None = None
+    logged: list[Logged] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -99,6 +114,24 @@ class Grid:
 
 
 @dataclass(frozen=True)
+class VariedChoice:
+    problem: str
+    tracks: bool
+    fast: list[str]  # its solutions in the fast group; in all launches, if there is one group
+    slow: list[str]
+
+
+@dataclass(frozen=True)
+class Launches:
+    fast: list[str]  # trials; all of them, if there is one group
+    slow: list[str]
+    choices: list[VariedChoice]
+    chance: float | None
+    confirmed: bool | None
+    override_file: str | None
+
+
+@dataclass(frozen=True)
 class Summary:
     schema: int
     run_id: str
@@ -112,3 +145,5 @@ class Summary:
     comparisons: list[Comparison]
     notes: list[str]
     environment: dict[str, Any]
+    findings: list[str] = field(default_factory=list)
+    launches: Launches | None = None

@@ -1,8 +1,28 @@
 """Tells our own workers from other processes on a GPU."""
 
+import os
 import threading
 from collections import Counter
 from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+
+import psutil
+
+
+@dataclass
+class Program:
+    """A command of ours, which may open any GPU at any time, and with any number of processes."""
+
+    session: int | None = None
+    opened: set[str] = field(default_factory=set)  # the GPUs that it was seen on
+
+    def owns(self, pid: int) -> bool | None:
+        """None for a process that we cannot see."""
+        try:
+            process = psutil.Process(pid)
+            return pid > 0 and (os.getsid(pid) == self.session or self.session in [x.pid for x in process.parents()])
+        except (psutil.Error, OSError, ValueError):
+            return None
 
 
 class Neighbours:
@@ -18,10 +38,28 @@ class Neighbours:
         self._before: Counter[int] = Counter()
         self._claims: list[set[int]] = []
         self._opening = False
+        self._program: Program | None = None
+        self._owned: dict[int, bool | None] = {}
 
-    def count(self, pids: Sequence[int]) -> int | None:
+    def _beside(self, program: Program, address: str, listed: Counter[int]) -> int:
+        """Those that were there first; and newcomers that are not the program's, once one id has proved to be."""
+        arrived = listed - self._before
+        for pid in arrived.keys() - self._owned.keys():
+            self._owned[pid] = program.owns(pid)
+        strangers = sum(self._owned[pid] is False for pid in arrived) if any(self._owned.values()) else 0
+        if arrived.total() > strangers:
+            program.opened.add(address)
+        return (listed & self._before).total() + strangers
+
+    def program_runs(self, program: Program | None) -> None:
+        with self._lock:
+            self._program, self._before, self._owned = program, self._listed or Counter(), {}
+
+    def count(self, pids: Sequence[int], address: str = "") -> int | None:
         with self._lock:
             self._listed = Counter(pids)
+            if self._program:
+                return self._beside(self._program, address, self._listed)
             others = self._listed.copy()
             for claim in self._claims:
                 if mine := [pid for pid in claim if others[pid] > 0]:

@@ -11,7 +11,7 @@ from typing import Self
 
 from gemmscope.model.clock import now_ns
 from gemmscope.model.recording import HostSample, Sample
-from gemmscope.telemetry.neighbours import Neighbours
+from gemmscope.telemetry.neighbours import Neighbours, Program
 from gemmscope.telemetry.source import HOST, PIDS, Device, OpenSource, Probe, Reading, UnavailableError
 
 _QUEUE_SAMPLES = 200_000
@@ -91,6 +91,19 @@ class Sampler:
         finally:
             self._neighbours[address].worker_opened(descendants)
 
+    @contextlib.asynccontextmanager
+    async def own_program(self) -> AsyncIterator[Program]:
+        """As `own_worker`, for a command that runs within the block."""
+        program = Program()
+        await asyncio.gather(*(self._fresh_process_list(gpu.address) for gpu in self.gpus))
+        for gpu in self.gpus:
+            self._neighbours[gpu.address].program_runs(program)
+        try:
+            yield program
+        finally:
+            for gpu in self.gpus:
+                self._neighbours[gpu.address].program_runs(None)
+
     async def _fresh_process_list(self, address: str) -> None:
         asked_s = time.monotonic()
         while self._listed_s.get(address, asked_s) < asked_s and time.monotonic() < asked_s + _DRIVER_PATIENCE_S:  # noqa: ASYNC110
@@ -148,6 +161,6 @@ class Sampler:
             self._warn(f"{device.address}: cannot read {probe.name}: {error}", f"{device.address} {probe.name}")
             return {}
         if (pids := reading.pop(PIDS, None)) is not None:
-            reading.setdefault("other_processes", self._neighbours[device.address].count(pids))
+            reading.setdefault("other_processes", self._neighbours[device.address].count(pids, device.address))
             self._listed_s[device.address] = began_s
         return reading

@@ -36,10 +36,10 @@ def relevant_variables() -> dict[str, str]:
     return without_secrets({name: value for name, value in sorted(os.environ.items()) if _RELEVANT.match(name)})
 
 
-def loaded_libraries() -> list[Path]:
-    """The mathematical libraries mapped into this process, which need not be the installed ones."""
+def loaded_libraries(pid: int | str = "self") -> list[Path]:
+    """The mathematical libraries mapped into a process, which need not be the installed ones."""
     try:
-        lines = Path("/proc/self/maps").read_text(errors="replace").splitlines()
+        lines = Path(f"/proc/{pid}/maps").read_text(errors="replace").splitlines()
     except OSError:
         return []
     paths = {Path(line[line.index("/") :]) for line in lines if "/" in line}

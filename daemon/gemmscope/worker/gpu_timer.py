@@ -44,7 +44,7 @@ def _hold(duration_ns: float) -> None:
     torch.cuda._sleep(int(duration_ns * _ticks_per_ns()))
 
 
-class _Marks:
+class Marks:
     """The boundaries between batches: an event each, and a stamp where there is a stamper."""
 
     def __init__(self, stamper: Stamper | None, capacity: int) -> None:
@@ -70,7 +70,7 @@ class _Marks:
 
 def stamps_work(stamper: Stamper) -> bool:
     """Stamp three waits, each long enough for a narrow counter to wrap, and compare with events."""
-    marks = _Marks(stamper, 4)
+    marks = Marks(stamper, 4)
     _hold(_COLD_HOST_NS)
     marks.add()
     for _ in range(3):
@@ -135,7 +135,7 @@ class GpuTimer:
             steps = max(1, round(min(_BATCH_NS, seconds * 1e9 / _MIN_BATCHES) / step_ns))
         batch_ns = steps * step_ns
         capacity = 2 * math.ceil(seconds * 1e9 / batch_ns) + 2
-        marks = _Marks(self._stamper, capacity)
+        marks = Marks(self._stamper, capacity)
         queued: list[tuple[int, bool]] = []  # the host's time, and whether the GPU had run dry
         # A head start would hide a slow host, which is what such an arm is there to show.
         _hold(0 if self._host_bound else _COLD_HOST_NS)
@@ -166,7 +166,7 @@ class GpuTimer:
         return self._host_ns > _HOST_KEEPS_UP * self._gpu_ns
 
     def _batches(
-        self, marks: _Marks, queued: list[tuple[int, bool]], steps: int, end_ns: int, waited: bool
+        self, marks: Marks, queued: list[tuple[int, bool]], steps: int, end_ns: int, waited: bool
     ) -> list[TimedBatch]:
         intervals = marks.intervals()
         if waited:

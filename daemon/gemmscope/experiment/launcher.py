@@ -1,0 +1,194 @@
+"""Launches commands one at a time, with the sensors running and their GPU held."""
+
+import asyncio
+import contextlib
+import os
+import tempfile
+from collections.abc import AsyncIterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+import gemmscope
+from gemmscope.analysis.busy import busy_window
+from gemmscope.experiment.progress import Watcher
+from gemmscope.experiment.recorder import Recorder
+from gemmscope.jobs import command, library_logs, lock
+from gemmscope.jobs.command import Echo, Ended
+from gemmscope.model.errors import InputError
+from gemmscope.model.recording import CPU
+from gemmscope.store import home
+from gemmscope.telemetry.sampler import Sampler
+from gemmscope.telemetry.source import Device, OpenSource, device_at
+from gemmscope.worker import environment
+from gemmscope.worker.regions import FOLDER_VARIABLE
+
+_SAMPLE_PERIOD_S = 0.04  # a command may run for hours, on many GPUs
+_SAVE_PERIOD_S = 5.0
+_FIRST_LOOK_S, _LAST_LOOK_S = 0.02, 5.0
+
+
+@dataclass(frozen=True)
+class Launch:
+    ended: Ended
+    folder: Path  # the libraries' logs and the regions; gone once the launch's block is left
+    output: Path
+    device: str
+    device_name: str | None
+
+
+def _loaded(pid: int) -> set[Path]:
+    try:
+        pids = [pid, *(child.pid for child in psutil.Process(pid).children(recursive=True))]
+    except psutil.Error:
+        return set()
+    return {path for each in pids for path in environment.loaded_libraries(each)}
+
+
+class Launcher:
+    def __init__(self, recorder: Recorder, sampler: Sampler, gpus: Sequence[Device]) -> None:
+        self.recorder, self._sampler, self._gpus = recorder, sampler, gpus
+        self.locks: dict[str, contextlib.AsyncExitStack] = {}
+        self.libraries: dict[str, set[Path]] = {}  # by setup, as seen in its first launch
+        self.notes: list[str] = []
+        self._last_gpu: dict[str, Device] = {}
+
+    def _environment(self, env: Mapping[str, str | None], folder: Path, logs: bool) -> dict[str, str]:
+        # So that `import gemmscope` works in any Python, and finds this very release.
+        (folder / "python").mkdir()
+        (folder / "python/gemmscope").symlink_to(Path(gemmscope.__file__).parent)
+        found = {name: value for name, value in {**os.environ, **env}.items() if value is not None}
+        found |= {
+            FOLDER_VARIABLE: str(folder),
+            "PYTHONPATH": os.pathsep.join(filter(None, (found.get("PYTHONPATH"), str(folder / "python")))),
+            lock.HELD_VARIABLE: " ".join([*lock.inherited(), *self.locks]),
+        }
+        return library_logs.switched_on(found, folder) if logs else found
+
+    async def _look_at_libraries(self, pid: int, found: set[Path]) -> None:
+        wait_s = _FIRST_LOOK_S
+        while wait_s < _LAST_LOOK_S:
+            await asyncio.sleep(wait_s)
+            found |= await asyncio.to_thread(_loaded, pid)
+            wait_s *= 1.25
+
+    async def _keep_saving(self) -> None:
+        while True:
+            await asyncio.sleep(_SAVE_PERIOD_S)
+            await self.recorder.save()
+
+    def _gpu(self, setup: str, ended: Ended, opened: set[str], first_sample: int) -> Device | None:
+        """The one that the command kept busiest; of those that it opened, if the driver tells."""
+        samples, busy_ns = self.recorder.recording.samples[first_sample:], {}
+        for gpu in [gpu for gpu in self._gpus if gpu.address in opened] or self._gpus:
+            own = [sample for sample in samples if sample.device == gpu.address]
+            window = busy_window(own, ended.start_ns, ended.end_ns) or (0, 0)
+            # A GPU that was busy from the first moment is somebody else's.
+            if gpu.address in opened or (window[1] and not own[0].other_processes):
+                busy_ns[gpu.address] = window[1] - window[0]
+        if sum(map(bool, busy_ns.values())) > 1 and setup not in self._last_gpu:
+            self.notes.append("Several GPUs were busy, and only the busiest is judged; --device chooses another.")
+        if busy_ns and (found := device_at(max(busy_ns, key=busy_ns.__getitem__), self._gpus)):
+            # Of GPUs that are about as busy, the first choice stands.
+            kept = self._last_gpu.get(setup)
+            if not kept or 2 * busy_ns.get(kept.address, 0) < busy_ns[found.address]:
+                self._last_gpu[setup] = found
+        return self._last_gpu.get(setup) or next(iter(self._gpus), None)
+
+    @contextlib.asynccontextmanager
+    async def launch(
+        self,
+        setup: str,
+        argv: Sequence[str],
+        env: Mapping[str, str | None],
+        limit_s: float | None,
+        logs: bool = False,
+        echo: Echo | None = None,
+    ) -> AsyncIterator[Launch]:
+        """Run it to its end. `setup` names launches that are alike; a variable that is None is unset."""
+        first_sample, tasks = len(self.recorder.recording.samples), [asyncio.create_task(self._keep_saving())]
+
+        def started(pid: int) -> None:
+            program.session = pid
+            if setup not in self.libraries:
+                tasks.append(asyncio.create_task(self._look_at_libraries(pid, self.libraries.setdefault(setup, set()))))
+
+        try:
+            with tempfile.TemporaryDirectory(prefix="gemmscope-", ignore_cleanup_errors=True) as name:
+                folder, shown = Path(name), library_logs.without_ours if logs else bytes
+                variables, output = self._environment(env, folder, logs), folder / "output"
+                async with self._sampler.own_program() as program:
+                    ended = await command.run(argv, variables, output, limit_s, started, shown, echo)
+                await self.recorder.save()
+                gpu = self._gpu(setup, ended, program.opened, first_sample)
+                yield Launch(ended, folder, output, gpu.address if gpu else CPU, gpu.name if gpu else None)
+        finally:
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
+
+    def sensed(self, address: str) -> Device | None:
+        return device_at(address, self._sampler.gpus)
+
+    async def release_unused(self) -> None:
+        """Once every command has shown its GPU, others may have the rest."""
+        if used := {gpu.package for gpu in self._last_gpu.values()}:
+            for package in self.locks.keys() - used:
+                await self.locks.pop(package).aclose()
+
+    def provenance(self) -> dict[str, Any]:
+        used = {gpu.address: gpu for gpu in self._last_gpu.values()}.values()
+        return {
+            "devices": [{"device": x.address, "name": x.name, "driver": x.driver, "telemetry": x.source} for x in used],
+            "workers": [
+                {
+                    "setup": setup,
+                    "libraries": sorted(path.name for path in paths),
+                    "environment": environment.relevant_variables(),
+                }
+                for setup, paths in self.libraries.items()
+            ],
+        }
+
+
+def _chosen(device: str, gpus: Sequence[Device]) -> Sequence[Device]:
+    if device in ("auto", CPU):
+        return gpus if device == "auto" else []
+    by_address = sorted(gpus, key=lambda gpu: gpu.address)
+    found = by_address[int(device) :][:1] if device.isdigit() else [x for x in [device_at(device, gpus)] if x]
+    if not found:
+        known = ", ".join(f"{index} ({gpu.address})" for index, gpu in enumerate(by_address)) or "none"
+        raise InputError(f"device: there are no sensors for GPU {device}; there are for: {known}")
+    return found
+
+
+@contextlib.asynccontextmanager
+async def launching(
+    meta: dict[str, Any], device: str, sources: Sequence[OpenSource], watcher: Watcher, run_id: str | None = None
+) -> AsyncIterator[Launcher]:
+    """A stored run of commands. A RunError or an interruption ends the block, and is kept as the run's status."""
+    async with Sampler(sources, min_period_s=_SAMPLE_PERIOD_S) as sampler, contextlib.AsyncExitStack() as stack:
+        gpus, locks = _chosen(device, sampler.gpus), {}
+        # Which GPU a command takes shows only once it runs, so all are held until then.
+        for package in sorted({gpu.package for gpu in gpus} or {CPU}):
+
+            def tell(holder: str, package: str = package) -> None:
+                watcher.step(f"Waiting for {package}, which {holder} is measuring")
+
+            locks[package] = await stack.enter_async_context(contextlib.AsyncExitStack())
+            await locks[package].enter_async_context(lock.hold(package, tell))
+        meta = {"gemmscope": gemmscope.__version__} | meta
+        launcher = Launcher(Recorder(meta, sampler, True, run_id or home.new_run_id()), sampler, gpus)
+        launcher.locks = locks
+        if not gpus:
+            launcher.notes.append("No GPU's sensors were read, so clock, power and neighbours are unknown.")
+
+        def closing_meta() -> dict[str, Any]:
+            return launcher.provenance() | {"notes": list(dict.fromkeys([*launcher.notes, *sampler.warnings]))}
+
+        async with launcher.recorder.closing(closing_meta):
+            yield launcher
+        if launcher.recorder.refusal and not launcher.recorder.recording.trials:
+            raise launcher.recorder.refusal

@@ -1,0 +1,73 @@
+"""Forces the kernels of one side of a `launches` run, through hipBLASLt's override file."""
+
+import asyncio
+import os
+import re
+import subprocess
+import sys
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from gemmscope.analysis.choices import Site, kernel_of, site_of
+from gemmscope.analysis.launches import Sorting
+from gemmscope.formats.tools import hipblaslt_override
+from gemmscope.model.errors import RunError
+from gemmscope.model.outside import Record
+from gemmscope.model.recording import Choice, columns
+
+VARIABLE = "HIPBLASLT_TUNING_OVERRIDE_FILE"
+_ASK = "import sys; from gemmscope.worker.lt import *; print(Lt(sys.argv[1], HIPBLASLT).version().partition(' ')[2])"
+_ASK_LIMIT_S = 60
+
+
+def pins(sorting: Sorting, slow: bool) -> list[Choice]:
+    """That side's commonest solution for each tracking shape that an override file can hold."""
+    found: dict[Site, Choice] = {}
+    for site in sorting.tracking:
+        indexed = [x for x in sorting.picks(site, slow)[0] if x.library == "hipblaslt" and (x.solution or "").isdigit()]
+        if len(indexed) == 1:  # two in one process differ in something that the file cannot match, such as the bias
+            logged = (x for trial in sorting.launches.log.trials for x in trial)
+            found[site] = next(x for x in logged if site_of(x) == site and kernel_of(x) == indexed[0])
+    return [choice for choice in found.values() if choice.types]
+
+
+def applied(wanted: Sequence[Choice], logged: Sequence[Choice]) -> bool:
+    return all(
+        {x.solution for x in logged if site_of(x) == site_of(pin) and x.library == pin.library} == {pin.solution}
+        for pin in wanted
+    )
+
+
+def _from_library(path: Path) -> str | None:
+    """In a process of its own, since it opens the GPU."""
+    try:
+        done = subprocess.run([sys.executable, "-c", _ASK, path], capture_output=True, timeout=_ASK_LIMIT_S, check=True)
+    except (OSError, subprocess.SubprocessError):
+        return None
+    return done.stdout.decode(errors="replace").rstrip("\n").rpartition("\n")[2]
+
+
+def _from_header() -> str | None:
+    header = Path(os.environ.get("ROCM_PATH") or "/opt/rocm") / "include/hipblaslt/hipblaslt-version.h"
+    try:
+        found = re.search(r"define\s+HIPBLASLT_VERSION_TWEAK[ \t]*(\S*)", header.read_text(errors="replace"))
+    except OSError:
+        return None
+    return found and found[1]
+
+
+async def revision(libraries: Iterable[Path]) -> str:
+    """Of the hipBLASLt that the command had loaded, or else of the installed one. Debian's is empty."""
+    for path in sorted(libraries):
+        if path.name.startswith("libhipblaslt") and (found := await asyncio.to_thread(_from_library, path)) is not None:
+            return found
+    return _from_header() or ""
+
+
+def write(path: Path, revision: str, wanted: Sequence[Choice]) -> None:
+    records = [Record(**{name: getattr(pin, name) for name in columns(Choice)[1:]}) for pin in wanted]
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(hipblaslt_override.text(revision, records), encoding="utf-8")
+    except OSError as error:
+        raise RunError(f"cannot write {path}: {error.strerror}") from None

@@ -1,0 +1,148 @@
+"""Turns a finished launch into timed parts, each with the kernels that were logged in it."""
+
+import itertools
+import json
+import math
+import re
+import time
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from gemmscope.experiment.launcher import Launch
+from gemmscope.formats import outside
+from gemmscope.formats.lines import read_lines
+from gemmscope.jobs import library_logs
+from gemmscope.model.clock import now_ns
+from gemmscope.model.errors import InputError, RunError
+from gemmscope.model.outside import Record
+from gemmscope.model.recording import PROCESS, REGION, REPORTED, Batch
+
+_UNITS_NS = {"ns": 1, "us": 1e3, "µs": 1e3, "μs": 1e3, "ms": 1e6, "s": 1e9, "min": 6e10}
+RATE = "/s"
+_UNIT = re.compile(
+    r"\s*(?:([nuµμm]?s)(?:ec(?:ond)?s?)?\b|(min)(?:utes?)?\b|(\w*/s(?:ec)?\b|[kmgtp]?flops\b))", re.IGNORECASE
+)
+_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
+_NUMBER = re.compile(r"(\d+|[1-9]\d{0,2}(,\d{3})+(?=\.))(\.\d*)?(e[+-]?\d+)?|\.\d+", re.IGNORECASE)
+_MOST_MATCHES = 100_000
+_MOST_REGIONS = 64
+_PLACED = ("hipblaslt", "cublaslt")  # whose logs are files, in which a region knows its place
+
+
+@dataclass(frozen=True)
+class Part:
+    name: str | None
+    timing: str
+    start_ns: int
+    end_ns: int
+    batches: list[Batch]
+    records: list[Record]
+    device: str | None = None
+
+
+@dataclass
+class Reading:
+    parts: list[Part]
+    facts: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Pattern:
+    """A time or a rate in a command's output."""
+
+    expression: re.Pattern[str]
+    unit: str | None
+
+    @classmethod
+    def parse(cls, text: str, unit: str | None) -> "Pattern":
+        try:
+            expression = re.compile(text)
+        except re.error as error:
+            raise InputError(f"--pattern: {error}") from None
+        if expression.groups != 1:
+            raise InputError(r"--pattern: needs exactly one group round the number, as in 'took ([\d.]+) ms'")
+        if unit is not None and unit.lower() not in (*_UNITS_NS, RATE):
+            raise InputError(f"--unit: {unit!r} is not ns, us, ms, s, min, or {RATE} for a rate")
+        return cls(expression, unit and unit.lower())
+
+    def _batch(self, match: re.Match[str], start_ns: int) -> Batch:
+        text, after = (match[1] or "").strip(), _UNIT.match(match.string, max(0, match.end(1)))
+        value = float(text.replace(",", "")) if _NUMBER.fullmatch(text) else math.nan
+        if not 1e-15 < value < 1e15:
+            raise RunError(f"--pattern: caught {text!r:.40}, which is no time or rate above zero")
+        if not (unit := self.unit or (after and (after[1] or after[2] or RATE).lower())):
+            raise InputError(f"--pattern: no unit follows {text} in the output; give --unit")
+        time_ns = 1e9 / value if unit == RATE else value * _UNITS_NS[unit]
+        if not 1e-6 < time_ns < 1e17:
+            raise RunError(f"--pattern: {text} {unit} cannot be the time of one step")
+        gemms = math.ceil(1e6 / time_ns)  # whole nanoseconds would round a short time
+        return Batch(start_ns, round(time_ns * gemms), gemms)
+
+    def batches(self, launch: Launch) -> list[Batch]:
+        lines = (_COLOUR.sub("", line) for line in read_lines(launch.output))
+        own = (line for line in lines if library_logs.without_ours(f"{line}\n".encode(errors="replace")))
+        matches = itertools.islice((match for line in own for match in self.expression.finditer(line)), _MOST_MATCHES)
+        # Only their order is known.
+        found = [self._batch(match, launch.ended.start_ns + at) for at, match in enumerate(matches)]
+        if not found:
+            raise RunError(f"--pattern: nothing in the output matches {self.expression.pattern!r}{launch.ended.tail}")
+        return found
+
+
+def _entries(folder: Path) -> Iterator[dict[str, Any]]:
+    for path in sorted(folder.glob("regions-*.jsonl")):
+        with path.open(encoding="utf-8") as file:
+            yield from (json.loads(line) for line in file if line.endswith("\n"))
+
+
+def _logged_within(entries: Iterable[dict[str, Any]], folder: Path, whole: Sequence[Record]) -> list[Record]:
+    spans: list[list[Any]] = []
+    for name, (start, end) in sorted(item for entry in entries for item in entry["logs"].items()):
+        if spans and spans[-1][0] == name and start <= spans[-1][2]:
+            spans[-1][2] = max(end, spans[-1][2])
+        elif end > start and (folder / name).exists():
+            spans.append([name, start, end])
+    inside = outside.scan(line for name, start, end in spans for line in read_lines(folder / name, start, end)).records
+    names = {(x.library, x.solution): x.kernel for x in whole}  # hipBLASLt writes them at exit
+    inside = [replace(x, kernel=x.kernel or names.get((x.library, x.solution))) for x in inside]
+    return inside + [x for x in whole if x.library not in _PLACED]
+
+
+def _regions(launch: Launch, records: list[Record], only: str | None) -> list[Part]:
+    by_name: defaultdict[str, list[dict[str, Any]]] = defaultdict(list)
+    for entry in _entries(launch.folder):
+        by_name[entry["name"]].append(entry)
+    if only is not None and only not in by_name:
+        raise InputError(f"--region: the command marked no region {only!r}; it marked: {', '.join(by_name) or 'none'}")
+    if only is None and len(by_name) > _MOST_REGIONS:
+        raise InputError(f"the command marked {len(by_name)} regions, and the limit is {_MOST_REGIONS}; give --region")
+    offset_ns, parts = now_ns() - time.monotonic_ns(), []
+    for name in by_name if only is None else [only]:
+        devices = [entry.get("device") for entry in by_name[name]]
+        device = launch.device if launch.device in devices else max(devices, key=lambda x: x or "")
+        entries = [entry for entry in by_name[name] if entry.get("device") == device]
+        rows = [Batch(x["start_ns"] + offset_ns, x["duration_ns"], x["repeats"], x.get("cycles")) for x in entries]
+        span = min(x.start_ns for x in rows), max(x.start_ns + x.duration_ns for x in rows)
+        # A graph's calls were logged when it was captured. With several regions, nothing says whose they are.
+        inside = _logged_within(
+            entries, launch.folder, records if len(by_name) == 1 else [x for x in records if x.library in _PLACED]
+        )
+        parts.append(Part(name, REGION, *span, rows, inside or (records if len(by_name) == 1 else []), device))
+    return parts
+
+
+def read(launch: Launch, pattern: Pattern | None, region: str | None, logs: bool) -> Reading:
+    """By the pattern if there is one, else by the regions that the program marked, else by the process."""
+    ended, paths = launch.ended, [launch.output, *library_logs.files(launch.folder)]
+    # Each file is one process's, and its summary at exit repeats its own calls only.
+    found = [outside.scan(read_lines(path)) for path in paths] if logs else []
+    records = [record for findings in found for record in findings.records if record.library]
+    if pattern:
+        parts = [Part(None, REPORTED, ended.start_ns, ended.end_ns, pattern.batches(launch), records)]
+    elif not (parts := _regions(launch, records, region)):
+        whole = Batch(ended.start_ns, ended.end_ns - ended.start_ns)
+        parts = [Part(None, PROCESS, ended.start_ns, ended.end_ns, [whole], records)]
+    return Reading(parts, {key: value for findings in found for key, value in findings.facts.items()})

@@ -1,0 +1,49 @@
+"""One region's time and cycles on a GPU."""
+
+import time
+from functools import cache
+from typing import Any
+
+import torch
+
+from .gpu_timer import Marks, stamps_work
+from .protocol import NoGpuError
+from .runtime import DriverError
+from .stamps import Stamper
+from .vendors import Amd, Nvidia
+
+
+@cache
+def _equipment(index: int, stream: int) -> tuple[str | None, Stamper | None]:
+    """The GPU's address, and stamps for that stream. The user's program must run whether or not they can be had."""
+    address = None
+    try:
+        vendor = Amd() if torch.version.hip else Nvidia()
+        address = vendor.pci_address(index)
+        torch.cuda.synchronize()  # binds the context to this thread
+        stamper = vendor.stamper(index, torch.cuda.get_device_properties(index), stream)
+        return address, stamper if stamps_work(stamper) else None
+    except (DriverError, NoGpuError):
+        return address, None
+
+
+class Span:
+    def __init__(self) -> None:
+        self._stream = torch.cuda.current_stream()
+        self._address, stamper = _equipment(torch.cuda.current_device(), self._stream.cuda_stream)
+        self._marks = Marks(stamper, 2)
+        self._marks.add()
+
+    def close(self) -> None:
+        with torch.cuda.stream(self._stream):
+            self._marks.add()
+
+    def result(self) -> dict[str, Any]:
+        """Waits for the GPU, which may run seconds behind the host, and so asks it when the region began."""
+        with torch.cuda.stream(self._stream):
+            now = torch.cuda.Event(enable_timing=True)
+            now.record()
+            now.synchronize()
+            start_ns = time.monotonic_ns() - round(self._marks.events[0].elapsed_time(now) * 1e6)
+            ((duration_ns, cycles),) = self._marks.intervals()
+        return {"start_ns": start_ns, "duration_ns": duration_ns, "cycles": cycles, "device": self._address}

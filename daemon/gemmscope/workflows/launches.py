@@ -1,0 +1,109 @@
+"""`launches`: one command many times, and then with each side's kernels forced."""
+
+import asyncio
+import itertools
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from gemmscope.analysis.forcing import LAUNCHES, Case
+from gemmscope.analysis.launches import FAST, FORCED, SLOW
+from gemmscope.experiment import pinning, plan, programs
+from gemmscope.experiment.launcher import Launcher
+from gemmscope.experiment.programs import FailedError, Program
+from gemmscope.experiment.progress import Watcher
+from gemmscope.model.recording import Choice, Recording
+from gemmscope.store import home
+from gemmscope.workflows.programs import Settings, started, warm_up
+
+_OWN_DATA = "the program's own"
+_MAY_FAIL = 0.25  # of the launches
+
+
+@dataclass(frozen=True)
+class Forcing:
+    revision: str | None = None  # hipBLASLt's
+    override_file: Path | None = None
+
+
+class _Run:
+    def __init__(self, launcher: Launcher, program: Program, settings: Settings, watcher: Watcher) -> None:
+        self._launcher, self._program, self._watcher = launcher, program, watcher
+        self._timing, self._margin = settings.timing, settings.margin
+        self._facts: dict[str, str] = {}
+
+    async def repeat(self, count: int) -> None:
+        failed = 0
+        for number in range(1, count + 1):
+            self._watcher.step(f"Launch {number} of {count}")
+            try:
+                result = await programs.launch(self._launcher, self._program, self._timing)
+            except FailedError as error:
+                if (failed := failed + 1) > _MAY_FAIL * count:
+                    raise
+                self._launcher.notes.append(f"Launch {number} is left out: {' '.join(str(error).split())}")
+                continue
+            if len(parts := result.reading.parts) > 1:
+                longest = max(parts, key=lambda part: sum(batch.duration_ns for batch in part.batches))
+                self._launcher.notes.append(f"The longest region, {longest.name}, is judged; --region chooses another.")
+                self._timing, result.reading.parts = replace(self._timing, region=longest.name), [longest]
+            self._facts |= result.reading.facts
+            await programs.keep(self._launcher, self._program, result)
+            await self._launcher.release_unused()
+
+    async def _case(self) -> Case | None:
+        return await asyncio.to_thread(Case.of, self._launcher.recorder.recording, self._margin)
+
+    async def _forced_rounds(self, sides: Sequence[tuple[Program, list[Choice]]]) -> bool:
+        """Whether the library obeyed."""
+        for order in itertools.islice(plan.rounds(sides, 0), plan.MIN_ROUNDS):
+            for program, wanted in order:
+                self._watcher.step(f"Confirming: {program.arm}")
+                result = await programs.launch(self._launcher, program, self._timing)
+                if not pinning.applied(wanted, programs.choices_of(result.reading.parts[0], "")):
+                    return False
+                await programs.keep(self._launcher, program, result, FORCED)
+        return True
+
+    async def confirm(self, forcing: Forcing) -> None:
+        launcher, case = self._launcher, await self._case()
+        if not (case and case.sorting.tracking):
+            return
+        wanted = {FAST: pinning.pins(case.sorting, False), SLOW: pinning.pins(case.sorting, True)}
+        if not all(wanted.values()):
+            launcher.notes.append("Only hipBLASLt lets a choice be forced from outside, and only one for each shape.")
+            return
+        revision = forcing.revision if forcing.revision is not None else self._facts.get("hipblaslt_revision")
+        if revision is None:
+            revision = await pinning.revision(launcher.libraries[self._program.label])
+        with tempfile.TemporaryDirectory(prefix="gemmscope-") as folder:
+            sides = []
+            for side, pins in wanted.items():
+                pinning.write(path := Path(folder, side), revision, pins)
+                env = {pinning.VARIABLE: str(path)}
+                sides.append((replace(self._program, arm=f"{FORCED}-{side}", env=env, kernel_asked=side), pins))
+            if not await self._forced_rounds(sides):
+                launcher.notes.append(
+                    f"hipBLASLt did not obey an override file for its revision {revision!r}. If that is not the"
+                    " revision, give --hipblaslt-revision. A program that passes its own algorithm, as TunableOp does,"
+                    " cannot be forced."
+                )
+                return
+        if (case := await self._case()) and case.accused:
+            run_id = launcher.recorder.recording.meta["run_id"]
+            path = (forcing.override_file or home.home() / "overrides" / f"{run_id}.txt").absolute()
+            pinning.write(path, revision, wanted[FAST])
+            await launcher.recorder.save(override_file=str(path))
+
+
+async def launches(
+    argv: Sequence[str], count: int, forcing: Forcing, settings: Settings, watcher: Watcher
+) -> Recording:
+    program = replace(Program.of("launch", argv), data=_OWN_DATA)
+    async with started(LAUNCHES, [program], settings, watcher) as launcher:
+        await warm_up(launcher, [program], settings, watcher)
+        run = _Run(launcher, program, settings, watcher)
+        await run.repeat(count)
+        await run.confirm(forcing)
+    return launcher.recorder.recording

@@ -1,0 +1,125 @@
+"""`watch` and `compare`: any command, once or against others."""
+
+import asyncio
+import itertools
+import shlex
+from collections.abc import Sequence
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from gemmscope.analysis.rules import Reason
+from gemmscope.analysis.summarize import summarize
+from gemmscope.experiment import plan, programs
+from gemmscope.experiment.launcher import Launcher, launching
+from gemmscope.experiment.programs import Program, Timing
+from gemmscope.experiment.progress import Watcher
+from gemmscope.jobs.command import Echo
+from gemmscope.jobs.setup import safe_words
+from gemmscope.model.errors import InputError
+from gemmscope.model.recording import DEFAULT_MARGIN, Recording
+from gemmscope.telemetry.source import OpenSource
+from gemmscope.telemetry.sources import SOURCES
+
+MOST_ROUNDS = 10
+_MOST_COMMANDS = 16
+_MORE_MAY_HELP = (Reason.ACROSS_MARGIN.code, Reason.MIXED_KERNELS.code)
+
+
+@dataclass(frozen=True)
+class Settings:
+    timing: Timing = field(default_factory=Timing)
+    device: str = "auto"
+    name: str | None = None
+    margin: float = DEFAULT_MARGIN
+    warm_ups: int = 1
+    typed: Sequence[str] = ()  # our own command line
+    sources: Sequence[OpenSource] = SOURCES
+
+
+def started(
+    kind: str, arms: Sequence[Program], settings: Settings, watcher: Watcher
+) -> AbstractAsyncContextManager[Launcher]:
+    meta: dict[str, Any] = {
+        "kind": kind,
+        "name": settings.name or f"{kind} {' | '.join(arm.label for arm in arms)}"[:60],
+        "arms": [arm.arm for arm in arms],
+        "margin": settings.margin,
+        "command": shlex.join(["gemmscope", *_safe_line(settings.typed)]),
+    }
+    return launching(meta, settings.device, settings.sources, watcher)
+
+
+async def warm_up(launcher: Launcher, arms: Sequence[Program], settings: Settings, watcher: Watcher) -> None:
+    """A first launch pays for cold files and caches, so it is not kept."""
+    for arm in [*arms] * settings.warm_ups:
+        watcher.step(f"Warming up {arm.arm}")
+        await programs.launch(launcher, arm, settings.timing)
+
+
+async def watch(argv: Sequence[str], settings: Settings, watcher: Watcher, echo: Echo) -> Recording:
+    program = Program.of(Path(argv[0]).name or "command", argv)
+    async with started("watch", [program], settings, watcher) as launcher:
+        await programs.keep(launcher, program, await programs.launch(launcher, program, settings.timing, echo))
+    return launcher.recorder.recording
+
+
+def _words(script: str) -> list[str]:
+    try:
+        return shlex.split(script)
+    except ValueError:
+        return script.split()
+
+
+def _safe_script(script: str) -> str:
+    words = _words(script)
+    return script if safe_words(words) == words else " ".join(safe_words(words))
+
+
+def _names(scripts: Sequence[str]) -> list[str]:
+    """Each command by the words that set it apart."""
+    names = plan.distinguishing("command", [safe_words(_words(script)) for script in scripts])
+    return [name if name not in names[:at] else f"{name}-{at + 1}" for at, name in enumerate(names)]
+
+
+def arms_of(scripts: Sequence[str], names: Sequence[str], data: Sequence[str]) -> list[Program]:
+    if not 2 <= len(scripts) <= _MOST_COMMANDS or not all(script.strip() for script in scripts):
+        raise InputError(f"compare needs 2 to {_MOST_COMMANDS} commands, each in quotes and none empty")
+    if names and not (len(set(names)) == len(names) == len(scripts) and all(names)):
+        raise InputError(f"--names: needs {len(scripts)} different names, one for each command")
+    if len(data) not in (0, 1, len(scripts)) or not all(data):
+        raise InputError(f"--data: needs one label for all commands, or {len(scripts)}")
+    labels = itertools.cycle(data or [None])
+    return [
+        replace(Program(name, ("/bin/sh", "-c", script), _safe_script(script)), data=label)
+        for name, script, label in zip(names or _names(scripts), scripts, labels, strict=False)
+    ]
+
+
+def _settled(recording: Recording) -> bool:
+    return all(comparison.reason not in _MORE_MAY_HELP for comparison in summarize(recording).comparisons)
+
+
+async def compare(arms: Sequence[Program], rounds: int | None, settings: Settings, watcher: Watcher) -> Recording:
+    """Without `rounds`: until more launches would not change a verdict."""
+    async with started("compare", arms, settings, watcher) as launcher:
+        await warm_up(launcher, arms, settings, watcher)
+        for done, order in enumerate(itertools.islice(plan.rounds(arms, 0), rounds or MOST_ROUNDS), 1):
+            for arm in order:
+                watcher.step(f"Round {done}: {arm.arm}")
+                await programs.keep(launcher, arm, await programs.launch(launcher, arm, settings.timing))
+            await launcher.release_unused()
+            # After every second round, when the order is balanced; fewer looks also leave less to chance.
+            due = not rounds and done >= plan.MIN_ROUNDS and done % 2 == 0
+            if due and await asyncio.to_thread(_settled, launcher.recorder.recording):
+                break
+    return launcher.recorder.recording
+
+
+def _safe_line(words: Sequence[str]) -> list[str]:
+    """A word that is a command itself loses only its secrets."""
+    return [
+        _safe_script(x) if " " in x and _safe_script(x) != x else safe
+        for x, safe in zip(words, safe_words(words), strict=True)
+    ]
