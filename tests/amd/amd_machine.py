@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import shutil
 import subprocess
 import sys
 import threading
@@ -11,7 +12,7 @@ from pathlib import Path
 from rocm.simulated_clock import clock_mhz
 
 from amd_tree import AmdTree
-from commands import as_json, experiment
+from commands import as_json, experiment, need
 
 STAND_INS = Path(__file__).parent / "rocm"
 
@@ -26,6 +27,12 @@ class Machine:
         library = self.folder / f"lib{Path(source).stem}.so"
         subprocess.run([compiler, "-shared", "-fPIC", "-O1", *flags, STAND_INS / source, "-o", library], check=True)
         return library
+
+    def add_libraries(self):
+        """hipBLASLt and rocBLAS, with no need of ROCm's headers."""
+        need(shutil.which("g++"), "g++")
+        for source in ("hipblaslt.cpp", "rocblas.cpp"):
+            self.build("g++", source, "-I", STAND_INS / "include")
 
     @property
     def environment(self):

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import sys
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from gemmscope.experiment.progress import Watcher
@@ -123,6 +123,14 @@ class Crew:
             await member.worker.ask("load", limit_s, problem=asdict(gemm), rotated=rotated, seed=self._experiment.seed)
             member.loaded = gemm
         return member
+
+    async def succeed(self, setup: Setup, variables: dict[str, str]) -> Setup:
+        """End all workers, and return a setup for the same device with these further variables."""
+        for member in [self._running.pop(running) for running in list(self._running)]:
+            await member.worker.close()
+        successor = replace(setup, env=tuple((dict(setup.env) | variables).items()))
+        self.first.setdefault(successor, self.first[setup])
+        return successor
 
     async def release_fresh(self) -> None:
         for setup in [setup for setup in self._running if setup.fresh]:

@@ -49,6 +49,9 @@ class Orchestrator:
             _SLOW_CPU_FLOPS if self._on_cpu else _SLOW_GPU_FLOPS
         )
 
+    def _default_budget_s(self) -> float:
+        return plan.default_budget_s(self._plans, self._on_cpu)
+
     async def _prepare(self, gemm: Gemm, arm: ArmPlan, kernel: str) -> tuple[Member, dict[str, Any]]:
         member = await self._crew.member(arm.setup, gemm, self._limit_s(gemm))
         settings = {"data": arm.data, "kernel": kernel, "cache": arm.cache, "launch": arm.launch}
@@ -85,7 +88,7 @@ class Orchestrator:
             with naming(gemm):
                 checked[gemm] = await self._check(gemm)
         await self._crew.release_fresh()
-        self._budget_s = experiment.budget or len(checked) * plan.default_budget_s(self._plans, self._on_cpu)
+        self._budget_s = experiment.budget or len(checked) * self._default_budget_s()
         meta = provenance.describe(experiment, [arm.name for arm in self._plans], self._crew, self._sampler.gpus)
         local = not any(member.remote for member in self._crew.first.values())
         async with self._recording(Recorder(meta, self._sampler, local, run_id)) as recorder:
@@ -137,7 +140,8 @@ class Orchestrator:
                 return
             self._watcher.step(f"{label}, round {done + 1}")
             for arm in order:
-                finished = await self._trial(gemm, arm, kernels[arm.name][1], times_s[arm.name], recorder)
+                pause_s = pacing.BURST_PAUSE_S if arm.regime == "burst" else 0.0
+                finished = await self._trial(gemm, arm, kernels[arm.name][1], times_s[arm.name], recorder, pause_s)
                 await recorder.save(finished, notes=self._all_notes())
                 await self._crew.release_fresh()
             seen = await asyncio.to_thread(_timings, recorder.recording, first_trial)
@@ -146,7 +150,7 @@ class Orchestrator:
             overhead_s = max(0.0, time.monotonic() - began_s - sum(times_s.values()) - paused_s)
 
     async def _trial(
-        self, gemm: Gemm, arm: ArmPlan, kernel: str, seconds: float, recorder: Recorder
+        self, gemm: Gemm, arm: ArmPlan, kernel: str, seconds: float, recorder: Recorder, pause_s: float = 0.0
     ) -> tuple[Trial, Batches]:
         member, facts = await self._prepare(gemm, arm, kernel)
 
@@ -156,7 +160,6 @@ class Orchestrator:
             spent_share = (time.monotonic() - self._started_s) / self._budget_s
             self._watcher.live(Live(arm.name, spent_share, gemm.flop / gemm_ns / 1e3, *sensed))
 
-        pause_s = pacing.BURST_PAUSE_S if arm.regime == "burst" else 0.0
         limit_s = self._limit_s(gemm) + seconds + pause_s
         reply = await member.worker.ask("trial", limit_s, show, seconds=seconds, pause_s=pause_s)
         rows = [Batch(**row | {"start_ns": row["start_ns"] + member.offset_ns}) for row in reply["batches"]]

@@ -62,4 +62,13 @@ class Backend(Protocol):
     def unlisted(self, operands: Operands, level: str) -> Kernel | None:
         """A kernel that can be forced by its id, though it is not among the candidates."""
 
+    def offered(self, operands: Operands) -> list[Kernel]:
+        """Every kernel of the chosen library, the most promising first. Names that are costly are left out."""
+
+    def named(self, kernel: Kernel, operands: Operands) -> Kernel | None:
+        """None if it declines to run."""
+
+    def pinning(self, gemm: Gemm, key: str) -> dict[str, Any]:
+        """What a file needs that makes PyTorch run this one of the offered kernels. Empty if there is no such file."""
+
     def timer(self, calls: list[Call], launch: str, gemm: Gemm) -> Timer: ...

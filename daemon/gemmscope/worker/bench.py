@@ -1,7 +1,9 @@
 """One problem on one device: its buffers, its kernels, and the arm that is ready to run."""
 
+import contextlib
 import math
-from dataclasses import dataclass
+import time
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -10,6 +12,7 @@ from .backend import Backend, Kernel, Timer
 from .operands import CHUNK_ELEMENTS, Data, Operands
 from .problem import Gemm
 from .protocol import RefusedError
+from .runtime import DriverError
 
 _MAX_SETS = 1024
 _SCREEN_S = 0.01
@@ -23,6 +26,12 @@ class Screened:
     time_ns: float
     cycles: float | None
     error: float
+
+
+def _brief(timer: Timer) -> tuple[float, float | None]:
+    """The time and cycles of one GEMM, in the best batch of a short run."""
+    best = min(timer.run(_SCREEN_S, lambda _: None), key=lambda x: (x["cycles"] or x["duration_ns"]) / x["gemms"])
+    return best["duration_ns"] / best["gemms"], best["cycles"] and best["cycles"] / best["gemms"]
 
 
 class Bench:
@@ -41,6 +50,8 @@ class Bench:
         self._sets = [Operands(gemm, backend.arrays) for _ in range(sets)]
         self._holds: Data | None = None
         self._default = backend.default_kernel(self._sets[0])
+        self._surveyed: dict[str, Kernel] = {}  # by id, as is the next
+        self._beyond_list: dict[str, Kernel] = {}
         self._facts: dict[tuple[str, str], dict[str, Any]] = {}
         self._timers: dict[tuple[str, str, str], Timer] = {}
 
@@ -78,20 +89,37 @@ class Bench:
             "correct": error <= check.tolerance(self.gemm, self._holds),
         }
 
-    def screen(self, with_default: bool) -> list[Screened]:
-        """Time each candidate briefly on random data, which also shows up a wrong result."""
+    def _timer(self, kernel: Kernel, cache: str, launch: str) -> Timer:
+        calls = [kernel.bind(operands) for operands in (self._sets if cache == "rotated" else self._sets[:1])]
+        return self._backend.timer(calls, launch, self.gemm)
+
+    def _screened(self, kernel: Kernel, cache: str = "warm", launch: str = "auto") -> Screened:
+        """Time it briefly on random data, which also shows up a wrong result."""
         self._fill(_SCREEN_DATA)
+        error = self._error(kernel)
+        return Screened(kernel, *_brief(self._timer(kernel, cache, launch)), error)
+
+    def screen(self, with_default: bool) -> list[Screened]:
         others = [kernel for kernel in self._candidates if not kernel.same_as(self._default)]
-        found = []
-        for kernel in [self._default, *self._candidates] if with_default else others:
-            error = self._error(kernel)
-            batches = self._backend.timer([kernel.bind(self._sets[0])], "auto", self.gemm).run(
-                _SCREEN_S, lambda _: None
-            )
-            best = min(batches, key=lambda batch: (batch["cycles"] or batch["duration_ns"]) / batch["gemms"])
-            cycles = best["cycles"] and best["cycles"] / best["gemms"]
-            found.append(Screened(kernel, best["duration_ns"] / best["gemms"], cycles, error))
-        return found
+        return [self._screened(kernel) for kernel in ([self._default, *self._candidates] if with_default else others)]
+
+    def survey(self, seconds: float, cache: str, launch: str) -> tuple[list[Screened], int]:
+        """Screen the default and all that the library offers. Also count those for which no time was left."""
+        found = [self._screened(self._default, cache, launch)]
+        # Without cycles, a swing of the clock would pass for a better kernel. So the default runs between each two,
+        # and times are scaled to the pace that it had at first.
+        pacer = None if found[0].cycles else self._timer(self._default, cache, launch)
+        paces_ns = [found[0].time_ns]
+        offered, end_s = self._backend.offered(self._sets[0]), time.monotonic() + seconds
+        for done, kernel in enumerate(offered):
+            if time.monotonic() > end_s:
+                return found, len(offered) - done
+            with contextlib.suppress(DriverError):  # the library may list a kernel that then declines
+                entry = self._screened(kernel, cache, launch)
+                paces_ns.append(_brief(pacer)[0] if pacer else paces_ns[0])
+                found.append(replace(entry, time_ns=entry.time_ns * 2 * paces_ns[0] / sum(paces_ns[-2:])))
+                self._surveyed[kernel.id] = kernel
+        return found, 0
 
     def _alternative(self) -> Kernel:
         passed = [entry for entry in self.screen(with_default=False) if self.verdict(entry.error)["correct"]]
@@ -110,11 +138,16 @@ class Bench:
             return self._default
         if level == "alternative":
             return self._alternative()
+        if surveyed := self._surveyed.pop(level, None):  # only those that are asked for get a name
+            named = None if surveyed.name else self._backend.named(surveyed, self._sets[0])
+            self._beyond_list[level] = named or surveyed
+        if level in self._beyond_list:
+            return self._beyond_list[level]
         if level == "first" and self._candidates:
             return self._candidates[0]
         matches = [kernel for kernel in self._candidates if level in (kernel.id, kernel.solution)][:1]
         if not matches and (unlisted := self._backend.unlisted(self._sets[0], level)):
-            self._candidates.append(unlisted)
+            self._beyond_list[level] = unlisted
             return unlisted
         if not matches and not level.isdigit():
             matches = [kernel for kernel in self._candidates if level in (kernel.name or "")]
@@ -129,8 +162,7 @@ class Bench:
         kernel = self.find(level)
         self._fill(data)
         if (key := (kernel.id, cache, launch)) not in self._timers:
-            calls = [kernel.bind(operands) for operands in (self._sets if cache == "rotated" else self._sets[:1])]
-            self._timers[key] = self._backend.timer(calls, launch, self.gemm)
+            self._timers[key] = self._timer(kernel, cache, launch)
         if (pair := (kernel.id, repr(data))) not in self._facts:
             self._facts[pair] = self._sets[0].contents() | self.verdict(self._error(kernel))
         timer = self._timers[key]

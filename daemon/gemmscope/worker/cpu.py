@@ -130,6 +130,14 @@ class CpuBackend:
     def unlisted(self, operands: Operands, level: str) -> None:
         """All kernels are listed."""
 
+    offered = candidates
+
+    def named(self, kernel: Kernel, operands: Operands) -> Kernel:
+        return kernel
+
+    def pinning(self, gemm: Gemm, key: str) -> dict[str, Any]:
+        return {}
+
     def timer(self, calls: list[Call], launch: str, gemm: Gemm) -> CpuTimer:
         if launch == "graph":
             raise RefusedError("graph launch needs a GPU")

@@ -1,7 +1,7 @@
 """GEMMs on a GPU: PyTorch's own call, and the library's other candidates."""
 
 import contextlib
-from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -11,7 +11,8 @@ from . import environment
 from .arrays import Arrays
 from .backend import Call, Kernel
 from .gpu_timer import GpuTimer, stamps_work
-from .lt import Lt, LtProblem, solution_index
+from .lt import Lt
+from .offers import ROCBLAS_ID, LtOffers, RocblasOffers
 from .operands import Operands
 from .problem import Gemm
 from .protocol import NoGpuError, RefusedError
@@ -22,7 +23,6 @@ from .vendors import Amd, Nvidia, Vendor
 
 # Below this, a GEMM can end before the host has queued the next: 200 µs at 1 PFLOP/s.
 _GRAPH_BELOW_FLOP = 2e11
-_ALL_SOLUTIONS = 20_000  # hipBLASLt's C interface has no look-up by index, so it is asked for more than it has
 
 
 def _first_line(error: Exception) -> str:
@@ -62,6 +62,7 @@ class GpuBackend:
         self.cache_bytes = self._vendor.cache_bytes(self._properties)
         self._tf32_by_default = torch.backends.cuda.matmul.allow_tf32
         self._lt: Lt | None = None
+        self._lt_offers: LtOffers | None = None
         self._stamper: Stamper | None = None
         self._versions = {"torch": torch.__version__, "cuda": torch.version.cuda, "hip": torch.version.hip}
 
@@ -91,6 +92,7 @@ class GpuBackend:
         torch.cuda.synchronize()
         self._open_stamps()
         self._open_lt()
+        self._rocblas = RocblasOffers(self._stream, self._properties.gcnArchName) if library == "rocblas" else None
 
     def _prefer(self, library: str) -> None:
         if library not in self._vendor.libraries:
@@ -117,8 +119,7 @@ class GpuBackend:
                 raise DriverError(f"PyTorch has not loaded {dialect.file}")
             library = Lt(str(path), dialect)
             self._versions[dialect.prefix.lower()] = library.version()
-            self._workspace = torch.empty(dialect.workspace_bytes, dtype=torch.uint8, device="cuda")
-            self._lt = library
+            self._lt, self._lt_offers = library, LtOffers(library, self._stream)
         except DriverError as error:
             self.notes.append(f"Kernels cannot be forced here ({error}).")
 
@@ -172,39 +173,37 @@ class GpuBackend:
                 f"PyTorch cannot run this on the {self._properties.name}: {_first_line(error)}"
             ) from None
 
-    def _listed(self, gemm: Gemm, most: int | None) -> dict[str, Callable[[Operands], Call]]:
-        """By id: the solution index where there is one, and else the place in the heuristic's list."""
-        if not self._lt:
-            return {}
+    def _listed(self, offers: LtOffers | RocblasOffers | None, operands: Operands, every: bool) -> list[Kernel]:
         try:
-            problem = LtProblem(self._lt, gemm)
-            algorithms = problem.algorithms(most or self._lt.dialect.candidates)
+            return offers.kernels(operands, every) if offers else []
         except DriverError as error:
             self.notes.append(f"The library listed no candidates ({error}).")
-            return {}
-        ids = map(solution_index, algorithms) if self._lt.dialect.indexed else range(len(algorithms))
-        return {str(key): partial(self._bind, problem, x) for key, x in zip(ids, algorithms, strict=True)}
+            return []
 
-    def _forced(self, key: str, bind: Callable[[Operands], Call], operands: Operands) -> Kernel | None:
+    def named(self, kernel: Kernel, operands: Operands) -> Kernel | None:
         try:
-            name, traced = self._observe(bind(operands))
+            name, traced = self._observe(kernel.bind(operands))
         except DriverError:  # the heuristic may list a kernel that then declines
             return None
-        return Kernel(key, name, key if self._lt and self._lt.dialect.indexed else traced, bind)
+        return replace(kernel, name=name, solution=kernel.solution or traced)
 
     def candidates(self, operands: Operands) -> list[Kernel]:
-        listed = self._listed(operands.gemm, None)
-        return [kernel for key, bind in listed.items() if (kernel := self._forced(key, bind, operands))]
+        return [named for x in self._listed(self._lt_offers, operands, False) if (named := self.named(x, operands))]
+
+    def offered(self, operands: Operands) -> list[Kernel]:
+        if self._lt and not self._lt.dialect.indexed:  # cuBLASLt's are few, and their names are cheap
+            return self.candidates(operands)
+        return self._listed(self._rocblas or self._lt_offers, operands, True)
 
     def unlisted(self, operands: Operands, level: str) -> Kernel | None:
-        if not (level.isdigit() and self._lt and self._lt.dialect.indexed):
-            return None
-        bind = self._listed(operands.gemm, _ALL_SOLUTIONS).get(level)
-        return self._forced(level, bind, operands) if bind else None
+        by_index = self._lt_offers if level.isdigit() and self._lt and self._lt.dialect.indexed else None
+        listed = self._listed(self._rocblas if level.startswith(ROCBLAS_ID) else by_index, operands, True)
+        return next((self.named(kernel, operands) for kernel in listed if kernel.id == level), None)
 
-    def _bind(self, problem: LtProblem, algorithm: bytes, operands: Operands) -> Call:
-        addresses = [buffer.data_ptr() for buffer in operands.buffers]
-        return problem.bind(algorithm, addresses, self._workspace.data_ptr(), self._stream)
+    def pinning(self, gemm: Gemm, key: str) -> dict[str, Any]:
+        offers = self._rocblas or self._lt_offers
+        fnuz = self._vendor.fp8_name(self._properties).endswith("fnuz")
+        return {"ordinal": self._index, "fnuz": fnuz, **offers.pinning(gemm, key)} if offers else {}
 
     def timer(self, calls: list[Call], launch: str, gemm: Gemm) -> GpuTimer:
         if launch == "eager" or (launch == "auto" and gemm.flop >= _GRAPH_BELOW_FLOP):

@@ -14,6 +14,18 @@ from .runtime import Library, check
 PREFERENCE_MAX_WORKSPACE = 1
 HIP_E4M3_FNUZ = 1000
 _TRACE_MASK = 2
+# cuBLASLt's configuration attributes, under the names and in the order of TunableOp's solutions.
+_CONFIGURATION = {
+    "id": (0, c_int32),
+    "tile": (1, c_int32),
+    "stages": (6, c_int32),
+    "splitk": (2, c_int32),
+    "red": (3, c_int32),
+    "swizzle": (4, c_int32),
+    "custom": (5, c_int32),
+    "inner": (7, ctypes.c_uint16),
+    "cluster": (8, ctypes.c_uint16),
+}
 _LOG_CALLBACK = ctypes.CFUNCTYPE(None, c_int, c_char_p, c_char_p)
 _ELEMENT_TYPES = {"fp32": 0, "tf32": 0, "fp64": 1, "fp16": 2, "bf16": 14, "fp8": 28}
 
@@ -76,6 +88,10 @@ def solution_index(algorithm: bytes) -> int:
     return int.from_bytes(algorithm[:4], "little", signed=True)
 
 
+def _aligned(algorithm: bytes) -> Any:
+    return (c_uint64 * (len(algorithm) // 8)).from_buffer_copy(algorithm)
+
+
 class Lt(Library):
     def __init__(self, path: str, dialect: Dialect) -> None:
         super().__init__(path)
@@ -101,6 +117,16 @@ class Lt(Library):
         self.call("GetGitRevision", self.handle, revision)
         number = packed.value
         return f"{number // 100000}.{number // 100 % 1000}.{number % 100} {revision.value.decode()}".strip()
+
+    def configuration(self, algorithm: bytes) -> str:
+        """A cuBLASLt algorithm as TunableOp spells it, as in id_66_tile_24_stages_35_..."""
+        aligned, parts = _aligned(algorithm), []
+        for name, (attribute, kind) in _CONFIGURATION.items():
+            value, written = kind(), c_size_t()
+            size = c_size_t(ctypes.sizeof(value))
+            self.call("MatmulAlgoConfigGetAttribute", aligned, attribute, byref(value), size, byref(written))
+            parts.append(f"{name}_{value.value}")
+        return "_".join(parts)
 
     def traced_solution(self, call: Callable[[], object]) -> str | None:
         """The whole configuration that cuBLASLt says it ran for `call`, whoever made that call."""
@@ -162,9 +188,8 @@ class LtProblem:
         """Return a call of that one kernel on the buffers at `addresses` (A, B, C)."""
         lt, matmul = self._lt, self._lt.function("Matmul")
         a, b, c = ((c_void_p(address), layout) for address, layout in zip(addresses, self._layouts, strict=True))
-        aligned = (c_uint64 * (len(algorithm) // 8)).from_buffer_copy(algorithm)
         arguments = (
             *(lt.handle, self._operation, byref(self._alpha), *a, *b, byref(self._beta), *c, *c),
-            *(aligned, c_void_p(workspace), c_size_t(lt.dialect.workspace_bytes), c_void_p(stream)),
+            *(_aligned(algorithm), c_void_p(workspace), c_size_t(lt.dialect.workspace_bytes), c_void_p(stream)),
         )
         return lambda: check("Matmul", matmul(*arguments))

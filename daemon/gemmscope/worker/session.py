@@ -9,7 +9,7 @@ import numpy as np
 
 from . import environment
 from .backend import Backend, Progress
-from .bench import Bench
+from .bench import Bench, Screened
 from .cpu import CpuBackend
 from .operands import Data
 from .problem import Gemm
@@ -67,22 +67,29 @@ class Session:
         found = (like and self._bench.candidate_like(*like)) or self._bench.find(kernel)
         return {"id": found.id, "identity": [found.name, found.solution]}
 
+    def _listing(self, screened: list[Screened]) -> list[Reply]:
+        return [
+            {
+                "id": entry.kernel.id,
+                "kernel": entry.kernel.name,
+                "solution": entry.kernel.solution,
+                "is_default": entry is screened[0] or entry.kernel.same_as(screened[0].kernel),
+                "time_us": entry.time_ns / 1e3,
+                "cycles": entry.cycles,
+                **self._bench.verdict(entry.error),
+            }
+            for entry in screened
+        ]
+
     def kernels(self) -> Reply:
-        screened = self._bench.screen(with_default=True)
-        return {
-            "kernels": [
-                {
-                    "id": entry.kernel.id,
-                    "kernel": entry.kernel.name,
-                    "solution": entry.kernel.solution,
-                    "is_default": entry is screened[0] or entry.kernel.same_as(screened[0].kernel),
-                    "time_us": entry.time_ns / 1e3,
-                    "cycles": entry.cycles,
-                    **self._bench.verdict(entry.error),
-                }
-                for entry in screened
-            ]
-        }
+        return {"kernels": self._listing(self._bench.screen(with_default=True))}
+
+    def survey(self, seconds: float, cache: str, launch: str) -> Reply:
+        screened, left_out = self._bench.survey(seconds, cache, launch)
+        return {"kernels": self._listing(screened), "left_out": left_out}
+
+    def pinning(self, problem: dict[str, Any], kernel: str) -> Reply:
+        return self._backend.pinning(Gemm(**problem), kernel)
 
     def prepare(self, data: Data, kernel: str, cache: str, launch: str) -> Reply:
         self._timer, facts = self._bench.ready(data, kernel, cache, launch)

@@ -1,6 +1,9 @@
-// Stands in for hipBLASLt, on the CPU and for fp32 alone. It takes every name and layout from the real header.
+// Stands in for hipBLASLt, on the CPU and for fp32 alone. scripts/check-rocm builds it with the real header, and
+// the other tests with the few lines in include/. Which solution PyTorch's own call gets is in choosing.py.
 #include <cstring>
 #include <hipblaslt/hipblaslt.h>
+
+#include "gemm.h"
 
 namespace {
 struct Layout { int64_t rows, columns, leading, stride = 0; int32_t batch = 1; };
@@ -17,12 +20,9 @@ template <class Made, class Handle> hipblasStatus_t give(Handle *handle, Made ma
 template <class Field> hipblasStatus_t take(Field &field, const void *value, size_t size) {
     return size == sizeof field ? (std::memcpy(&field, value, size), OK) : INVALID;
 }
-
-float at(const void *data, const Layout &x, int batch, bool transposed, int64_t row, int64_t column) {
-    return static_cast<const float *>(data)[batch * x.stride + (transposed ? column + row * x.leading : row + column * x.leading)];
-}
 }
 
+extern "C" {
 hipblasStatus_t hipblasLtCreate(hipblasLtHandle_t *handle) { return give(handle, 0); }
 hipblasStatus_t hipblasLtGetVersion(hipblasLtHandle_t, int *version) { return *version = 100200, OK; }
 hipblasStatus_t hipblasLtGetGitRevision(hipblasLtHandle_t, char *revision) { return std::strcpy(revision, "abc123"), OK; }
@@ -81,12 +81,8 @@ hipblasStatus_t hipblasLtMatmul(
     if (!workspace || workspace_bytes < algo->max_workspace_bytes || *static_cast<const float *>(beta) != 0) return INVALID;
     bool flip_a = operation.a == HIPBLAS_OP_T, flip_b = operation.b == HIPBLAS_OP_T;
     int64_t k = (flip_a ? x.rows : x.columns) - (index == WRONG);
-    for (int batch = 0; batch < z.batch; ++batch)
-        for (int64_t column = 0; column < z.columns; ++column)
-            for (int64_t row = 0; row < z.rows; ++row) {
-                float sum = 0;
-                for (int64_t step = 0; step < k; ++step) sum += at(a, x, batch, flip_a, row, step) * at(b, y, batch, flip_b, step, column);
-                static_cast<float *>(d)[batch * z.stride + row + column * z.leading] = *static_cast<const float *>(alpha) * sum;
-            }
+    Matrix left{a, x.leading, x.stride, flip_a}, right{b, y.leading, y.stride, flip_b}, out{d, z.leading, z.stride, false};
+    gemm("hipblaslt", index, z.rows, z.columns, k, z.batch, *static_cast<const float *>(alpha), left, right, out);
     return OK;
+}
 }

@@ -1,6 +1,7 @@
 """Stands in for PyTorch on ROCm: as much of it as the worker uses, over NumPy and a simulated GPU's queue.
 
 The GPU is compute-bound. Its clock is a function of the data and the time, which the test also shows in sysfs.
+With FAKE_INSTANT, it keeps a time of its own: nobody waits for it, and a busy host cannot disturb it.
 """
 
 import contextlib
@@ -10,11 +11,13 @@ import time
 from pathlib import Path
 from types import SimpleNamespace
 
+import choosing
 import numpy as np
 from simulated_clock import clock_mhz
 
 FOLDER = Path(os.environ["FAKE_ROCM"])
 CYCLES = 4e6  # of one GEMM
+INSTANT = "FAKE_INSTANT" in os.environ
 
 
 __version__ = "0.0+fake"
@@ -65,25 +68,54 @@ def randn(count, generator, dtype, device):
     return generator.random.standard_normal(count).view(Tensor)
 
 
+def _next_start_s():
+    return _gpu.free_at_s if INSTANT else max(_gpu.free_at_s, time.monotonic())
+
+
+def _wait_until(at_s):
+    time.sleep(0 if INSTANT else max(0, at_s - time.monotonic()))
+
+
 def _queue(seconds_at):
-    start_s = max(_gpu.free_at_s, time.monotonic())
+    start_s = _next_start_s()
     _gpu.free_at_s = start_s + seconds_at(start_s)
 
 
-def mm(left, right, out=None):
+def _launch(library, index, is_noisy):
+    """A graph looks at the data when it is replayed."""
     if _gpu.capturing is not None:
-        _gpu.capturing.append(lambda: mm(left, right, out))
+        _gpu.capturing.append(lambda: _launch(library, index, is_noisy))
         return
-    # Only a result that is about to be checked is worth computing.
-    if out is not None and np.isnan(out[0, 0]):
-        out[...] = left.astype(np.float32) @ right.astype(np.float32)
-    noisy = bool(left[0, 0] != left[1, 1])
+    noisy = bool(is_noisy())
     if noisy != _gpu.noisy:
         _gpu.noisy = noisy
         (FOLDER / "noisy").write_text(str(int(noisy)))
+    name, cost = choosing.kernel(library, index, noisy)
+    _gpu.launched.append(name)
+    _queue(lambda at_s: CYCLES * cost / clock_mhz(noisy, at_s) / 1e6)
+
+
+@ctypes.CFUNCTYPE(None, ctypes.c_char_p, ctypes.c_int, *[ctypes.POINTER(ctypes.c_float)] * 2)
+def _launched_by_library(library, index, one, another):
+    _launch(library.decode(), index, lambda: one[0] != another[0])
+
+
+for _library in _loaded:
+    if hasattr(_library, "fake_launch"):
+        ctypes.c_void_p.in_dll(_library, "fake_launch").value = ctypes.cast(_launched_by_library, ctypes.c_void_p).value
+
+
+def bmm(left, right, out):
+    # Only a result that is about to be checked is worth computing.
+    if np.isnan(out[0, 0, 0]):
+        out[...] = left.astype(np.float32) @ right.astype(np.float32)
     handed_on = _gpu.library == "cublaslt" or os.environ.get("ROCBLAS_USE_HIPBLASLT") != "0"
-    _gpu.launched.append("Cijk_from_hipblaslt" if handed_on else "Cijk_from_rocblas")
-    _queue(lambda at_s: CYCLES * (1 if handed_on else 1.5) / clock_mhz(noisy, at_s) / 1e6)
+    chosen = choosing.solution("hipblaslt" if handed_on else "rocblas", choosing.call(left, right, out))
+    _launch(*chosen, lambda: left[0, 0, 0] != left[0, 1, 1])
+
+
+def mm(left, right, out=None):
+    bmm(left[None], right[None], (np.zeros((len(left), right.shape[1])) if out is None else out)[None])
 
 
 class _Event:
@@ -91,13 +123,13 @@ class _Event:
         self.at_s = None
 
     def record(self):
-        self.at_s = max(_gpu.free_at_s, time.monotonic())
+        self.at_s = _next_start_s()
 
     def query(self):
-        return self.at_s <= time.monotonic()
+        return not INSTANT and self.at_s <= time.monotonic()
 
     def synchronize(self):
-        time.sleep(max(0, self.at_s - time.monotonic()))
+        _wait_until(self.at_s)
 
     def elapsed_time(self, later):
         return (later.at_s - self.at_s) * 1e3
@@ -118,6 +150,8 @@ class _Graph:
 @contextlib.contextmanager
 def _profile(activities):
     _gpu.launched.clear()
+    with (FOLDER / "profiled").open("a") as sessions:
+        sessions.write(".")
     yield SimpleNamespace(events=lambda: [SimpleNamespace(name=name, device_type="gpu") for name in _gpu.launched])
 
 
@@ -136,12 +170,13 @@ cuda = SimpleNamespace(
     set_device=lambda index: None,
     Stream=lambda: SimpleNamespace(cuda_stream=0),
     set_stream=lambda stream: None,
-    synchronize=lambda: time.sleep(max(0, _gpu.free_at_s - time.monotonic())),
+    synchronize=lambda: _wait_until(_gpu.free_at_s),
     _sleep=lambda ticks: _queue(lambda _: ticks / 2.1e9),
     empty_cache=lambda: None,
     mem_get_info=lambda: (2**33, 2**33),
     Event=_Event,
     CUDAGraph=_Graph,
+    tunable=SimpleNamespace(get_validators=lambda: tuple(choosing.VALIDATORS.items())),
 )
 _matmul = SimpleNamespace(
     allow_tf32=False, allow_fp16_reduced_precision_reduction=True, allow_bf16_reduced_precision_reduction=True

@@ -1,0 +1,153 @@
+"""`tune` from end to end: the real worker over stand-in ROCm libraries, and on the CPU."""
+
+import json
+import sys
+from dataclasses import asdict
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+from amd_machine import Machine
+from rocm.choosing import BEST, HUNGRY, SECOND, WRONG
+
+from commands import experiment, gemmscope, workers
+from gemmscope.analysis.summarize import summarize
+from gemmscope.analysis.tuning import finals, tunings
+from gemmscope.model.errors import InputError
+from gemmscope.report import tuning as report
+from gemmscope.workflows import run, stored
+from gemmscope.workflows.flags import Request
+from gemmscope.workflows.tune import tune
+
+SILENT = SimpleNamespace(step=lambda text: None, live=lambda state: None)
+PROBLEM = "{m: 24, n: 16, k: 32, dtype: fp32, trans_a: T}"
+PADDED = "{m: 9, n: 7, k: 5, dtype: fp32, trans_b: T, batch: 3, lda: 11, ldb: 12, ldc: 13}"
+
+
+@pytest.fixture(scope="module")
+def built(tmp_path_factory):
+    found = Machine(tmp_path_factory.mktemp("rocm"))
+    found.tree.mi300(power_w=700)
+    found.add_libraries()
+    return found
+
+
+@pytest.fixture
+def machine(built, home, monkeypatch):
+    for name, value in (built.environment | {"FAKE_INSTANT": "1"}).items():
+        monkeypatch.setenv(name, value)
+    (built.folder / "profiled").write_text("")
+    return built
+
+
+def request(tmp_path, text=f"problem: {PROBLEM}", **vary):
+    # Whole periods of the simulated clock's swing.
+    settings = {"python": sys.executable, "device": "0", "trial_time": "1.5s"}
+    return Request(experiment(tmp_path, text), vary=vary, settings=settings)
+
+
+def shown(result):
+    lines = report.lines(
+        result.problems, summarize(finals(result.recording)), [*map(asdict, result.pins)], result.notes
+    )
+    return " ".join(" ".join(lines).split())
+
+
+def statuses(result):
+    return {pin.format: pin.status for pin in result.pins}
+
+
+def test_the_command_finds_pins_and_verifies_the_best_kernel(machine, tmp_path):
+    summary = machine.command("tune", "--shape", "24x16x32", "--dtype", "fp32", "--pin", tmp_path / "my pins")
+    (found,), pins = summary["tuning"]["problems"], summary["tuning"]["pins"]
+    assert (found["outcome"], found["pick"], found["left_out"]) == ("faster", str(BEST), 0)
+    assert found["gain"]["low"] <= 1 / 0.85 <= found["gain"]["high"] < 1.2
+    assert found["burst_pick"] == str(HUNGRY)
+    assert found["burst_cost"]["value"] == pytest.approx(0.8 * 1.12 / 0.85, abs=0.015)
+
+    by_id = {entry["id"]: entry for entry in found["kernels"]}
+    assert len(by_id) == 1 + 39
+    assert [entry["id"] for entry in found["kernels"][:2]] == [str(BEST), str(HUNGRY)]
+    assert (by_id[str(WRONG)]["correct"], by_id[str(WRONG)]["stage"]) == (False, "screen")
+    assert by_id[str(SECOND)]["stage"] == "race"
+    assert by_id[str(BEST)]["energy_pj_per_flop"] > 0 < by_id[str(BEST)]["error"]
+    named = [entry for entry in found["kernels"] if entry["kernel"]]
+    assert len((machine.folder / "profiled").read_text()) == len(named) + len(pins) < 16
+
+    assert [(pin["format"], pin["status"]) for pin in pins] == [
+        ("hipblaslt-override", "verified"),
+        ("tunableop", "verified"),
+    ]
+    assert pins[0]["variables"] == {"HIPBLASLT_TUNING_OVERRIDE_FILE": str(tmp_path / "my pins/hipblaslt-override.txt")}
+    assert Path(pins[1]["file"]).name == "tunableop_results0.csv"
+
+    recording = stored.load("last", print)
+    assert json.loads(json.dumps(asdict(tunings(recording)[0]))) == found
+    final = [x for x in summary["comparisons"] if (x["problem"], x["candidate"]) == (found["problem"], f"kernel{BEST}")]
+    assert [x["verdict"] for x in final] == ["kernel_selection"]
+    assert final[0]["time_ratio"]["value"] == pytest.approx(1 / found["gain"]["value"], abs=1e-5)
+    assert not workers()
+
+
+async def test_rocblas_solutions_for_several_problems(machine, tmp_path):
+    result = await tune(request(tmp_path, f"problem: [{PROBLEM}, {PADDED}]", library="rocblas"), tmp_path, SILENT)
+    assert [found.pick for found in result.problems] == ["rocblas:4"] * 2
+    assert [[x.id for x in found.kernels if not x.correct] for found in result.problems] == [["rocblas:2"]] * 2
+    assert statuses(result) == {"rocblas-override": "verified", "tunableop": "verified"}
+    assert "Pick kernel rocblas:4: 25." in shown(result)
+    assert "export ROCBLAS_USE_HIPBLASLT=0" in shown(result)
+
+    text = f"problem: {PROBLEM}\nvary: {{library: rocblas, kernel: 'rocblas:4'}}\nbudget: 0.01s"
+    assert {x.kernel for x in (await run.run(request(tmp_path, text), SILENT)).trials} == {"Cijk_rocblas_3"}
+
+
+async def test_a_file_that_the_library_drops_is_reported_as_ignored(machine, tmp_path, monkeypatch):
+    monkeypatch.setenv("FAKE_NEW_ROCBLAS", "1")
+    result = await tune(request(tmp_path, library="rocblas"), tmp_path, SILENT)
+    assert result.problems[0].pick == "rocblas:-14"
+    assert statuses(result) == {"rocblas-override": "ignored", "tunableop": "verified"}
+    assert "PyTorch ran Cijk_from_rocblas" in result.pins[0].detail
+
+
+async def test_a_default_that_is_as_good_is_kept(machine, tmp_path, monkeypatch):
+    monkeypatch.setenv("FAKE_DEFAULT_COST", "0.85")
+    result = await tune(request(tmp_path), tmp_path / "pins", SILENT)
+    assert (result.problems[0].outcome, result.problems[0].pick) == ("default_as_good", "default")
+    assert "Keep the default: none beats it by more than the 1% margin" in shown(result)
+    assert f"A burst on ones would have crowned kernel {HUNGRY}, which takes 5." in shown(result)
+    assert not (tmp_path / "pins").exists()
+
+
+async def test_a_screen_that_runs_out_of_time_says_how_many_it_left_out(machine, tmp_path):
+    result = await tune(request(tmp_path, f"problem: {PROBLEM}\nbudget: 1ms"), None, SILENT)
+    (found,) = result.problems
+    assert found.left_out + len(found.kernels) == 1 + 39 > found.left_out > 30
+    assert f"{found.left_out} kernels left out" in shown(result)
+
+
+def test_on_the_cpu(tmp_path):
+    text = "problem: {m: 96, n: 96, k: 96, dtype: fp64}\nvary: {data: [ones, uniform]}\ntrial_time: 20ms\nbudget: 0.3s"
+    out = " ".join(gemmscope("tune", experiment(tmp_path, text), "--device", "cpu").stdout.split())
+    assert "Screened: the default and 3 candidates. Failed their check: 0." in out
+    assert "it set aside the levels of: data" in out
+    assert {(x.data, x.part) for x in stored.load("last", print).trials} == {
+        ("ones", "burst"),
+        ("normal", "race"),
+        ("normal", None),
+    }
+
+
+@pytest.mark.parametrize(
+    ("existing", "folder", "cause"),
+    [
+        ("hipblaslt-override.txt", ".", "exists already"),
+        ("tunableop_results3.csv", ".", "exists already"),
+        ("file", "file/pins", "is not a folder"),
+    ],
+)
+async def test_nothing_is_overwritten(tmp_path, home, existing, folder, cause):
+    (tmp_path / existing).write_text("mine")
+    with pytest.raises(InputError, match=cause):
+        await tune(Request(), tmp_path / folder, SILENT)
+    assert (tmp_path / existing).read_text() == "mine"
+    assert not home.exists()
