@@ -1,7 +1,50 @@
-"""Commands."""
+"""The command for other tools' files. It imports its work when called, so that --help stays quick."""
 
-from typer import Typer
+import json
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Typer
+
+from gemmscope.cli import options, output
+
+
+def _fields(record: Any) -> dict[str, Any]:
+    return {name: getattr(record, name) for name in record.__slots__}
+
+
+def inspect(
+    files: Annotated[list[Path], Argument(metavar="FILE...", help="Output, logs or tuning files.", readable=False)],
+    experiment: Annotated[Path | None, options.text("OUT.yaml", "Write the heaviest shapes as an experiment.")] = None,
+    timezone: Annotated[str | None, options.text("ZONE", "Of a monitor's times, as UTC or +02:00. [local]")] = None,
+    as_json: options.Json = False,
+) -> None:
+    """Read vendors' benchmarks, logs and tuning files, and show how they differ."""
+    from gemmscope.report import inspection, inspection_tables
+    from gemmscope.report.text import paragraph
+    from gemmscope.workflows import inspect
+
+    found = inspect.inspect(files, timezone, output.warn)
+    said = []
+    if experiment:
+        from gemmscope.workflows import inspect_experiment
+
+        said = inspect_experiment.write(found.files, experiment)
+    if as_json:
+        for sentence in said:
+            output.warn(sentence)
+        # Streamed, because the text of many records takes several times their memory.
+        json.dump(found.document(), sys.stdout, allow_nan=False, indent=2, default=_fields)
+        print()
+        return
+    lines = [*paragraph(" ".join(said)), ""] if said else []
+    if sum(bool(findings.records) for findings in found.files) > 1:
+        lines += inspection_tables.differences(found.names, found.differences, found.compared)
+    for name, findings in zip(found.names, found.files, strict=True):
+        lines += inspection.render(name, findings)
+    output.print_result(None, lines[:-1], as_json)
 
 
 def register(app: Typer) -> None:
-    pass
+    app.command()(inspect)

@@ -19,7 +19,6 @@ class CublasltLog(Reader):
             record = lt_trace.call(line, "cublaslt")
             if record and (record.solution or not (isinstance(line, Unfinished) or "algo=[" in line)):
                 self.tally.call(record, "trace")
-                self.tally.forget_call()
             else:
                 self.tally.partial(record and replace(record, calls=1))
         elif "[Info]" in line and (version := _VERSION.search(line)):

@@ -1,11 +1,12 @@
 """Values as the libraries spell them."""
 
-import math
+import re
 from collections.abc import Mapping
 from typing import Any
 
 from gemmscope.model.outside import Record
 
+ROW = re.compile(r"(?<![A-Za-z_,])[NTC] ?, ?[NTC] ?,")  # a row of a table starts with its transposes
 _DTYPES = {
     **dict.fromkeys(("f64_r", "R_64F"), "fp64"),
     **dict.fromkeys(("f32_r", "R_32F"), "fp32"),
@@ -41,7 +42,7 @@ def number(text: str | None) -> float | None:
         value = float(text or "")
     except ValueError:
         return None
-    return value if abs(value) < 1e100 and not math.isnan(value) else None
+    return value if value == 0 or 1e-100 < abs(value) < 1e100 else None
 
 
 def microseconds(milliseconds: str | None) -> float | None:

@@ -6,7 +6,7 @@ from functools import lru_cache
 
 from gemmscope.formats.lines import Unfinished
 from gemmscope.formats.tools import call_lines, fields, lt_trace
-from gemmscope.formats.tools.tally import Reader
+from gemmscope.formats.tools.tally import BENCH, Reader
 from gemmscope.model.outside import Record
 
 FORMAT = "hipblaslt-log"
@@ -15,6 +15,7 @@ _OVERRIDE_FAILURES = (
     "No valid entries found in override file.",
     "The hipBLASLt git version and the override file git version are not the same.",
 )
+_SHAPE = re.compile(r" -m (\d+) +-n (\d+) +-k (\d+) ")
 _PROFILE = re.compile(r"\{ ?function:+ ?[\"']?matmul")
 
 
@@ -33,7 +34,11 @@ def _record(named: dict[str, str]) -> Record | None:
 def _command(text: str, is_cut: bool) -> Record | None:
     named = call_lines.flags(text, is_cut)
     # The library always states these, and somebody's echoed command seldom does.
-    return _record(named) if {"lda", "stride_a"} <= named.keys() or is_cut else None
+    record = _record(named) if "scale_type" in named or "stride_a" in named or is_cut else None
+    if record and len(shapes := _SHAPE.findall(text)) > 1:
+        key = "grouped GEMM " + ", ".join("×".join(shape) for shape in shapes)
+        return replace(record, m=None, n=None, k=None, lda=None, ldb=None, ldc=None, key=key)
+    return record
 
 
 class HipblasltLog(Reader):
@@ -47,7 +52,6 @@ class HipblasltLog(Reader):
         elif "[Trace][rocblaslt_matmul]" in line:
             if record := lt_trace.call(line, "hipblaslt"):
                 self.tally.call(record, "trace")
-                self.tally.forget_call()
             elif isinstance(line, Unfinished):
                 self.tally.cut_short()
         elif "override file" in line:
@@ -63,13 +67,12 @@ class HipblasltLog(Reader):
         if lacks_index or not record.types:
             self.tally.partial(replace(record, calls=1, batch=record.batch if record.types else None))
         else:
-            self.tally.call(record, "bench")
+            self.tally.call(record, BENCH)
         return FORMAT
 
     def _read_profile(self, named: dict[str, str]) -> None:
         record = _record(named)
         if record and (count := fields.size(named.get("call_count"))):
             self.tally.call(record, "extended profile" if record.kernel else "profile", count)
-            self.tally.forget_call()
         else:
             self.tally.partial(record and replace(record, batch=fields.size(named.get("batch_count"))))

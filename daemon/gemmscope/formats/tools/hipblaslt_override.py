@@ -3,13 +3,11 @@
 ROCm 6.4 reads rows of 37 fields by position. From 7.0, it reads each row by the header on the line before it.
 """
 
-import codecs
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from pathlib import Path
 
-from gemmscope.formats.lines import Unfinished, encoding_of
+from gemmscope.formats.lines import Unfinished
 from gemmscope.formats.tools import fields
 from gemmscope.formats.tools.tally import Tally
 from gemmscope.model.outside import Findings, Record
@@ -23,7 +21,6 @@ _COLUMNS = (
     *("rotating_buffer", "hipblaslt-Gflops", "hipblaslt-GB/s", "us", "solution_index", "gcnArchName", "CUs"),
 )
 _NEEDED = (*_COLUMNS[:2], *_COLUMNS[3:7], "a_type", "b_type", "c_type", "compute_type", "solution_index")
-_ROW = re.compile(r"(?<![A-Za-z_,])[NTC] ?, ?[NTC] ?,")
 _TYPE = re.compile(r"(b?f(4|6|8|16)|f32|f64|i8|i32|b?f8_fnuz)_r|f(32|64)_c")
 _COMPUTE = re.compile(r"(x?f32|f64|i32|f16|f32_b?f16)_r")
 
@@ -68,7 +65,7 @@ def recognises(head: Sequence[str]) -> bool:
     return any(
         _VERSION.strip() in line
         or ("transA" in line and "a_type" in line and "," in line and re.search(", ?sou?lution_index", line))
-        or (not has_header and line.count(",") == len(_COLUMNS) - 1 and _ROW.search(line))
+        or (not has_header and line.count(",") == len(_COLUMNS) - 1 and fields.ROW.search(line))
         for line in head
     ) and not any("hipblaslt-bench -" in line for line in head)
 
@@ -100,17 +97,18 @@ def _layout_faults(cells: list[str], header: list[str], is_under_header: bool, p
         faults["7"] = "the line before it is no header, and each row needs its own"
     elif not _in_order(header):
         faults["7"] = f"its header does not hold {','.join(_NEEDED)}, in this order and without spaces"
-    if prefix or any(cell != cell.strip() for cell in cells[:2]):
-        faults = dict.fromkeys(("6.4", "7"), "it has other text around its transposes")
+    if (prefix and cells[0] == "N") or any(cell != "N" == cell.strip() for cell in cells[:2]):
+        faults = dict.fromkeys(("6.4", "7"), "there is other text beside an N, which the library then takes for T")
     return faults
 
 
 def _row(tally: Tally, number: int, line: str, header: list[str], is_under_header: bool) -> None:
-    start = found.start() if (found := _ROW.search(line)) else 0
+    start = found.start() if (found := fields.ROW.search(line)) else 0
     cells = line[start:].split(",")
     names = [name.strip().replace("soulution", "solution") for name in header] or list(_COLUMNS)
     is_cut = isinstance(line, Unfinished)
-    named = dict(zip(names, map(str.strip, cells[:-1] if is_cut else cells), strict=False))
+    whole = cells[:-1] if is_cut else cells
+    named = dict(zip(names, map(str.strip, whole), strict=False))
     solution = fields.index(named.get("solution_index"))
     if is_cut and not solution:
         tally.note(f"Line {number} lacks its line end, so its last value, {cells[-1][:20]!r}, may be cut short.")
@@ -119,50 +117,44 @@ def _row(tally: Tally, number: int, line: str, header: list[str], is_under_heade
         tally.note(f"Line {number} is ignored: it has neither a header that names its sizes, nor 37 fields.")
         return
     faults = _layout_faults(cells, header, is_under_header, line[:start].strip())
-    if causes := [*_faults(named), *(() if solution or is_cut else ("it has no index",))]:
+    if causes := [
+        *_faults(dict(zip(names, whole, strict=False))),
+        *(() if solution or is_cut else ("it has no index",)),
+    ]:
         faults = dict.fromkeys(("6.4", "7"), "; ".join(causes))
     if len(faults) == 2 and len(set(faults.values())) == 1:
         tally.note(f"Line {number} is ignored: {faults['7']}.")
     else:
         for release, cause in faults.items():
             tally.note(f"Line {number} is ignored by ROCm {release}: {cause}.")
-    tally.result(replace(record, details={"line": number, "ignored_by": sorted(faults)}))
+    tally.result(replace(record, details={"ignored": len(faults) == 2}))
 
 
-def _file_faults(start: bytes, version_line: int | None) -> Iterator[str]:
-    first = start.partition(b"\n")[0]
-    if encoding_of(start) != "utf-8":
-        yield "it is not saved as ASCII but as UTF-16 or wider, as PowerShell's > does"
-    elif version_line is None:
-        yield f"its first line must be '{_VERSION}' and the library's revision"
-    elif version_line > 1:
-        yield f"the version stands on line {version_line}, and must be first"
-    elif _VERSION.encode() not in first.removeprefix(codecs.BOM_UTF8):
-        yield f"its first line needs one space after '{_VERSION.strip()}'"
-    elif (
-        first.removesuffix(b"\r").partition(_VERSION.encode())[2].strip()
-        != first.removesuffix(b"\r").partition(_VERSION.encode())[2]
-    ):
-        yield "there is white space around the revision"
+def _version_fault(line: str, number: int) -> str | None:
+    revision = line.partition(_VERSION)[2]
+    if number > 1:
+        return f"the version stands on line {number}, and must be first"
+    if _VERSION not in line or revision != revision.strip():
+        return f"its first line needs one space after '{_VERSION.strip()}', and none after the revision"
+    return None
 
 
-def read(path: Path, lines: Iterable[str]) -> Findings:
+def read(lines: Iterable[str]) -> Findings:
     tally = Tally()
+    tally.formats[FORMAT] = None
     header: list[str] = []
-    header_line, version_line = -1, None
+    header_line, has_version = -1, False
+    fault: str | None = f"its first line must be '{_VERSION}' and the library's revision"
     for number, line in enumerate(lines, 1):
-        if _VERSION.strip() in line:
-            version_line = version_line or number
+        if _VERSION.strip() in line and not has_version:
+            has_version, fault = True, _version_fault(line, number)
             if not isinstance(line, Unfinished):
                 tally.fact("hipblaslt_revision", line.partition(_VERSION.strip())[2].strip())
         elif "transA" in line:
             header, header_line = line[line.index("transA") :].split(","), number
-        elif _ROW.search(line):
+        elif fields.ROW.search(line):
             _row(tally, number, line, header, header_line == number - 1)
-    tally.formats[FORMAT] = None
     findings = tally.findings()
-    if path.is_file():
-        with path.open("rb") as file:
-            start = file.read(4096)
-        findings.notes[:0] = [f"The whole file is ignored: {cause}." for cause in _file_faults(start, version_line)]
+    if fault:
+        findings.notes.insert(0, f"The whole file is ignored: {fault}.")
     return findings

@@ -9,6 +9,7 @@ from gemmscope.model.outside import Findings, Record
 from gemmscope.model.recording import Problem
 
 UNKNOWN = "unknown"
+BENCH = "bench"  # the kind of line that Tensile follows with the name of the kernel
 RECORD_LIMIT = 50_000
 _TEXT_LIMIT = 200  # facts, and notes
 _problem = attrgetter("library", "m", "n", "k", *Problem._fields[3:], "types", "key", "fallback")
@@ -25,12 +26,12 @@ class Tally:
         self.formats: dict[str, None] = {}
         self.facts: dict[str, str] = {}
         self.results: list[Record] = []
-        self.loose_kernels: Counter[str] = Counter()  # named with no logged call before them
+        self._loose_kernels: Counter[str] = Counter()  # named with no logged call before them
         self._notes: dict[str, None] = {}
         # One call may be logged by several kinds of line, so each kind has its own count.
         self._calls: dict[_Call, tuple[Record, dict[str, int]]] = {}
         self._partial: list[Record] = []
-        self._last: tuple[_Call, str] | None = None
+        self._last: _Call | None = None
 
     def note(self, text: str) -> None:
         if len(self._notes) < _TEXT_LIMIT:
@@ -56,7 +57,9 @@ class Tally:
 
     def call(self, record: Record, kind: str, count: int = 1) -> None:
         call = _Call(_problem(record), record.solution, record.kernel)
-        self._last = (call, kind) if self._count(call, record, kind, count) else None
+        is_kept = self._count(call, record, kind, count)
+        if kind == BENCH:
+            self._last = call if is_kept else None
 
     def _count(self, call: _Call, record: Record, kind: str, count: int) -> bool:
         if not (entry := self._calls.get(call)):
@@ -79,14 +82,19 @@ class Tally:
     def name_kernel(self, kernel: str) -> None:
         """Of the call that was logged last."""
         if self._last:
-            (call, kind), self._last = self._last, None
+            call, self._last = self._last, None
             record, counts = self._calls[call]
-            if self._count(call._replace(kernel=kernel), record, kind, 1):
-                counts[kind] -= 1
+            if self._count(call._replace(kernel=kernel), record, BENCH, 1):
+                counts[BENCH] -= 1
                 if not any(counts.values()):
                     del self._calls[call]
-        elif kernel in self.loose_kernels or self.has_room(len(self.loose_kernels)):
-            self.loose_kernels[kernel] += 1
+        elif kernel in self._loose_kernels or self.has_room(len(self._loose_kernels)):
+            self._loose_kernels[kernel] += 1
+
+    def take_kernel(self) -> str | None:
+        """The one kernel that ran since the last result, if it was one."""
+        kernels, self._loose_kernels = list(self._loose_kernels), Counter()
+        return kernels[0] if len(kernels) == 1 else None
 
     def _merge(self, calls: list[_Call]) -> None:
         """Folds each account of one problem's calls into a fuller account of the same calls."""
@@ -122,7 +130,7 @@ class Tally:
             if (shape := _problem(record)[:4]) not in shapes:
                 shapes.add(shape)
                 records.append(record)
-        records += [Record(kernel=kernel, calls=calls) for kernel, calls in self.loose_kernels.items()]
+        records += [Record(kernel=kernel, calls=calls) for kernel, calls in self._loose_kernels.items()]
         return Findings("+".join(self.formats) or UNKNOWN, records, facts=self.facts, notes=list(self._notes))
 
 

@@ -1,0 +1,48 @@
+"""`inspect`: reads outside files, and finds where they differ."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from gemmscope.analysis import inspection
+from gemmscope.formats import outside
+from gemmscope.formats.tools.tally import UNKNOWN
+from gemmscope.model.errors import InputError, Warn
+from gemmscope.model.outside import Findings
+
+_KNOWN = (
+    "gemmscope reads what hipblaslt-bench, rocblas-bench, ckProfiler, MIOpenDriver and rocprofv3 write; logs of "
+    "hipBLASLt, rocBLAS, cuBLASLt and MIOpen; override, TunableOp and MIOpen database files; and logs of nvidia-smi, "
+    "amd-smi and rocm-smi"
+)
+
+
+@dataclass
+class Inspected:
+    names: list[str]
+    files: list[Findings]
+    differences: list[inspection.Difference]
+    compared: int
+
+    def document(self) -> dict[str, Any]:
+        """Records and samples stay as they are, so that a large file is not held twice."""
+        return {
+            "files": [{"path": name, **vars(findings)} for name, findings in zip(self.names, self.files, strict=True)],
+            "differences": [difference.as_dict() for difference in self.differences],
+        }
+
+
+def inspect(paths: Sequence[Path], zone: str | None, warn: Warn) -> Inspected:
+    files = [outside.read(path, warn, zone) for path in paths]
+    unknown = [
+        f"{path}: unknown format{': the file is empty' * (path.is_file() and not path.stat().st_size)}"
+        for path, findings in zip(paths, files, strict=True)
+        if findings.format == UNKNOWN
+    ]
+    if len(unknown) == len(files):
+        raise InputError(f"{'; '.join(unknown)}. {_KNOWN}")
+    for message in unknown:
+        warn(message)
+    differences, compared = inspection.compare(files) if len(files) > 1 else ([], 0)
+    return Inspected(list(map(str, paths)), files, differences, compared)

@@ -1,0 +1,80 @@
+"""`inspect --experiment`: the heaviest shapes of outside files, as an experiment."""
+
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from gemmscope.analysis import inspection
+from gemmscope.experiment.spec import ProblemSpec
+from gemmscope.formats import settings
+from gemmscope.model.errors import InputError
+from gemmscope.model.outside import Findings
+from gemmscope.model.recording import Problem
+from gemmscope.report.text import paragraph
+
+_PROBLEM_LIMIT = 8  # each takes about 40 s
+
+
+def _work(files: Sequence[Findings]) -> Counter[Problem]:
+    """In FLOP. Several files, or two libraries of which one calls the other, tell of the same calls."""
+    work: Counter[Problem] = Counter()
+    for findings in files:
+        for topic, records in inspection.by_subject(findings.records).items():
+            if flop := topic.problem.flop:
+                libraries = {record.library for record in records}
+                calls = max(sum(r.calls or 0 for r in records if r.library == library) for library in libraries)
+                work[topic.problem] = max(work[topic.problem], flop * (calls or 1))
+    return work
+
+
+def _spec(problem: Problem) -> ProblemSpec | str:
+    """Or why there is none."""
+    if not (problem.dtype and problem.trans_a and problem.trans_b):
+        return "the file does not give the type or the transposes"
+    content = {name: "T" if value == "C" else value for name, value in problem._asdict().items() if value}
+    try:
+        return ProblemSpec.model_validate(content)
+    except ValidationError as error:
+        return settings.first_fault(error, content)[1]
+
+
+def _line(spec: ProblemSpec) -> str:
+    values = spec.model_dump(exclude_none=True, exclude={"batch"} if spec.batch == 1 else None)
+    return "{" + ", ".join(f"{name}: {value}" for name, value in values.items()) + "}"
+
+
+def write(files: Sequence[Findings], path: Path) -> list[str]:
+    """Returns what it wrote and what it left out, in sentences."""
+    work = _work(files)
+    total = work.total()
+    kept: Counter[ProblemSpec] = Counter()
+    left_out: dict[str, list[int]] = {}
+    for problem, flop in work.most_common():
+        spec = _spec(problem) if len(kept) < _PROBLEM_LIMIT else f"lighter than the first {_PROBLEM_LIMIT}"
+        if isinstance(spec, str):
+            left_out.setdefault(spec, []).append(flop)
+        else:
+            kept[spec] += flop
+    if not kept:
+        raise InputError(f"--experiment: no GEMM here can be run: {next(iter(left_out), 'no file gives sizes')}")
+    said = [
+        f"Left out {len(flops)} of {len(work)} shapes, {sum(flops) / total:.1%} of the work: {cause}."
+        for cause, flops in left_out.items()
+    ]
+    if others := len({record.key for findings in files for record in findings.records} - {None}):
+        said.append(f"Left out problems that are no plain GEMM: {others}.")
+    said.append("Bias, activation, beta and unusual output or compute types are not reproduced.")
+    lines = [
+        *paragraph(" ".join(["Written by gemmscope inspect, heaviest first.", *said]), "# "),
+        "problem:",
+        *(f"  - {_line(spec)}  # {flop / total:.1%}" for spec, flop in kept.most_common()),
+        *("vary:", "  data: [ones, normal]", "  kernel: [default, alternative]"),
+    ]
+    try:
+        with path.open("x", encoding="utf-8") as file:
+            file.write("".join(f"{line}\n" for line in lines))
+    except OSError as error:
+        raise InputError(f"--experiment: {path}: {error.strerror}") from None
+    return [f"Wrote {path}: {len(kept)} of {len(work)} shapes, {kept.total() / total:.1%} of the work.", *said]
