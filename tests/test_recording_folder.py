@@ -76,6 +76,7 @@ SAVED = {
     "trials in exponent form": cells(lambda row: [f"{x}.000e+00" if x in ("0", "1") else x for x in row]),
     "thousands": cells(lambda row: [f"{int(cell):,}" if cell.isdigit() else cell for cell in row]),
     "letter case": lambda text: text.replace("bf16,T", "BF16,t").replace("power|thermal", "Power | Thermal"),
+    "units": lambda text: text.replace("1980,117.2", "1.98 GHz,117.2 W").replace(",1650,", ",1650MHz,"),
     "percent": lambda text: text.replace("0.25", "25%"),
 }
 
@@ -95,6 +96,8 @@ def test_saved_another_way(tmp_path, how):
         ("batches", "trial,start_ns,duration_ns\n0,1,\n", "column duration_ns: a value is needed"),
         ("batches", "trial,start_ns,duration_ns\n0,1,2,3\n", "4 cells, but the header has 3"),
         ("batches", "trial,start_ns,duration_ns\n0,1.7982E+18,5\n", "has been rounded"),
+        ("batches", "trial,start_ns,duration_ns\n0,1798200000000000000,5\n", "has been rounded"),
+        ("telemetry", "t_ns,power_w\n1,638 MHz\n", "has the wrong unit"),
         ("telemetry", "t_ns;core_mhz\n1;1.980\n", "could be thousands or a fraction"),
         ("telemetry", "t_ns,power_w\n1,inf\n", "'inf' is not a number"),
         ("telemetry", "t_ns,power_limited_share\n1,40\n", "no share between 0 and 1"),
@@ -113,6 +116,7 @@ def test_a_fault_is_named_with_its_place(tmp_path, name, text, message):
     ("batches", "warning"),
     [
         (FILES["batches.csv"] + "1,17981950", "line 4 is cut short"),
+        (FILES["batches.csv"] + "0,1798195055040933367,18504656,15,33300479\n" * 20 + "1,2,3,4,333", "24 is cut short"),
         (FILES["batches.csv"] + "7,1,1,1,1\n", "trials that trials.csv lacks were left out: 7"),
         ("trial,start_ns,duration_ns\n0,1798195055040930000,5\n1,1798195058113900000,5\n", "rounded to 10 µs"),
     ],

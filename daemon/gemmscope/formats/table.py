@@ -94,12 +94,11 @@ class Table:
                 last = cells[-1].strip()
                 if lines.tell() == len(self._text) and not self._text.endswith(("\n", "\r")):
                     # A number that lost its last digits is still a number, but shorter than all before it.
-                    clipped = rows >= _ROWS_FOR_A_PATTERN and last[:1].isdigit() and len(last) < shortest
+                    clipped = rows >= _ROWS_FOR_A_PATTERN and (last or "0")[0].isdigit() and len(last) < shortest
                     if len(cells) < width or clipped:
                         self._warn(f"{self.path}: line {line} is cut short, and was left out.")
                         continue
-                if last[:1].isdigit() and len(cells) == width:
-                    rows, shortest = rows + 1, min(shortest, len(last))
+                rows, shortest = rows + 1, min(shortest, len(last))
                 yield line, cells + [""] * (width - len(cells))
         except csv.Error as error:
             raise self.error(self._header_line + reader.line_num, str(error)) from None

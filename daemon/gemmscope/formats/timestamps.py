@@ -58,7 +58,7 @@ def offset_text(seconds: int) -> str:
 
 def zone_note(whose: str, t_ns: int, zone: tzinfo | None) -> str:
     offset = f"UTC{offset_text(offset_s(t_ns, zone))}"
-    where = f"{zone} ({offset})" if isinstance(zone, ZoneInfo) else zone or f"this machine's ({offset})"
+    where = f"{zone} ({offset})" if isinstance(zone, ZoneInfo) else zone or f"this machine's zone ({offset})"
     return f"The {whose}'s times name no zone, so they were read in {where}."
 
 

@@ -33,8 +33,10 @@ def _merged(logs: Sequence[Log]) -> list[Gpu]:
 
 
 def _stated_gpu(trial: Trial, gpus: Sequence[Gpu], path: Path) -> Gpu | None:
-    if not trial.device or (found := named(trial.device, gpus)):
-        return found if trial.device else None
+    if not trial.device:
+        return None
+    if found := named(trial.device, gpus):
+        return found
     # An index cannot be matched with a PCI address, so there the busy GPU has to tell.
     if any(gpu.device and (":" in gpu.device) == (":" in trial.device) for gpu in gpus):
         raise InputError(f"{path}: names the device {trial.device}, but the log has {labels(gpus)}; --device overrides")

@@ -1,5 +1,6 @@
 """Joins logs with times that were typed in: each log shows one arm at work."""
 
+import itertools
 import re
 from collections.abc import Sequence
 
@@ -21,9 +22,9 @@ def _one_for_each(flag: str, given: Sequence[str], logs: Sequence[Log]) -> None:
 def _stated(flag: str) -> list[timings.Stated]:
     """A comma after a unit parts two times; one between digits is a decimal mark."""
     texts = re.split(r"(?<=[^\d\s])\s*[,;]\s*", flag.strip())
+    mark = "." if "." in flag else None  # 1,336us alone could be either
     try:
-        # Only the comma of 1,336 is in doubt.
-        return [timings.stated(text, lambda: None if "," in text else ".") for text in texts]  # noqa: B023
+        return [timings.stated(text, lambda: mark) for text in texts]
     except ValueError as error:
         raise InputError(f"--time: {str(error).partition(';')[0]}; write it like 1336us or 1.336ms,1.341ms") from None
 
@@ -57,6 +58,15 @@ def _window_note(log: Log, gpu: Gpu) -> str:
     return note
 
 
+def _clash(one: Gpu, other: Gpu) -> bool:
+    return one.device == other.device and overlap(one.window or one.span, other.span)
+
+
+def _copied(one: Gpu, other: Gpu) -> bool:
+    span = one.window or one.span
+    return one.between(*span) == other.between(*span)
+
+
 def _kept_apart(logs: Sequence[Log], gpus: Sequence[Gpu], arms: Sequence[str]) -> list[Gpu]:
     """Samples are found by device and time, so no two logs may share both."""
     placed, free_ns = list(gpus), 0
@@ -64,17 +74,16 @@ def _kept_apart(logs: Sequence[Log], gpus: Sequence[Gpu], arms: Sequence[str]) -
     for at in sorted((at for at, log in enumerate(logs) if not log.dated), key=lambda at: arms.index(arms[at])):
         placed[at] = gpus[at].moved(free_ns)
         free_ns = placed[at].span[1] + _APART_NS
-    clashing = set()
-    for at, gpu in enumerate(placed):
-        for before, other in enumerate(placed[:at]):
-            if gpus[at].samples == gpus[before].samples:
-                raise InputError(
-                    f"{logs[before].path} and {logs[at].path} hold the same readings; "
-                    "for several arms in one log, say when each ran with --timings"
-                )
-            if gpu.device == other.device and gpu.window and other.window and overlap(gpu.window, other.window):
-                clashing |= {at, before}
-    if clashing:  # two machines
+    two_machines = False
+    for one, other in itertools.combinations(range(len(logs)), 2):
+        clash = _clash(placed[one], placed[other]) or _clash(placed[other], placed[one])
+        if _copied(gpus[one], gpus[other]) or (clash and arms[one] == arms[other]):
+            raise InputError(
+                f"{logs[one].path} and {logs[other].path} show the same stretch of work; "
+                "for several runs in one log, say when each ran with --timings"
+            )
+        two_machines |= clash
+    if two_machines:
         return [x.moved(device=f"{x.device or 'gpu'} of arm {arms.index(arms[at]) + 1}") for at, x in enumerate(placed)]
     return placed
 

@@ -18,6 +18,7 @@ from gemmscope.workflows import import_logs, import_table, import_times
 from gemmscope.workflows.import_logs import Log
 
 _UNSEEN = "A log does not show other processes on the GPU, so they are not excluded."
+_NO_SHAPE = "Give --shape: a lower clock costs time only as far as the GEMM is compute-bound, which its shape tells."
 
 
 @dataclass(frozen=True)
@@ -71,6 +72,8 @@ def join(request: Request, warn: Warn) -> Recording:
     recording.trials = [replace(_with_usual_type(trial), **problem) for trial in recording.trials]
     arms = list(dict.fromkeys(trial.arm for trial in recording.trials))
     notes = [*(note for log in logs for note in log.notes), *recording.meta["notes"], _UNSEEN]
+    if any(trial.timing and not trial.problem.flop for trial in recording.trials):
+        notes.append(_NO_SHAPE)
     recording.meta = {
         **first_meta(home.new_run_id()),
         "name": request.name or "import",

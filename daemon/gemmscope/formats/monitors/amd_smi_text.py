@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from gemmscope.formats.monitors.amd_smi import flat_name, reading
 from gemmscope.formats.monitors.layouts import column_rows, name_of, names_in
 from gemmscope.formats.monitors.log import Cells, Format, Rows, Source
+from gemmscope.formats.numbers import split_unit
 
 _GPU = re.compile(r"\s*GPU:\s*\d+\s*", re.IGNORECASE)
 _SECTION = re.compile(r"\s*(USAGE|POWER|CLOCK|TEMPERATURE|THROTTLE):", re.IGNORECASE)
@@ -15,6 +16,11 @@ _MONITOR_SENSORS = {"gfx_clk", "gfx_clock", "gpu_t", "gpu_temp", "pwr_cap", "pvi
 
 def _is_metric(head: Sequence[str]) -> bool:
     return any(map(_GPU.fullmatch, head)) and any(map(_SECTION.match, head))
+
+
+def _is_cut(last: Cells, before: Cells, within_a_line: bool) -> bool:
+    units = [split_unit([*cells.values()][-1])[1] for cells in (last, before)]
+    return len(last) < len(before) or (within_a_line and units[0] != units[1])
 
 
 def _metric_rows(source: Source) -> Rows:
@@ -29,7 +35,7 @@ def _metric_rows(source: Source) -> Rows:
             blocks[-1][1].setdefault(flat_name(section, key), value)
     # Half of a block could give the mean of half of the chiplets.
     earlier = [cells for _, cells in blocks[:-1] if cells["gpu"] == blocks[-1][1]["gpu"]]
-    if earlier and len(blocks[-1][1]) < len(earlier[-1]):
+    if earlier and _is_cut(blocks[-1][1], earlier[-1], bool(source.lines[-1])):
         source.warn(f"{source.path}: the last reading is cut short, and was left out.")
         blocks.pop()
     return blocks
