@@ -116,7 +116,7 @@ def test_a_fault_is_named_with_its_place(tmp_path, name, text, message):
     ("batches", "warning"),
     [
         (FILES["batches.csv"] + "1,17981950", "line 4 is cut short"),
-        (FILES["batches.csv"] + "0,1798195055040933367,18504656,15,33300479\n" * 20 + "1,2,3,4,333", "24 is cut short"),
+        ("trial,start_ns,duration_ns\n" + "0,1,5000\n1,2,5000\n" * 10 + "1,3,50", "line 22 is cut short"),
         (FILES["batches.csv"] + "7,1,1,1,1\n", "trials that trials.csv lacks were left out: 7"),
         ("trial,start_ns,duration_ns\n0,1798195055040930000,5\n1,1798195058113900000,5\n", "rounded to 10 µs"),
     ],
