@@ -8,7 +8,7 @@ from types import SimpleNamespace
 
 import pytest
 from amd_machine import Machine
-from rocm.choosing import BEST, HUNGRY, SECOND, WRONG
+from rocm.choosing import BEST, HUNGRY, SECOND, WRONG, Call, solution
 
 from commands import experiment, gemmscope, workers
 from gemmscope.analysis.summarize import summarize
@@ -57,7 +57,7 @@ def statuses(result):
     return {pin.format: pin.status for pin in result.pins}
 
 
-def test_the_command_finds_pins_and_verifies_the_best_kernel(machine, tmp_path):
+def test_the_command_finds_pins_and_verifies_the_best_kernel(machine, tmp_path, monkeypatch):
     summary = machine.command("tune", "--shape", "24x16x32", "--dtype", "fp32", "--pin", tmp_path / "my pins")
     (found,), pins = summary["tuning"]["problems"], summary["tuning"]["pins"]
     assert (found["outcome"], found["pick"], found["left_out"]) == ("faster", str(BEST), 0)
@@ -80,6 +80,9 @@ def test_the_command_finds_pins_and_verifies_the_best_kernel(machine, tmp_path):
     ]
     assert pins[0]["variables"] == {"HIPBLASLT_TUNING_OVERRIDE_FILE": str(tmp_path / "my pins/hipblaslt-override.txt")}
     assert Path(pins[1]["file"]).name == "tunableop_results0.csv"
+    for name, value in (pins[0]["variables"] | {"FAKE_ROCM_6": "1"}).items():  # the older parser takes it too
+        monkeypatch.setenv(name, value)
+    assert solution("hipblaslt", Call("TN", 24, 16, 32, 1, ())) == ("hipblaslt", BEST)
 
     recording = stored.load("last", print)
     assert json.loads(json.dumps(asdict(tunings(recording)[0]))) == found

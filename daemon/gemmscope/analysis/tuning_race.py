@@ -24,12 +24,12 @@ _USUAL_PERIOD_S = 1.0
 
 
 def contenders(screened: Sequence[Screened]) -> list[str]:
-    """The right kernels that nothing beats by more than the band, the most promising first. The default comes in first.
+    """The right kernels that nothing beats by more than the band, the most promising first, without the default.
 
     The clock moves during a screen. That distorts the time of a compute-bound kernel, and the cycles of a memory-bound
     one. The true ratio of two kernels lies between their two ratios, so only the smaller one counts against a kernel.
     """
-    default = screened[0]["kernel"], screened[0]["solution"]
+    default = screened[0]["kernel"], screened[0]["solution"]  # a screen begins with it
     right = [x for x in screened[1:] if x["correct"] and not (any(default) and (x["kernel"], x["solution"]) == default)]
     keys = ("cycles", "time_us") if all(entry["cycles"] for entry in right) else ("time_us",)
     costs = np.array([[entry[key] for key in keys] for entry in right])

@@ -57,7 +57,7 @@ def _lines(path):
 
 def _hipblaslt(x):
     lines = _lines(os.environ.get("HIPBLASLT_TUNING_OVERRIDE_FILE"))
-    if lines[:1] != [f"Git Version: {os.environ.get('FAKE_REVISION', REVISION)}"]:
+    if lines[:1] != [f"Git Version: {REVISION}"]:
         return None
     wanted = [*x.trans, *map(str, (x.batch, x.m, x.n, x.k)), *["f32_r"] * 4]
     for before, line in zip(lines, lines[1:], strict=False):  # noqa: RUF007
