@@ -2,7 +2,7 @@
 
 import re
 
-_FLAG = re.compile(r"(?<!\S)--?([A-Za-z]\w*) +(-?[\w.][\w.+-]*)(?!\S)")
+_FLAG = re.compile(r" --?([A-Za-z]\w*) +((?:-\d|[\w.])\S*)")
 # Some builds print stray colons.
 _PAIR = re.compile(r"(?<!\w)(\w+):+[\"']?([\w.+-]+)[\"']?(?=[,}])")
 

@@ -11,7 +11,7 @@ from gemmscope.model.outside import Record
 FORMAT = "ckprofiler"
 _TIME = re.compile(r": +(\S+) ms, (?:(\S+) TFlops, )?(?:\S+ GB/s(?:, (.*))?)?")
 _SPLIT = re.compile(r", KBatch (\d{1,9})$")
-_SETTING = re.compile(r"(\w+) = +(\w+)(?= )")
+_SETTING = re.compile(r"\b(\w+) = +(\w+)(?= )")
 _TENSOR = re.compile(r"\b(a_m_k|b_k_n|c_m_n)\w*: dim 2, lengths \{(\d+), (\d+)\}, strides \{(\d+), (\d+)\}")
 _FOUND = re.compile(r"found \d+ instances")
 _ERROR = re.compile(r"max err: +(\S+?)(?:,|\s*$)")

@@ -15,16 +15,15 @@ _OVERRIDE_FAILURES = (
     "No valid entries found in override file.",
     "The hipBLASLt git version and the override file git version are not the same.",
 )
-_SHAPE = re.compile(r" -m (\d+) +-n (\d+) +-k (\d+) ")
+_SHAPE = re.compile(r" -m (\d+) +-n (\d+) +-k (\d+)(?= )")
 _PROFILE = re.compile(r"\{ ?function:+ ?[\"']?matmul")
 
 
 def _record(named: dict[str, str]) -> Record | None:
-    solution = fields.index(named.get("solution_index"))
     return fields.gemm(
         "hipblaslt",
         named,
-        solution=None if solution == "-1" else solution,
+        solution=fields.index(named.get("solution_index")),
         kernel=named.get("kernel_name"),
         details=fields.known(solution_name=named.get("solution_Name")),
     )
@@ -35,8 +34,8 @@ def _command(text: str, is_cut: bool) -> Record | None:
     named = call_lines.flags(text, is_cut)
     # The library always states these, and somebody's echoed command seldom does.
     record = _record(named) if "scale_type" in named or "stride_a" in named or is_cut else None
-    if record and len(shapes := _SHAPE.findall(text)) > 1:
-        key = "grouped GEMM " + ", ".join("×".join(shape) for shape in shapes)
+    if record and text.count(" -m ") > 1:
+        key = "grouped GEMM " + ", ".join("×".join(shape) for shape in _SHAPE.findall(text))
         return replace(record, m=None, n=None, k=None, lda=None, ldb=None, ldc=None, key=key)
     return record
 
@@ -62,8 +61,7 @@ class HipblasltLog(Reader):
     def _read_command(self, command: str, is_cut: bool) -> str | None:
         if not (record := _command(command, is_cut)):
             return None
-        # Every release that logs --api_method logs the index too.
-        lacks_index = not record.solution and (is_cut or "--api_method" in command)
+        lacks_index = not record.solution and (is_cut or "--algo_method" in command)
         if lacks_index or not record.types:
             self.tally.partial(replace(record, calls=1, batch=record.batch if record.types else None))
         else:

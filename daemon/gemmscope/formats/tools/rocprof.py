@@ -3,6 +3,7 @@
 import csv
 import random
 import re
+from array import array
 from collections import defaultdict
 from dataclasses import dataclass, field
 from statistics import median
@@ -22,7 +23,7 @@ _TIME = ""  # the name of the series that is no counter
 class _Series:
     count: int = 0
     total: float = 0
-    kept: list[float] = field(default_factory=list)
+    kept: "array[float]" = field(default_factory=lambda: array("d"))
 
     def add(self, value: float, chance: random.Random) -> None:
         self.count += 1

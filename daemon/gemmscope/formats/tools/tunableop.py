@@ -10,7 +10,7 @@ from gemmscope.model.outside import Record
 
 FORMAT = "tunableop"
 _VALIDATOR = re.compile(r"Validator,(\w+),(.*)")
-_ROW = re.compile(r"(\w+?TunableOp_(\w+)_[NT]{2}),([ntc])([ntc])_(\d+)_(\d+)_(\d+)(\w*),(.*)")
+_ROW = re.compile(r"\b([A-Za-z]+TunableOp_(\w+)_[NT]{2}),([ntc])([ntc])_(\d+)_(\d+)_(\d+)(\w*),(.*)")
 _BATCH = re.compile(r"_B_(\d+)")
 _LEADING = re.compile(r"_ld_(\d+)_(\d+)_(\d+)")
 _INDEXED = re.compile(r"Gemm_(Hipblaslt|Rocblas)_(-?\d+)")

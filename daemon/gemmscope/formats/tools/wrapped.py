@@ -3,61 +3,75 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from gemmscope.formats.lines import Unfinished
-
-_START = re.compile(r"(?:hipblaslt|rocblas)-bench -|\{ (?:rocblas_)?function:|MIOpen\(|\[HIPBLASLT\]|\[cublasLt\]")
+_START = re.compile(r"(?:hipblaslt|rocblas)-bench -|\{ (?:rocblas_)?function:|MIOpen\(|\[HIPBLASLT\]")
 _COMMAND_PIECE = re.compile(r"[\w.+\- ]+")
-_PROFILE_PIECE = re.compile(r"[\w.+\-:,\" ]*(\} *)?")
-_ERROR_RECORD = re.compile(r"At \S+:\d+ char:\d+|\s*\+ ")
+_TWO_VALUES = re.compile(r"(?<!\S)[^-\s]\S* +[^-\s]")
+_PROFILE_PIECE = re.compile(r"[\w.+\-:,\"' ]*(\} *)?")
 # The flags whose values are read. Any other may run into its value, and no harm is done.
 _FLAG = re.compile(
     r"-[a-zA-Z]|--(ld[abc]|stride_a|trans(pose)?[AB]|batch_count|(a|b|c|scale|compute)_type|algo|solution_index)"
 )
+# Lines with no grammar to go by: how each is known, and what shows that all of it that matters is there.
+_ENDS = {
+    "Command [": " -t 1",
+    "Invalid config": "degrade.",
+    "Chosen": " , ",
+    "solver_id": ", workspace",
+    "[Trace][rocblaslt_matmul]": " workSpace=",
+}
 _WIDTHS = range(60, 1000)
 _PIECE_LIMIT = 60
 
 
-def _continues(pieces: list[str], line: str) -> bool:
-    first, last = pieces[0], pieces[-1]
-    width = max(map(len, pieces))
-    if not line.strip() or width not in _WIDTHS or len(pieces) > _PIECE_LIMIT:
-        return False
+def _lacks_end(text: str) -> bool:
+    return any(mark in text and end not in text for mark, end in _ENDS.items())
+
+
+def _command_seam(text: str, piece: str, is_full: bool) -> str | None:
+    """An editor may have dropped the space at a break, and a full line may be broken within a word."""
+    word = text.rpartition(" ")[2]
+    if not word or piece[0] == " ":
+        seam = ""
+    elif word != "-" if piece[0] == "-" else _FLAG.fullmatch(word) and piece[0] != "_":
+        seam = " "
+    elif word[0] == "-" or (is_full and not (word.isdigit() and piece[0].isalpha())):
+        seam = ""
+    else:
+        return None
+    return None if _TWO_VALUES.search(text[text.rstrip().rfind(" ") + 1 :] + seam + piece) else seam
+
+
+def _seam(text: str, lengths: list[int], line: str) -> str | None:
+    """What goes between the two, if the line continues the text."""
+    width = max(lengths)
+    if not line.strip() or width not in _WIDTHS or len(lengths) > _PIECE_LIMIT or _START.search(line):
+        return None
     # A line is broken only where the next word would not have fitted.
-    if len(last) + 1 + len(line.lstrip().partition(" ")[0]) < width or _START.search(line):
-        return False
-    if "function:" in first:
-        return "}" not in last and _PROFILE_PIECE.fullmatch(line) is not None
-    if "-bench -" in first:
-        is_open = last.endswith(" ") or _FLAG.fullmatch(last.rpartition(" ")[2])
-        return bool(_COMMAND_PIECE.fullmatch(line) and ("--" in line or len(pieces) > 1 or is_open))
-    # Other lines have no grammar to go by, but PowerShell leaves the space at which it broke them.
-    return last.endswith(" ") and not _ERROR_RECORD.match(line)
-
-
-def _joined(pieces: list[str]) -> str:
-    if len(pieces) == 1:
-        return pieces[0]
-    text = pieces[0]
-    for piece in pieces[1:]:
-        # An editor may have dropped the space at a break, and a break may fall within a word.
-        word = text.rpartition(" ")[2]
-        is_gap = "-bench -" in text and (word != "-" if piece[0] == "-" else _FLAG.fullmatch(word) and piece[0] != "_")
-        text += f" {piece}" if is_gap else piece
-    return Unfinished(text) if isinstance(pieces[-1], Unfinished) else text
+    if lengths[-1] + 1 + len(line.lstrip().partition(" ")[0]) < width:
+        return None
+    if "function:" in text:
+        return "" if "}" not in text and _PROFILE_PIECE.fullmatch(line) else None
+    if "-bench -" not in text:
+        return "" if " " in (text[-1], line[0]) and _lacks_end(text) else None
+    # The first piece is as wide as the window for all that we know, so it must be plainly unfinished.
+    is_open = len(lengths) > 1 or "--" in line or text.rstrip().rpartition(" ")[2][0] == "-"
+    return _command_seam(text, line, lengths[-1] == width) if is_open and _COMMAND_PIECE.fullmatch(line) else None
 
 
 def unwrapped(lines: Iterable[str]) -> Iterator[str]:
-    pieces: list[str] = []
+    text, lengths = "", [0]
     for line in lines:
-        if pieces:
-            if _continues(pieces, line):
-                pieces.append(line)
+        if text:
+            if "-bench -" not in line and (seam := _seam(text, lengths, line)) is not None:
+                text = type(line)(text + seam + line)  # it is Unfinished if its last piece is
+                lengths.append(len(line))
                 continue
-            yield _joined(pieces)
-            pieces = []
-        if "-bench -" in line or "function:" in line or (line[-1:] == " " and _START.search(line)):
-            pieces = [line]
+            yield text
+            text = ""
+        is_call = "-bench -" in line or "function:" in line
+        if is_call or (("MIOpen(" in line or "[HIPBLASLT]" in line) and _lacks_end(line)):
+            text, lengths = line, [len(line)]
         else:
             yield line
-    if pieces:
-        yield _joined(pieces)
+    if text:
+        yield text

@@ -1,0 +1,190 @@
+"""`inspect`: what it says of files, how they differ, the tuning files that we write, and experiments from logs."""
+
+import json
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from commands import gemmscope
+from gemmscope.cli.outside import inspect
+from gemmscope.experiment import spec
+from gemmscope.formats import outside
+from gemmscope.formats.tools import hipblaslt_override, rocblas_override, tunableop
+from gemmscope.model.errors import InputError
+from gemmscope.model.outside import Record
+
+OWN = Path(__file__).parent / "tool_files"
+LOG = (OWN / "hipblaslt.log").read_text()
+PIN = Record("hipblaslt", 1024, 1034, 5120, "tf32", "T", "N", solution="140215")
+OVERRIDE = hipblaslt_override.text("0a1b2c3d4e", [PIN])
+
+
+@pytest.fixture
+def shown(capsys, tmp_path, monkeypatch):
+    """Saves the texts as files named by their keywords, and inspects them after the paths."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*paths, as_json=False, experiment=None, timezone=None, **texts):
+        for name, text in texts.items():
+            Path(name).write_bytes(text if isinstance(text, bytes) else text.encode())
+        inspect([*paths, *map(Path, texts)], experiment, timezone, as_json)
+        out = capsys.readouterr().out
+        return json.loads(out) if as_json else " ".join(out.split())
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("name", "said"),
+    [
+        ("ckprofiler-gemm.txt", ["usable: 60.00 µs", '"Best Perf", at 50.00 µs, is one that FAILED', "Xdl<128, 64>"]),
+        ("ckprofiler-universal.txt", ["usable: 6.500 µs", "1 of 3 failed", "Kpack: 8, KBatch 16"]),
+        ("hipblaslt-bench.txt", ["usable: 9.750 µs", '"Winner", at 7.250 µs', "solution 70413", "device Large GPU"]),
+        ("hipblaslt.log", ["4 calls on 3 problems. problem calls solution fp32 8192×1034×5120 T,N 1 140215"]),
+        ("miopen.log", ["config of ConvHipImplicitGemmGroupWrwXdlops for 64-222-222-3x3-3-224-224-512"]),
+        ("kernel_trace.csv", ["98% of their 73.50 µs went to Cijk_MT64"]),
+        ("counter_collection.csv", ["4 80000 Cijk_MT64", "sum over its XCDs"]),
+    ],
+)
+def test_the_answer(name, said, shown):
+    text = shown(OWN / name)
+    assert [words for words in said if words not in text] == []
+
+
+def test_an_impossible_rate_is_not_crowned(shown):
+    text = (OWN / "hipblaslt-bench.txt").read_text().replace(",12.5,", ",0.125,")
+    assert "usable: 9.750 µs" in shown(out=text)
+    assert "An impossible rate (3020 TFLOP/s)" in shown(out=text)
+    assert "impossible" not in shown(out=text.replace("gfx942", "gfx950"))
+
+
+def test_case_2_from_logs_that_windows_saved(shown):
+    slow = LOG.replace("140215", "140220").replace("\n", "\r\n").encode("utf-16")
+    differences = shown(fast=LOG, slow=slow, other=(OWN / "cublaslt.log").read_text(), as_json=True)["differences"]
+    assert [(x["m"], x["solutions"]) for x in differences] == [
+        (m, [["140215"], ["140220"], None]) for m in (8192, 1024)
+    ]
+    assert shown(fast=LOG, slow=slow).startswith(
+        "The solution differs on 2 of 3 problems in common. problem fast slow fp32 8192×1034×5120 T,N 140215 140220"
+    )
+
+
+def test_a_log_that_says_less_does_not_differ(shown):
+    calls = "".join(line for line in LOG.splitlines(keepends=True) if "function" not in line)
+    assert shown(a=LOG, b=calls).startswith("The solution is the same on every problem in common (3).")
+    pins = hipblaslt_override.text("0a1b", [replace(PIN, dtype="fp32", solution="140220")])
+    assert shown(a=LOG, b=pins).startswith("The solution differs on 1 of 1 problem")
+
+
+def test_rocblas_logs_differ_by_kernel(shown):
+    log = (OWN / "rocblas.log").read_text()
+    [difference] = shown(a=log, b=log.replace("MT64x64", "MT96x96"), as_json=True)["differences"]
+    assert difference["kernels"] == [["Cijk_Ailk_Bjlk_SB_MT64x64x16"], ["Cijk_Ailk_Bjlk_SB_MT96x96x16"]]
+
+
+def test_an_override_file_suits_both_of_hipblaslts_parsers(shown):
+    version, *rest = hipblaslt_override.text("0a1b2c3d4e", [PIN, replace(PIN, m=8)]).splitlines()
+    headers, rows = ([line.split(",") for line in rest[at::2]] for at in (0, 1))
+    assert version == "Git Version: 0a1b2c3d4e"
+    for header, row, m in zip(headers, rows, ("1024", "8"), strict=True):
+        wanted = ["T", "N", "1", m, "1034", "5120", "f32_r", "f32_r", "f32_r", "xf32_r", "140215"]
+        assert len(row) == 37 and [row[at] for at in (0, 1, 3, 4, 5, 6, 17, 18, 19, 21, 34)] == wanted
+        names = ["transA", "transB", "batch_count", "m", "n", "k", "a_type", "b_type", "c_type", "compute_type"]
+        assert [cell for name, cell in zip(header, row, strict=True) if name in [*names, "solution_index"]] == wanted
+    assert "No fault" in shown(pins=OVERRIDE)
+    with pytest.raises(ValueError, match="solution index"):
+        hipblaslt_override.text("0a1b", [replace(PIN, solution="algoId=3")])
+
+
+def test_rocblas_and_tunableop_files_are_written_as_they_are_read():
+    for name, write in (
+        ("rocblas-override.csv", lambda found: rocblas_override.text(found.records)),
+        ("tunableop.csv", lambda found: tunableop.text(found.facts, found.records)),
+    ):
+        assert write(outside.read(OWN / name, print)) == (OWN / name).read_text()
+    old = tunableop.text({"PT_VERSION": "2.6.0"}, [replace(PIN, dtype="bf16")])
+    assert old.endswith("\nGemmTunableOp_BFloat16_TN,tn_1024_1034_5120,Gemm_Hipblaslt_140215,0\n")
+
+
+VERSION, HEADER, ROW = OVERRIDE.splitlines(keepends=True)
+ROCBLAS = (OWN / "rocblas-override.csv").read_text()
+
+
+@pytest.mark.parametrize(
+    ("text", "reason"),
+    [
+        (HEADER + ROW, "whole file is ignored: its first line must be"),
+        ("\n" + OVERRIDE, "the version stands on line 2"),
+        (OVERRIDE.replace("4e\n", "4e \n"), "none after the revision"),
+        (OVERRIDE.encode("utf-16"), "whole file is ignored: it is saved as UTF-16"),
+        (OVERRIDE.replace("\n", "\r\n"), "ignored on Linux"),
+        (OVERRIDE + ROW, "Line 4 is ignored by ROCm 7: the line before it is no header"),
+        (VERSION + ROW, "Line 2 is ignored by ROCm 7"),
+        (OVERRIDE.replace(",m,n,", ",M,N,"), "ROCm 7: its header does not hold"),
+        ((OWN / "hipblaslt-override.txt").read_text(), "ROCm 6.4: it has 11 fields"),
+        (OVERRIDE.replace("140215", "0"), "Line 3 is ignored: its index is 0"),
+        (OVERRIDE.replace("xf32_r", "c_f32_r"), "write f32_r"),
+        (OVERRIDE.replace("T,N,", "T, N,"), "takes for T"),
+        (ROCBLAS.replace(",4321", ",-20"), "its index is negative"),
+        (ROCBLAS.replace(",4321", ",4321,7"), "it has 16 fields"),
+        (ROCBLAS.replace("f32_r", "fp32"), "compute_type is 'fp32'"),
+        (ROCBLAS.replace("\nN", "\n  N"), "takes for T"),
+        ((OWN / "tunableop.csv").read_text().encode("utf-8-sig"), "byte order mark"),
+    ],
+)
+def test_why_a_library_would_ignore_it(text, reason, shown):
+    assert reason in shown(pins=text)
+    assert "No fault" not in shown(pins=text)
+
+
+def test_an_experiment_has_the_heaviest_shapes_and_says_what_it_left_out(shown):
+    call = LOG.splitlines(keepends=True)[0]
+    log = "".join(call.replace("-n 1034", f"-n {n}") for n in [*range(1, 11), *[3] * 9])
+    log += call.replace("f32_r", "i8_r").replace("-n 1034", "-n 18")
+    said = shown(log=log, experiment=Path("out.yaml"))
+    assert "8 of 11 shapes, 79.0% of the work" in said
+    assert "1 of 11 shapes, 18.0% of the work: 'int8' is not a supported type" in said
+    assert "2 of 11 shapes, 3.0% of the work: lighter" in said
+    problems = spec.from_file(Path("out.yaml")).problem
+    assert [problem.n for problem in problems] == [3, 10, 9, 8, 7, 6, 5, 4]
+    assert problems[0] == spec.ProblemSpec(m=1024, n=3, k=5120, dtype="fp32", trans_a="T")
+    with pytest.raises(InputError, match="exists"):
+        shown(log=log, experiment=Path("log"))
+    assert Path("log").read_text() == log
+    with pytest.raises(InputError, match="no file gives sizes"):
+        shown(OWN / "miopen.log", experiment=Path("none.yaml"))
+
+
+def test_a_monitors_log_in_a_zone(shown):
+    log = "timestamp, index, clocks.current.sm [MHz]\n"
+    log += "".join(f"2031/02/03 04:05:0{at}.000, 0, {mhz} MHz\n" for at, mhz in enumerate((1400, 1800)))
+    assert "2 samples min mean max core_mhz 1400 1600 1800" in shown(log=log)
+    utc, east = (shown(log=log, timezone=zone, as_json=True)["files"][0]["samples"][0] for zone in ("UTC", "+02:00"))
+    assert (utc["t_ns"] - east["t_ns"], utc["core_mhz"]) == (7200 * 10**9, 1400)
+
+
+def test_an_unknown_file_is_named(shown, tmp_path):
+    files = shown(OWN / "hipblaslt.log", junk=bytes(range(256)), as_json=True)["files"]
+    assert [file["format"] for file in files] == ["hipblaslt-log", "unknown"]
+    with pytest.raises(InputError, match="No such file"):
+        shown(Path("absent"))
+    assert "junk: unknown format" in gemmscope("inspect", tmp_path / "junk", status=2).stderr
+
+
+def test_the_command_needs_nothing_that_windows_lacks_and_reads_a_pipe(tmp_path):
+    absent = ("fcntl", "grp", "pwd", "resource", "termios", "scipy", "psutil", "pynvml", "asyncio")
+    start = (
+        f"import sys; sys.modules.update(dict.fromkeys({absent})); from gemmscope.cli.main import main; exit(main())"
+    )
+    command = [sys.executable, "-c", start, "inspect", "/dev/stdin", "--json", "--experiment", tmp_path / "out.yaml"]
+    done = subprocess.run(command, input=LOG, capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stderr
+    [file] = json.loads(done.stdout)["files"]
+    keys = ("m", "n", "k", "solution", "time_us", "correct")
+    assert ([file["records"][0][key] for key in keys], file["samples"]) == (
+        [1024, 1034, 5120, "140215", None, None],
+        [],
+    )

@@ -1,0 +1,291 @@
+"""Each format reads to the right values, however it was saved, and a cut value never passes for a shorter one."""
+
+import json
+import random
+import re
+import textwrap
+from pathlib import Path
+
+import pytest
+
+from gemmscope.formats import lines, outside
+from gemmscope.formats.tools import tally
+from gemmscope.model.outside import Record
+from gemmscope.report import inspection
+
+OWN = Path(__file__).parent / "tool_files"
+SAMPLES = Path(__file__).parents[2] / "shared" / "samples"
+LONG = "Cijk_Alik_Bljk_S_" + "LONG_" * 30
+UNIVERSAL = "DeviceGemmXdlUniversal<Default, RCR> BlkTile: 16x64x64, Kpack: 8"
+CASE_4 = (
+    "MIOpenDriver convfp16 -n 512 -c 3 -H 224 -W 224 -k 64 -y 3 -x 3 -p 0 -q 0 -u 1 -v 1 -l 1 -j 1 -m conv -g 1 -F 4"
+)
+SKINNY = "bf16 640×48×6144 T,N lda 6144 ldb 6144 ldc 640"
+
+# The fields to look at, and their values in each record.
+EXPECTED = {
+    "hipblaslt-bench.txt": ("label solution kernel time_us correct best", [
+        (SKINNY, "70411", "Cijk_Alik_Bljk_BBS_MT64x32x64", 12.5, True, None),
+        (SKINNY, "70412", "Cijk_Alik_Bljk_BBS_MT16x16x256", 7.25, False, True),
+        (SKINNY, "70413", "Cijk_Alik_Bljk_BBS_MT32x16x128", 9.75, True, None)]),
+    "hipblaslt.log": ("m n k types solution kernel calls", [
+        (1024, 1034, 5120, "f32_r/f32_r/f32_r/f32_r", "140215", f"{LONG}V140215", 2),
+        (8192, 1034, 5120, "f32_r/f32_r/f32_r/f32_r", "140215", f"{LONG}V140215", 1),
+        (96, 77, 768, "f32_r/f32_r/f32_r/f32_r", "139871", f"{LONG}V139871", 1)]),
+    "cublaslt.log": ("label solution calls", [
+        ("tf32 300×100×200 N,T lda 304 ldb 100 ldc 300", "algoId=21 tile=MATMUL_TILE_64x64", 2),
+        ("fp16 300×100×200 N,T lda 304 ldb 100 ldc 300", "algoId=6 tile=MATMUL_TILE_128x64", 1)]),
+    "rocblas.log": ("label solution kernel calls", [
+        ("fp32 300×100×200 N,T lda 300 ldb 100 ldc 300", None, "Cijk_Ailk_Bjlk_SB_MT64x64x16", 2),
+        ("fp16 64×32×16 T,N batch 12 lda 16 ldb 16 ldc 64", "4321", None, 1),
+        ("", None, "Cijk_Ailk_Bljk_SB_MT32x32x8", 1)]),
+    "rocblas-bench.txt": ("m n k kernel time_us", [(300, 100, 200, "Cijk_Ailk_Bjlk_SB_MT64x64x16", 12.345)]),
+    "ckprofiler-gemm.txt": ("label solution time_us correct error best", [
+        (SKINNY, "DeviceGemmXdl<256, 128>", 70, True, None, None),
+        (SKINNY, "DeviceGemmXdl<64, 32>", 50, False, 0.375, True),
+        (SKINNY, "DeviceGemmXdl<128, 64>", 60, True, None, None)]),
+    "ckprofiler-universal.txt": ("label solution split_k time_us correct best", [
+        (SKINNY, f"{UNIVERSAL}, KBatch 1", 1, 21, True, None),
+        (SKINNY, f"{UNIVERSAL}, KBatch 16", 16, 6.5, True, None),
+        (SKINNY, f"{UNIVERSAL}, KBatch 32", 32, 6, False, True)]),
+    "miopen.log": ("db_key solution fallback calls", [
+        ("64-222-222-3x3-3-224-224-512-0x0-1x1-1x1-0-NCHW-FP16-W", "ConvHipImplicitGemmGroupWrwXdlops", True, 1),
+        ("64-222-222-3x3-3-224-224-512-0x0-1x1-1x1-0-NCHW-FP16-W", "GemmWrwUniversal", None, 2),
+        ("16-30-30-3x3-32-15-15-8-1x1-2x2-1x1-0-NCHW-FP32-F_g2", "ConvDirectNaiveConvFwd", None, 1)]),
+    "miopen-driver.txt": ("db_key solution time_us correct error", [
+        ("16-30-30-3x3-32-15-15-8-1x1-2x2-1x1-0-NCHW-FP32-F_g2", "ConvDirectNaiveConvFwd", 250, True, 2.5e-8),
+        ("32-15-15-3x3-16-30-30-8-1x1-2x2-1x1-0-NCHW-FP32-W_g2", "GemmWrwUniversal", 1125, False, 0.125)]),
+    "kernel_trace.csv": ("kernel calls time_us total_us", [
+        ("Cijk_MT64", 3, 12, 72), ("fill<float, 4>(float*, int)", 1, 1.5, 1.5)]),
+    "counter_collection.csv": ("kernel calls counters", [("Cijk_MT64", 4, {"GRBM_GUI_ACTIVE": 80000})]),
+    "tunableop.csv": ("label library solution time_us", [
+        (SKINNY, "hipblaslt", "70413", 9.75),
+        ("fp16 64×32×16 N,N batch 12 lda 64 ldb 16 ldc 64", "rocblas", "-621", 12.5)]),
+    "rocblas-override.csv": ("label solution", [("fp16 300×100×200 N,T batch 2 lda 304 ldb 100 ldc 300", "4321")]),
+    "hipblaslt-override.txt": ("label solution", [("bf16 640×48×6144 T,N", "70413")]),
+}  # fmt: skip
+# The number of records, and the last one's m, n, k, time_us and correct, and the end of its solution.
+PUBLISHED = {
+    "ckprofiler/2022_gemm_perf_lines.txt": (3, None, None, None, 354.22, None, "128, 4>"),
+    "ckprofiler/2024_gemm_splitk.txt": (14, 8192, 8192, 8192, 2172.46, None, "v1, KBatch 2"),
+    "ckprofiler/2025_gemm_best_perf.txt": (1, 512, 32, 7168, 63.4091, None, "v2"),
+    "ckprofiler/2025_gemm_universal_incorrect_results.txt": (2, None, None, None, 5.93449, False, "KBatch 32"),
+    "ckprofiler/rocm5.7_readme_gemm_elided.txt": (1, 4096, 3840, 4096, 1193.3, None, None),
+    "cublaslt-log/v12.4_level5.log": (0,),
+    "hipblaslt-bench/2024-10_readme_verify_freq_freqall.txt": (3, 16, 16, 4096, 14.1, None, None),
+    "hipblaslt-bench/2026_readme_freq_freqall_perf.txt": (3, 4096, 4864, 32896, 1209.14, None, None),
+    "hipblaslt-bench/rocm5.7_readme.txt": (1, 128, 128, 128, 10.1, None, None),
+    "hipblaslt-bench/rocm6.4_docs_winner.txt": (1, 1024, 512, 1024, 16.1189, None, "56537"),
+    "hipblaslt-bench/v100200_gfx950_one.txt": (1, 102400, 4096, 2048, 1496.04, None, "302128"),
+    "hipblaslt-bench/v600_gfx942.txt": (1, 896, 896, 896, 24.54, None, None),
+    "hipblaslt-log/2023-06_trace_api.log": (1, 128, 2048, 2400, None, None, None),
+    "hipblaslt-log/2023-12_mask32_no_index.log": (1, 1024, 512, 1024, None, None, None),
+    "hipblaslt-log/2025-10_mask64_profile_cut_short.txt": (1, 128, 128, 128, None, None, None),
+    "hipblaslt-log/2026_gfx90a_bench_line.log": (1, 16, 512, 4096, None, None, "93338"),
+    "hipblaslt-log/rocm6.4_docs_mask32.log": (1, 1024, 512, 1024, None, None, "56073"),
+    "hipblaslt-override/2025_gfx942_upstream_fixture.txt": (1, 512, 1024, 13, 29.3371, None, "532705"),
+    "hipblaslt-override/2026_gfx1201_entry_without_version_line.txt": (1, 1024, 1034, 5120, None, None, "140215"),
+    "miopen/driver_gfx906_bwd.txt": (1, None, None, None, 1730.399, True, "ConvAsm1x1U"),
+    "miopen/invalid_config_lines.log": (4, None, None, None, None, None, "ConvMlirIgemmFwd"),
+    "miopen/gfx900_64.HIP.2_5_0.ufdb.txt": (16, None, None, None, 23.409, None, "gemm"),
+    "rocblas-bench/docs_vega20_sgemm.txt": (1, 4096, 4096, 4096, 11509.4, None, None),
+    "rocblas-bench/superbench_gemm_and_gemm_ex.txt": (5, 7680, 8192, 8192, 6336.5, None, None),
+    "rocblas-bench/v4.5.0_gfx1030_impossible_result.txt": (1, 4096, 512, 4096, 11.4, None, None),
+    "rocblas-log/layer2_bench_2024.log": (1, 10240, 1024, 1280, None, None, "80268"),
+    "rocblas-override/docs_gemm_tune.csv": (2, 512, 3096, 512, None, None, "4546"),
+    "rocprofv3/2024-10_counter_collection.csv": (3, None, None, None, None, None, None),
+    "rocprofv3/2024-10_kernel_trace.csv": (3, None, None, None, 139.563, None, None),
+    "tunableop/pt2.11_gfx1151.csv": (55, 2, 3, 256, 40.7472, None, "1286"),
+    "tunableop/pt2.2_rocm6.0_docs.csv": (2, 4096, 4096, 64, 33, None, "1216"),
+    "tunableop/pt2.9_gfx1151_subset.csv": (100, 4096, 364, 4096, 523.449, None, "6162"),
+    "../own/cublaslt.log": (4, 1024, 1034, 5120, None, None, "64x32 stages=MATMUL_STAGES_8x3"),
+}  # fmt: skip
+CHATTER = (
+    "step 17, loss 0.25",
+    "",
+    "UserWarning: slow path (see notes)",
+    " 40%|████  | 4/10 [00:02<00:03]",
+    "42",
+    "python a.py --lr 3",
+)
+
+
+def each_line(form):
+    return lambda text: "".join(form.format(line) for line in text.splitlines()).encode()
+
+
+def mixed(text):
+    return "".join(
+        f"{CHATTER[(at + 4) % 6]}\n{line}\n" for at, line in enumerate([*text.splitlines(), "done"])
+    ).encode()
+
+
+SAVED = {
+    "crlf": each_line("{}\r\n"),
+    "bom": lambda text: text.encode("utf-8-sig"),
+    "powershell": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
+    "utf-16-be without a mark": lambda text: text.encode("utf-16-be"),
+    "latin-1": lambda text: f"{text}Dauer in µs\n".encode("latin-1"),
+    "rank": each_line("[rank3]: {}\n"),
+    "time": each_line("2031-02-03 04:05:06,789 INFO {}\n"),
+    "mpi": each_line("[1,0]<stdout>:{}\n"),
+    "ray": each_line("\x1b[36m(Worker pid=812)\x1b[0m {}\n"),
+    "mixed": mixed,
+}
+
+
+def located(name):
+    if name in EXPECTED:
+        return OWN / name
+    if not SAMPLES.is_dir():
+        pytest.skip("needs other people's files, which are not in the repository")
+    return SAMPLES / "tools" / name
+
+
+def read(path):
+    return outside.read(path, lambda warning: None)
+
+
+def values(findings):
+    names = Record.__slots__[:-1]
+    return [
+        {name: getattr(x, name) for name in names} | x.details | {"label": x.problem.label, "ignored": None}
+        for x in findings.records
+    ]
+
+
+@pytest.mark.parametrize("name", EXPECTED)
+def test_own_files(name):
+    names, expected = EXPECTED[name]
+    assert [tuple(map(record.get, names.split())) for record in values(read(OWN / name))] == expected
+
+
+@pytest.mark.parametrize("name", PUBLISHED)
+def test_published_files(name):
+    findings, (count, *expected) = read(located(name)), PUBLISHED[name]
+    assert len(findings.records) == count
+    assert findings.format.startswith(name.split("/")[0].replace("..", "cublaslt-log"))
+    for last in findings.records[-1:]:
+        assert [last.m, last.n, last.k, last.time_us, last.correct] == expected[:5]
+        assert last.solution.endswith(expected[5]) if expected[5] else last.solution is None
+    assert any(record.details.get("impossible") for record in findings.records) == ("impossible" in name)
+
+
+@pytest.mark.parametrize("name", [*EXPECTED, *PUBLISHED])
+def test_every_way_of_saving_reads_alike(name, tmp_path):
+    clean, path = read(located(name)), tmp_path / "saved"
+    for way, save in SAVED.items():
+        path.write_bytes(save(located(name).read_text()))
+        found = read(path)
+        assert (found.format, values(found), found.facts) == (clean.format, values(clean), clean.facts), way
+
+
+@pytest.mark.parametrize("name", [name for name in [*EXPECTED, *PUBLISHED] if not re.search("ufdb|pt2.[19]", name)])
+def test_a_cut_value_is_never_read_as_a_shorter_one(name, tmp_path):
+    text, path = located(name).read_text().rstrip(), tmp_path / "cut"
+    whole = values(read(located(name)))
+    # Of a Best Perf whose name is lost, only the time is left; and counts and medians change with each line.
+    fixed = ("m", "n", "k", "batch", "lda", "ldc", "dtype", "types", "solution", "kernel", "key", "split_k", "error")
+    fixed += () if "trace.csv" in name else ("time_us",)
+    ends = [found.end() for found in re.finditer(r"\n|\Z", text)][-4:]
+    cuts = {end - back for end in ends for back in (1, 2, 3, 5)} | set(range(len(text), 0, -max(1, len(text) // 12)))
+    for cut in cuts:
+        path.write_text(text[:cut])
+        for record in values(read(path)):
+            known = {name: record[name] for name in fixed if record.get(name) is not None}
+            if name == "rocblas-bench.txt" and not record["m"]:
+                continue  # the kernel has run, but its result is still to come
+            assert any(known.items() <= full.items() for full in whole), text[:cut][-80:]
+
+
+def test_a_cut_line_is_no_second_choice_on_a_known_problem():
+    call = (OWN / "hipblaslt.log").read_text().splitlines(keepends=True)[0]
+    findings = outside.scan([call, call[:-3]])
+    assert [(record.solution, record.calls) for record in findings.records] == [("140215", 1)]
+    assert "cut short" in findings.notes[0]
+
+
+def test_a_last_time_without_a_line_end_is_read_when_the_rate_bears_it_out(tmp_path):
+    (tmp_path / "out").write_text((OWN / "rocblas-bench.txt").read_text().rstrip())
+    assert read(tmp_path / "out").records[0].time_us == 12.345
+
+
+WRAPS = {
+    "at words": lambda line, width: textwrap.wrap(line, width, drop_whitespace=False, break_on_hyphens=False),
+    "trimmed": lambda line, width: textwrap.wrap(line, width, break_on_hyphens=False),
+    "anywhere": lambda line, width: [line[at : at + width] for at in range(0, len(line), width)],
+}
+
+
+@pytest.mark.parametrize(
+    ("name", "way"),
+    [*(("hipblaslt.log", way) for way in WRAPS), ("miopen.log", "at words"), ("rocblas.log", "at words")],
+)
+def test_lines_that_powershell_wrapped(name, way):
+    logged = [line for line in (OWN / name).read_text().splitlines() if not line.startswith("rocblas_")]
+    error = ["At line:1 char:1", "+ python encode.py 2> fast.log", "+ ~~~~~~~~~~~~~~~~"]
+    error += ["    + CategoryInfo          : NotSpecified: (hipblaslt-bench...on_index 1:String) [], RemoteException"]
+    error += ["    + FullyQualifiedErrorId : NativeCommandError", " "]
+    for width in [*range(90, 130, 2), 119, 209, 299, 360]:
+        first, *rest = (WRAPS[way](line, width) for line in [f"python.exe : {logged[0]}", *logged[1:]])
+        found = outside.scan([*first, *error, *(piece for pieces in rest for piece in [*pieces, "Done"])])
+        assert values(found) == values(outside.scan(logged)), width
+
+
+def test_formats_that_share_one_pipe():
+    texts = [(OWN / name).read_text().splitlines() for name in ("cublaslt.log", "ckprofiler-gemm.txt", "miopen.log")]
+    found = outside.scan(text[at] for at in range(9) for text in texts if at < len(text))
+    assert found.format == "cublaslt-log+miopen-log+ckprofiler"
+    assert sorted(map(str, found.records)) == sorted(str(x) for text in texts for x in outside.scan(text).records)
+    assert [record.key for record in found.records if record.fallback] == [CASE_4]
+
+
+def test_an_excerpt_does_not_vouch_for_the_instance_at_its_edge():
+    follow, precede = ((OWN / f"ckprofiler-{name}.txt").read_text().splitlines() for name in ("gemm", "universal"))
+    assert [record.correct for record in outside.scan(follow[:-1]).records] == [True, False, None]
+    assert [record.correct for record in outside.scan(precede[1:]).records] == [None, True, False]
+    assert [record.correct for record in outside.scan(precede[:3]).records] == [None, None]
+
+
+def test_row_major_and_grouped_calls():
+    trace = (OWN / "cublaslt.log").read_text().splitlines()[-1]
+    [record] = outside.scan([re.sub(r"ld=(\d+)", r"ld=\1 order=ORDER_ROW batchCount=4", trace)]).records
+    assert record.problem.label == "fp16 100×300×200 T,N batch 4 lda 100 ldb 304 ldc 300"
+    call = (OWN / "hipblaslt.log").read_text().splitlines()[0]
+    [record] = outside.scan([call.replace(" -m", " --grouped_gemm -m 8 -n 9 -k 10 -m")]).records
+    assert (record.m, record.key, record.solution) == (None, "grouped GEMM 8×9×10, 1024×1034×5120", "140215")
+
+
+def test_damaged_lines_never_raise():
+    chance = random.Random(1)
+    known = [line for name in EXPECTED for line in (OWN / name).read_text().splitlines()]
+    junk = ("", ",", " ", "nan", "-1", "0", "9" * 5000, "1e999", "1e-320", "²", '"', "}", "\0", "[", ":")
+    for _ in range(25):
+        findings = outside.scan(
+            re.sub(r"[\d.]+|\W", lambda x: chance.choice(junk) if chance.random() < 0.03 else x[0], line)
+            for line in known
+        )
+        assert json.dumps(values(findings), allow_nan=False)
+        assert list(inspection.render("damaged", findings))
+    assert outside.scan(CHATTER) == outside.Findings("unknown")
+
+
+def test_distinct_calls_are_bounded_and_known_ones_still_count(monkeypatch):
+    monkeypatch.setattr(tally, "RECORD_LIMIT", 5)
+    call = (OWN / "hipblaslt.log").read_text().splitlines()[0]
+    findings = outside.scan(call.replace("-n 1034", f"-n {1 + at % 50}") for at in range(100))
+    assert [(record.n, record.calls) for record in findings.records] == [(n, 2) for n in range(1, 6)]
+    assert "first 5" in findings.notes[0]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-32", "latin-1"])
+def test_lines_across_chunks_and_within_a_range(encoding, tmp_path, monkeypatch):
+    monkeypatch.setattr(lines, "_CHUNK_BYTES", 3)
+    monkeypatch.setattr(lines, "LINE_LIMIT", 12)
+    path, text = tmp_path / "log", f"one µs\r\n\r\nbar\r{'x' * 40}\ntwo\nend"
+    path.write_bytes(text.encode(encoding))
+    found = list(lines.read_lines(path))
+    assert found == ["one µs", "", "bar", "x" * 12, "two", "end"]
+    assert [isinstance(line, lines.Unfinished) for line in found] == [False, False, False, True, False, True]
+    start, end = (len(text[: text.index(word)].encode(encoding)) for word in ("two", "end"))
+    assert list(lines.read_lines(path, start, end)) == ["two"]
