@@ -14,6 +14,7 @@ from gemmscope.analysis.path import DRIFT, Split, interleaved
 from gemmscope.analysis.rules import Reason
 
 _CLOSE = 0.03  # work factors within this rule out a cache, whose effects are larger
+_MOSTLY = 0.9
 _NAME_CHARACTERS = 48
 
 
@@ -109,7 +110,10 @@ def _shares(pair: Pair, split: Split, reason: Reason) -> Iterator[str]:
         yield f"Up to {percent(split.work.high)} of other work could hide in this gap."
     if reason is Reason.KERNEL_ALONE and pair.hungry and split.clock.low > pair.time.value / 2:
         yield f"The gap goes through the clock: the kernel of {pair.slow.name} draws more power for its work."
-    if abs(split.drop.value) > _CLOSE and split.sensitivity.high < 0.5:
+    busy = mean(pair.slow.busy_share()) if pair.slow.timing and split.source == DRIVER else None
+    if abs(split.drop.value) > _CLOSE and busy is not None and busy < _MOSTLY:
+        yield f"The clock counts only while the GPU works, which in {pair.slow.name} was {busy:.0%} of the time."
+    elif abs(split.drop.value) > _CLOSE and split.sensitivity.high < 0.5:
         yield f"This kernel hardly depends on the clock (sensitivity {split.sensitivity.value:.2f})."
 
 
@@ -151,8 +155,9 @@ def evidence(pair: Pair, reason: Reason, arms: Sequence[Arm]) -> list[str]:
         f"{arm.name} gave a wrong result." for arm in (pair.baseline, pair.candidate) if False in arm.levels("correct")
     ]
     found += [*_surroundings(pair), *_kernel(pair, reason), *_grid(pair, arms)]
-    if (reason in (Reason.WORK, Reason.CONFOUNDED) and pair.differing) or WORKLOAD in pair.differing:
-        found.append(f"They differ in: {', '.join(pair.differing)}.")
+    differing = [name for name in pair.differing if name != "setup" or not pair.slow.timing]  # two commands always do
+    if (reason in (Reason.WORK, Reason.CONFOUNDED) and differing) or WORKLOAD in differing:
+        found.append(f"They differ in: {', '.join(differing)}.")
     if split := pair.split:
         found += _clock(pair, split)
         found += [

@@ -16,6 +16,7 @@ from gemmscope.model.recording import Recording
 from gemmscope.model.summary import Launches, VariedChoice
 
 LAUNCHES = "launches"  # the `kind` in a recording's metadata
+_STRAYS = 2
 
 
 @dataclass
@@ -57,11 +58,15 @@ class Case:
         half = self.observed.time.value / 2
         if self.forced.low > self.observed.margin and self.forced.value >= half:
             return True
-        return False if self.forced.high < half else None
+        # Where the groups do not overlap, a forced launch in the wrong one shows that something else decides.
+        fast, slow = (arm.log_time for arm in self.groups[0])
+        forced_fast, forced_slow = (arm.log_time for arm in self.groups[-1])
+        strays = (forced_fast >= slow.min()).sum() + (forced_slow <= fast.max()).sum()
+        return False if self.forced.high < half or (fast.max() < slow.min() and strays >= _STRAYS) else None
 
     @property
     def accused(self) -> bool:
-        return self.sorting.beyond_chance if self.confirmed is None else self.confirmed
+        return bool(self.confirmed) if self.forced else self.sorting.beyond_chance
 
     @property
     def identity(self) -> Identity | None:

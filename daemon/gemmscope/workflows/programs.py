@@ -79,7 +79,9 @@ def _safe_script(script: str) -> str:
 
 def _names(scripts: Sequence[str]) -> list[str]:
     """Each command by the words that set it apart."""
-    names = plan.distinguishing("command", [safe_words(_words(script)) for script in scripts])
+    words = [safe_words(_words(script)) for script in scripts]
+    short = [[word.rpartition("/")[2] or word for word in entry] for entry in words]
+    names = plan.distinguishing("command", short if len(set(map(tuple, short))) == len(short) else words)
     return [name if name not in names[:at] else f"{name}-{at + 1}" for at, name in enumerate(names)]
 
 
