@@ -155,6 +155,7 @@ def cells(change, delimiter=","):
 
 SAVED = {
     "decimal commas": cells(lambda cell: re.sub(r"(?<=\d)\.(?=\d)", ",", cell), ";"),
+    "empty cells at the end": QUERY.replace("Active\n", "Active,,\n"),
     "tabs": cells(str, "\t"),
     "upper case": QUERY.upper(),
     "a mark, blank rows and no last newline": "\ufeff" + QUERY.replace("\n", "\n,,\n").rstrip(",\n"),
@@ -163,6 +164,7 @@ SAVED = {
     ),
     "the command on top": "$ nvidia-smi --query-gpu=timestamp,index,power.draw,utilization.gpu --format=csv\n" + QUERY,
     "a complaint": QUERY.replace("Active\n", "Active\nUnable to determine the device handle\n", 1),
+    "pasted, in colour": "```\n" + QUERY.replace("timestamp", "\x1b[1mtimestamp\x1b[0m") + "```\n",
     "day first": QUERY.replace("2026/03/24", "24.03.2026"),
     "month first": re.sub(r"2026/03/24 15(\S+),", r"3/24/26 3\1 PM,", QUERY),
     "month by name": QUERY.replace("2026/03/24", "24-Mar-2026"),

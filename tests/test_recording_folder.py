@@ -76,6 +76,7 @@ SAVED = {
     "trials in exponent form": cells(lambda row: [f"{x}.000e+00" if x in ("0", "1") else x for x in row]),
     "thousands": cells(lambda row: [f"{int(cell):,}" if cell.isdigit() else cell for cell in row]),
     "letter case": lambda text: text.replace("bf16,T", "BF16,t").replace("power|thermal", "Power | Thermal"),
+    "fenced": lambda text: f"```csv\n{text}```\n",
     "units": lambda text: text.replace("1980,117.2", "1.98 GHz,117.2 W").replace(",1650,", ",1650MHz,"),
     "percent": lambda text: text.replace("0.25", "25%"),
 }

@@ -104,11 +104,11 @@ class Table:
             raise self.error(self._header_line + reader.line_num, str(error)) from None
 
     def _is_filler(self, cells: list[str]) -> bool:
-        """A blank row, a comment, or the header again."""
+        """A blank row, a comment, the fence of a pasted block, or the header again."""
         if cells and cells[0][:1].isdigit():
             return False
         filled = [cell for cell in cells if cell.strip()]
-        return not filled or (len(filled) == 1 and filled[0][0] == "#") or self._is_header(cells)
+        return not filled or (len(filled) == 1 and filled[0].startswith(("#", "```"))) or self._is_header(cells)
 
     def _is_header(self, cells: list[str]) -> bool:
         return all(self._rename(cell) == name for cell, name in zip(cells, self.header, strict=False))

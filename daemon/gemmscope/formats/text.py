@@ -32,6 +32,10 @@ def split_lines(text: str) -> list[str]:
     return re.split(r"\r\n?|\n", text)
 
 
+def without_colour(text: str) -> str:
+    return re.sub(r"\x1b\[[0-9;?]*[A-Za-z]", "", text)
+
+
 def read_text(path: Path, limit_bytes: int) -> str:
     try:
         with path.open("rb") as file:

@@ -36,6 +36,7 @@ _KINDS = {
 _SPAN = ("date", "start", "end", "duration", "time", "count", "shape")
 _STEP_NS = 3 * 10**8  # rows shorter and closer than a driver can resolve are the steps of one run
 _WHOLE_SECONDS_FROM_NS = 200 * SECOND_NS  # from here on, a second is within half of the margin
+_LONGEST_NS = 10 * 86400 * SECOND_NS
 _COARSE = 0.01
 
 
@@ -59,7 +60,7 @@ def stated(text: str, mark: Callable[[], str | None], usual_unit: str = "") -> S
     digits = numbers.parse_decimal(number, mark)
     if (unit or usual_unit).lower() not in numbers.UNITS["s"]:
         raise ValueError(f"{text!r} needs its unit: ns, us, ms, s or min")
-    if not 1 <= (ns := numbers.parse_quantity(number + (unit or usual_unit), "s", mark) * SECOND_NS) < 10**15:
+    if not 1 <= (ns := numbers.parse_quantity(number + (unit or usual_unit), "s", mark) * SECOND_NS) < _LONGEST_NS:
         raise ValueError(f"{text!r} is not between 1 ns and ten days")
     return Stated(float(ns), float(Decimal(10) ** int(digits.as_tuple().exponent) / digits))
 
@@ -123,6 +124,8 @@ def _run(table: Table, row: dict[str, Any], whole_seconds: bool) -> _Run:
     if not (time or count):
         raise ValueError("needs a time for one GEMM, or a count of them; the count is 1 if each run is the same work")
     length_ns = round(duration.ns if duration else time.ns * count if time and count else 0)
+    if length_ns >= _LONGEST_NS:
+        raise ValueError("the time and the count make more than ten days")
     if not length_ns and not (row.get("start") and row.get("end")):
         raise ValueError("needs two of start, end and duration")
     start_ns = row.get("start") or row["end"] - length_ns

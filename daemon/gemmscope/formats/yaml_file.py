@@ -68,8 +68,9 @@ class _Builder:
 
 def read(path: Path, empty: object = None) -> Document:
     """`empty` stands in for a file with nothing but comments; without it, that is an error."""
-    # No-break spaces come with text that was pasted from a web page. YAML itself forbids tabs for indenting.
+    # YAML itself forbids tabs for indenting. No-break spaces come with text that was pasted from a web page,
     text = read_text(path, _LIMIT_BYTES).replace("\u00a0", " ")
+    text = re.sub(r"(?m)^```\w*\r?$", "", text)  # and so do the fences of a Markdown block
     try:
         nodes = [node for node in yaml.compose_all(text.expandtabs(4), yaml.SafeLoader) if node.tag != _NULL]
     except yaml.MarkedYAMLError as error:

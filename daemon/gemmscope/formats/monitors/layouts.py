@@ -32,7 +32,7 @@ def csv_rows(source: Source, accepts: Accepts) -> Rows:
     for line, cells in table.cells():
         # A tool's complaint, or the date that a shell loop printed, fills one cell alone.
         if any(cells[1:]) or (len(cells) == 1 and re.match(r"[\d\[]", cells[0])):
-            yield line, dict(zip(table.header, map(str.strip, cells), strict=True))
+            yield line, dict(zip(table.header, map(str.strip, cells), strict=False))
 
 
 def names_in(line: str) -> list[str]:

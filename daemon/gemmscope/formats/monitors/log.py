@@ -5,9 +5,9 @@ import re
 from bisect import bisect
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import tzinfo
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -24,6 +24,7 @@ ACTIVE_SHARE = 0.05  # of the time, from which a limiter counts as active
 # Every tool's way of saying "not set" lies at 0 or above these.
 _CEILINGS = {"mhz": 10_000, "w": 5_000, "c": 200, "j": 1e14}
 _REFUSAL = re.compile(r"\[[a-z /]+\]|n/a\b.*|none|err!|unsupported", re.IGNORECASE)
+_FRACTION = re.compile(r"\d+([.,])\d{1,2}(\s*[A-Z%]|$)")
 _PCI = re.compile(r"(?:([0-9a-f]{4,8}):)?([0-9a-f]{2}:[0-9a-f]{2}\.[0-7])")
 
 Cells = dict[str, str]
@@ -109,12 +110,14 @@ def limiters(**active: bool | None) -> tuple[str, ...] | None:
 
 
 def _readings(source: Source, kind: Format) -> list[tuple[int, str | None, Reading]]:
-    rows = list(kind.rows(source))
-    # Only a fraction is evidence: names and versions hold dots and commas too.
-    fractions = (cell for _, cells in rows for cell in cells.values() if re.match(r"\d+[.,]\d{1,2}(\s*[A-Z%]|$)", cell))
-    mark = source.usual_mark if source.usual_mark else next(filter(None, map(numbers.decimal_mark, fractions)), None)
-    row, found = Row({}, lambda: mark), []
-    for line, row.cells in rows:
+    @cache
+    def mark() -> str | None:
+        cells = (cell for _, cells in kind.rows(replace(source, warn=lambda _: None)) for cell in cells.values())
+        # Only a plain fraction is evidence: names, dates and versions hold dots and commas too.
+        return source.usual_mark or next((found[1] for cell in cells if (found := _FRACTION.match(cell))), None)
+
+    row, found = Row({}, mark), []
+    for line, row.cells in kind.rows(source):
         try:
             found.append((line, row.text(TIMESTAMP), kind.reading(row)))
         except ValueError as error:
