@@ -1,0 +1,34 @@
+"""The tables of arms, as cells of text. A dash is unknown."""
+
+from collections.abc import Mapping, Sequence
+
+from gemmscope.model.summary import ArmSummary
+from gemmscope.report.text import fixed, number, time_unit
+
+Columns = dict[str, list[str]]
+TIME, CYCLES = "µs ms s", "kcycles Mcycles"  # one of each is present
+
+
+def columns(arms: Sequence[ArmSummary]) -> Columns:
+    """By heading."""
+    unit, unit_us = time_unit(arm.time_us for arm in arms)
+    cycles, per = ("kcycles", 1e3) if unit == "µs" else ("Mcycles", 1e6)
+    return {
+        "trials": [str(arm.trials) for arm in arms],
+        unit: [number(arm.time_us / unit_us) for arm in arms],
+        "TFLOP/s": [number(arm.tflops) for arm in arms],
+        "MHz": [fixed(arm.core_mhz, ".0f") for arm in arms],
+        "W": [fixed(arm.power_w, ".0f") for arm in arms],
+        "°C": [fixed(arm.temp_c, ".0f") for arm in arms],
+        "pJ/FLOP": [number(arm.energy_pj_per_flop, 3) for arm in arms],
+        cycles: [number(arm.cycles and arm.cycles / per) for arm in arms],
+        "limited": [fixed(arm.limited_share, ".0%") for arm in arms],
+        "r(clock)": [fixed(arm.throughput_clock_correlation, ".2f") for arm in arms],
+        "sensitivity": [fixed(arm.clock_sensitivity, ".2f") for arm in arms],
+        "error": ["FAILED" if arm.correct is False else fixed(arm.error, ".0e") for arm in arms],
+    }
+
+
+def pick(found: Mapping[str, list[str]], headings: str) -> Columns:
+    """Those of the headings, given between spaces, under which anything is known."""
+    return {name: found[name] for name in headings.split() if set(found.get(name, ())) - {"-"}}

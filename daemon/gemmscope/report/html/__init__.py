@@ -1,0 +1,30 @@
+"""Pages in one file, without scripts.
+
+A page is a template that extends `frame.html` and draws with the macros of `parts.html`. All of a chart's text is HTML,
+placed in percent over lines that stretch, so that it keeps its size at any width.
+"""
+
+from functools import cache
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+import gemmscope
+from gemmscope.report.text import printable
+
+
+@cache
+def _environment() -> Environment:
+    return Environment(
+        loader=PackageLoader(__name__),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        # Not for markup, which is a kind of str.
+        finalize=lambda value: printable(value) if type(value) is str else value,
+    )
+
+
+def fill(template: str, **values: object) -> str:
+    text = _environment().get_template(template).render(version=gemmscope.__version__, **values)
+    return text + "\n"

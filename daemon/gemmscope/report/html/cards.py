@@ -1,0 +1,109 @@
+"""Each comparison, in words that need no knowledge of the tool, for the `card` macro."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from gemmscope.model.summary import ArmSummary, Comparison, Summary, Verdict
+from gemmscope.report import wording
+from gemmscope.report.html import bars
+from gemmscope.report.text import number, time_unit
+
+_WHY_LOWER = {
+    "power": "to stay within its power limit",
+    "thermal": "because it was too hot",
+    "current": "to stay within its current limit",
+    "hardware": "because the board asked for it",
+    "clock_setting": "because of a clock setting",
+}
+_GLOSS = "(the code that does the multiplication)"
+_PLAIN = {
+    Verdict.NO_DIFFERENCE: "Any gap between the two is smaller than the {margin} margin.",
+    Verdict.POWER_MANAGEMENT: "During {slow}, {lowered}.",
+    Verdict.KERNEL_SELECTION: f"{{slow}} ran another kernel {_GLOSS}, and that one is slower here.",
+    Verdict.BOTH: f"The two ran different kernels {_GLOSS}. Besides that, during {{throttled}}, {{lowered}}.",
+    Verdict.CONTENTION: "During {slow}, another program was using the same GPU.",
+    Verdict.LAUNCH_OVERHEAD: "During {slow}, the GPU waited for the host to hand it work.",
+    Verdict.OTHER_WORK: "Some or all of this gap would remain if both ran at the same clock.",
+    Verdict.INCONCLUSIVE: "There is too little evidence to name a cause.",
+}
+_HUNGRY_KERNEL = f"{{slow}} ran another kernel {_GLOSS}. That one draws more power for its work, so {{lowered}}."
+_HUNGRY_DATA = "On the data of {slow} the chip draws more power, so {lowered}."
+_DATA = {
+    "ones": "constant data (all ones)",
+    "zeros": "constant data (all zeros)",
+    "normal": "random data (normal)",
+    "uniform": "random data (uniform)",
+}
+_LEVEL_CHARACTERS = 32  # longer ones, such as kernels’ names, stand in the evidence and the tables
+_MORE_POWER = 1.05
+
+
+@dataclass(frozen=True)
+class Card:
+    comparison: Comparison
+    gap: str
+    cause: str
+    plain: str
+    sides: list[tuple[str, str, str]]  # each arm's name, its time, and what sets it apart
+    failed: list[str]
+    bars: bars.Bars
+
+
+def _sentence(comparison: Comparison, slow: ArmSummary, fast: ArmSummary) -> str:
+    """The verdict's, or one that says more where the figures bear it out."""
+    clock, gap = comparison.clock_factor, math.log(comparison.time_ratio.value)
+    if comparison.limiter == "power" and gap and clock and clock.low and clock.high:
+        if comparison.reason == "kernel_alone" and min(math.log(end) / gap for end in (clock.low, clock.high)) > 0.5:
+            return _HUNGRY_KERNEL
+        only_data = [factor for factor, _ in slow.factors.items() - fast.factors.items()] == ["data"]
+        draws_more = slow.power_w and fast.power_w and slow.power_w > _MORE_POWER * fast.power_w
+        same_kernel = slow.kernel and slow.kernel == fast.kernel
+        if comparison.verdict is Verdict.POWER_MANAGEMENT and only_data and draws_more and same_kernel:
+            return _HUNGRY_DATA
+    return _PLAIN[comparison.verdict]
+
+
+def _plain(comparison: Comparison, baseline: ArmSummary, candidate: ArmSummary, margin: float) -> str:
+    slow, fast = (candidate, baseline) if comparison.time_ratio.value >= 1 else (baseline, candidate)
+    clock, limiter, throttled = comparison.clock_factor, comparison.limiter, "one of them"
+    if clock and clock.low and clock.high and (clock.low > 1 or clock.high < 1):
+        throttled = f"“{candidate.name if clock.low > 1 else baseline.name}”"
+    lowered = f"the GPU{'’s memory' * (limiter == 'memory_clock')} ran at a lower clock"
+    if limiter in _WHY_LOWER:
+        lowered = f"the GPU lowered its clock {_WHY_LOWER[limiter]}"
+    if limiter == "ramp":
+        lowered = "the GPU was still speeding up from idle"
+    return _sentence(comparison, slow, fast).format(
+        slow=f"“{slow.name}”", throttled=throttled, lowered=lowered, margin=f"{100 * margin:g}%"
+    )
+
+
+def _apart(arm: ArmSummary, other: ArmSummary) -> str:
+    return ", ".join(
+        _DATA[level] if factor == "data" and level in _DATA else f"{factor} {level}"
+        for factor, level in arm.factors.items()
+        if other.factors.get(factor) != level and len(level) <= _LEVEL_CHARACTERS
+    )
+
+
+def cards(summary: Summary, comparisons: Sequence[Comparison]) -> list[Card]:
+    """On one scale."""
+    arms = {(arm.problem, arm.name): arm for arm in summary.arms}
+    scale = bars.scale_for((ratio for x in comparisons for _, ratio, _ in bars.gap_rows(x)), summary.margin)
+    found = []
+    for comparison in comparisons:
+        pair = [arms[comparison.problem, name] for name in (comparison.baseline, comparison.candidate)]
+        unit, unit_us = time_unit(arm.time_us for arm in pair)
+        found.append(
+            Card(
+                comparison,
+                "does not differ from" if comparison.verdict is Verdict.NO_DIFFERENCE else wording.gap(comparison),
+                wording.CAUSES.get(comparison.verdict, "No difference."),
+                _plain(comparison, pair[0], pair[1], summary.margin),
+                [(a.name, f"{number(a.time_us / unit_us)} {unit}", _apart(a, b)) for a, b in (pair, pair[::-1])],
+                [arm.name for arm in pair if arm.correct is False],
+                bars.chart(bars.gap_rows(comparison), summary.margin, scale),
+            )
+        )
+    return found

@@ -1,0 +1,79 @@
+"""Scales and SVG paths. Every plot is a square of SIDE units, which the page stretches."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from gemmscope.analysis.interval import Floats
+from gemmscope.analysis.series import Series, thinned
+
+SIDE = 2000
+STEPS = 600  # across a plot; each keeps its lowest and its highest point
+_DOT_UNITS = 10
+
+
+@dataclass(frozen=True)
+class Scale:
+    low: float
+    high: float
+
+    @classmethod
+    def around(cls, values: Iterable[Floats], least_share: float = 0.06) -> "Scale":
+        """Never narrower than that share of the values' size, or noise would look like a swing."""
+        every = np.concatenate(list(values))
+        low, high = float(every.min()), float(every.max())
+        middle = (low + high) / 2
+        half = max(0.56 * (high - low), abs(middle) * least_share / 2) or 1.0
+        return cls(middle - half, middle + half)
+
+    def percent(self, value: float) -> float:
+        return round(min(100.0, max(0.0, 100 * (value - self.low) / (self.high - self.low))), 2)
+
+    def units(self, values: Floats) -> list[int]:
+        return list(map(round, (SIDE * (values - self.low) / (self.high - self.low)).tolist()))
+
+    def ticks(self, most: int) -> list[tuple[float, str]]:
+        """Round values, each as its place in percent and its label."""
+        rough = (self.high - self.low) / most
+        power = 10.0 ** math.floor(math.log10(rough))
+        step = next(power * factor for factor in (1, 2, 5, 10) if power * factor >= rough)
+        digits = max(0, -math.floor(math.log10(step) + 1e-9))
+        steps = range(math.ceil(self.low / step), math.floor(self.high / step) + 1)
+        return [(self.percent(count * step), f"{count * step:.{digits}f}") for count in steps]
+
+
+@dataclass(frozen=True)
+class Mark:
+    path: str
+    style: str  # classes of the style sheet
+
+
+def line(series: Series, across: Scale, up: Scale) -> str:
+    series = thinned(series, (across.high - across.low) / STEPS)
+    words, before = [], (0, 0, -1)
+    for here in zip(across.units(series.x), up.units(series.y), series.part.tolist(), strict=True):
+        x, y, part = here
+        words.append(f" {x - before[0]} {y - before[1]}" if part == before[2] else f"M{x} {y}l0 0")
+        before = here
+    return "".join(words).replace(" -", "-")
+
+
+def dots(x: Floats, y: Floats, across: Scale, up: Scale) -> str:
+    """Of those that would cover each other, one is drawn."""
+    places = zip(across.units(x), up.units(y), strict=True)
+    apart = {(a // _DOT_UNITS, b // _DOT_UNITS): (a, b) for a, b in places}
+    return "".join(f"M{a} {b}h0" for a, b in apart.values())
+
+
+def bands(spans: Iterable[tuple[float, float]], across: Scale) -> str:
+    """Of full height, from spans in order. Those that touch become one, and none is too thin to be seen."""
+    merged: list[list[int]] = []
+    for span in spans:
+        left, right = across.units(np.array(span))
+        if merged and left <= merged[-1][1]:
+            merged[-1][1] = max(merged[-1][1], right)
+        else:
+            merged.append([left, max(right, left + 2)])
+    return "".join(f"M{left} 0H{right}V{SIDE}H{left}z" for left, right in merged)

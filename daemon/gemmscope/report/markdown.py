@@ -1,0 +1,96 @@
+"""A summary to paste into an issue."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from gemmscope.model.summary import ArmSummary, Summary
+from gemmscope.report import facts, figures, wording
+from gemmscope.report.text import printable
+
+MARK = "<!-- gemmscope report -->"
+_MOST_COMPARISONS, _MOST_PROBLEMS, _MOST_ROWS, _MOST_CHARACTERS = 6, 3, 10, 1200
+_WORD = re.compile(r"(\(?)(\S+?)([.,;:)]*)(?!\S)")
+# A backslash does not stop a forge from making a mention, a link or an emoji of a word. Only a code span does.
+_HARMLESS = re.compile(r"(?!.*(www\.|gh-\d))(?:[^\W_]|[-+±×%°.,;/'’()])+", re.IGNORECASE)
+_STARTS_A_BLOCK = re.compile(r"[-+]+$|\d+[.)]$")
+
+
+def code(text: str) -> str:
+    text = printable(text)
+    fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
+    pad = " " if text.strip(" ") and (text[0] in "` " or text[-1] in "` ") else ""
+    return f"{fence}{pad}{text}{pad}{fence}"
+
+
+def sentence(text: str) -> str:
+    """Every word that could be taken for markup goes into a code span."""
+
+    def word(found: re.Match[str]) -> str:
+        if not found.start() and _STARTS_A_BLOCK.match(found[0]):
+            return code(found[0])
+        return found[0] if _HARMLESS.fullmatch(found[2]) else f"{found[1]}{code(found[2])}{found[3]}"
+
+    text = printable(text).strip()
+    return _WORD.sub(word, text if len(text) <= _MOST_CHARACTERS else f"{text[:_MOST_CHARACTERS]} ...")
+
+
+def _row(cells: Sequence[str]) -> str:
+    return "| " + " | ".join(cell.replace("|", r"\|") for cell in cells) + " |"
+
+
+def _more(count: int, what: str) -> Iterator[str]:
+    if count > 0:
+        yield f"Left out for length: {count} of the {what}."
+
+
+def _table(arms: Sequence[ArmSummary], first: Sequence[str]) -> Iterator[str]:
+    kept = sorted(arms, key=lambda arm: arm.name not in first)[:_MOST_ROWS]
+    shown = [arm for arm in arms if arm in kept]
+    columns = figures.pick(figures.columns(shown), f"trials {figures.TIME} TFLOP/s MHz W °C error")
+    rows = [_row([code(arm.name), *cells]) for arm, *cells in zip(shown, *columns.values(), strict=True)]
+    yield "\n".join([_row(["arm", *columns]), "|---" + "|--:" * len(columns) + "|", *rows])
+    yield from _more(len(arms) - len(shown), "arms")
+
+
+def _blocks(summary: Summary, repeat: facts.Repeat) -> Iterator[str]:
+    problems, ranked = wording.by_problem(summary), wording.ranked(summary.comparisons)
+    shown = ranked[:_MOST_COMPARISONS]
+    if unfinished := wording.unfinished(summary):
+        yield f"**{sentence(unfinished)}**"
+    yield from map(sentence, summary.findings)
+    for comparison in shown:
+        where = f"{comparison.problem}: " if len(problems) > 1 and comparison.problem else ""
+        yield f"**{sentence(where + wording.headline(comparison, summary.margin))}**"
+        steps = f"Next: {' '.join(comparison.next_steps)}" if comparison.next_steps else ""
+        yield "\n".join(f"- {sentence(text)}" for text in (" ".join(comparison.evidence), steps) if text)
+    yield from _more(len(ranked) - len(shown), "comparisons, with smaller gaps or no cause")
+    named = [(x.problem, name) for x in shown for name in (x.baseline, x.candidate)]
+    yield from (sentence(wording.effects(x)) for x in summary.grids if (x.problem, x.other_both) in named)
+    for problem in list(dict.fromkeys([*(x.problem for x in shown), *problems]))[:_MOST_PROBLEMS]:
+        yield sentence(wording.heading(problems[problem]))
+        yield from _table(problems[problem], [name for where, name in named if where == problem])
+    yield from _more(len(problems) - _MOST_PROBLEMS, "problems’ tables")
+    if varied := [choice for choice in facts.choices(summary.arms) if choice.varies or choice.fallback]:
+        rows = [
+            [
+                sentence(f"{x.library} {x.problem}"),
+                code(x.solution or x.kernel or "unnamed") + " (fallback)" * x.fallback,
+                sentence(", ".join(f"{name} ({count})" for name, count in x.trials.items())),
+            ]
+            for x in varied[:_MOST_ROWS]
+        ]
+        yield "\n".join(map(_row, [["problem", "logged kernel", "trials"], ["---"] * 3, *rows]))
+        yield from _more(len(varied) - _MOST_ROWS, "logged kernels that varied")
+    yield from (f"Note: {sentence(note)}" for note in wording.notes(summary))
+    if environment := list(facts.environment(summary.environment)):
+        lines = (f"- {sentence(label)}: {code(text[:_MOST_CHARACTERS] or '-')}" for label, text in environment[:20])
+        yield from ("<details><summary>Environment</summary>", "\n".join(lines))
+        yield from (*_more(len(environment) - 20, "entries"), "</details>")
+    fence = "`" * max(3, 1 + max(map(len, re.findall("`+", repeat.command)), default=0))
+    yield sentence(repeat.lead)
+    yield "\n".join([f"{fence}sh", *map(printable, repeat.command.split("\n")), fence])
+    yield f"gemmscope run {code(summary.run_id)}. Intervals are 95%."
+
+
+def render(summary: Summary, repeat: facts.Repeat) -> str:
+    return "\n\n".join(filter(None, [*_blocks(summary, repeat), MARK])) + "\n"

@@ -1,0 +1,83 @@
+"""The sentences that the terminal, Markdown and HTML have in common."""
+
+import math
+from collections.abc import Sequence
+
+from gemmscope.model.summary import ArmSummary, Comparison, Grid, Ratio, Summary, Verdict
+
+CAUSES = {
+    Verdict.POWER_MANAGEMENT: "Cause: power management.",
+    Verdict.KERNEL_SELECTION: "Cause: kernel selection.",
+    Verdict.BOTH: "Cause: both kernel selection and power management.",
+    Verdict.CONTENTION: "Cause: another process on the GPU.",
+    Verdict.LAUNCH_OVERHEAD: "Cause: launch overhead.",
+    Verdict.OTHER_WORK: "Cause: other work, which the clock does not account for.",
+    Verdict.INCONCLUSIVE: "Inconclusive.",
+}
+WINNER = {True: "The faster kernel changes with the data.", False: "The same kernel is faster on both data.", None: ""}
+NO_TRIAL = "There is no finished trial."
+
+
+def signed(ratio: float) -> str:
+    return f"{round(ratio - 1, 3) + 0.0:+.1%}"
+
+
+def change(ratio: Ratio) -> str:
+    return signed(ratio.value) + ("" if ratio.half_width is None else f" (±{100 * ratio.half_width:.1f})")
+
+
+def gap(comparison: Comparison) -> str:
+    """What stands between the candidate's name and the baseline's."""
+    ratio = comparison.time_ratio.value
+    return f"is {ratio - 1:.1%} slower than" if ratio >= 1 else f"takes {1 - ratio:.1%} less time than"
+
+
+def headline(comparison: Comparison, margin: float) -> str:
+    ratio, candidate, baseline = comparison.time_ratio, comparison.candidate, comparison.baseline
+    if comparison.verdict is Verdict.NO_DIFFERENCE:
+        return f"{candidate} and {baseline} do not differ: {change(ratio)}, within the {100 * margin:g}% margin."
+    spread = "no interval" if ratio.half_width is None else f"±{100 * ratio.half_width:.1f}"
+    return f"{candidate} {gap(comparison)} {baseline} ({spread}). {CAUSES[comparison.verdict]}"
+
+
+def effects(grid: Grid) -> str:
+    found = grid.effects
+    return (
+        f"From {grid.baseline} to {grid.other_both}: data {change(found.data)}, kernel {change(found.kernel)},"
+        f" interaction {change(found.interaction)}. {WINNER[grid.best_kernel_changes]}"
+    ).strip()
+
+
+def devices(arms: Sequence[ArmSummary]) -> str:
+    return " and ".join(dict.fromkeys(name for arm in arms if (name := arm.device_name or arm.device)))
+
+
+def heading(arms: Sequence[ArmSummary]) -> str:
+    regimes = " and ".join(dict.fromkeys(arm.regime for arm in arms if arm.regime != "unknown"))
+    what = " on ".join(filter(None, (arms[0].problem, devices(arms))))
+    return f"{what}, {regimes}" if what and regimes else what
+
+
+def unfinished(summary: Summary) -> str | None:
+    if summary.status in (None, "done"):
+        return None
+    cause = f": {summary.error.splitlines()[0].rstrip('.')}" if summary.error else ""
+    state = {"running": "is still running", "interrupted": "was interrupted"}.get(summary.status, summary.status)
+    return f"This run {state}{cause}.{' Its finished trials follow.' if summary.arms else ''}"
+
+
+def notes(summary: Summary) -> list[str]:
+    return summary.notes if summary.arms else [NO_TRIAL, *summary.notes]
+
+
+def by_problem(summary: Summary) -> dict[str, list[ArmSummary]]:
+    found: dict[str, list[ArmSummary]] = {}
+    for arm in summary.arms:
+        found.setdefault(arm.problem, []).append(arm)
+    return found
+
+
+def ranked(comparisons: Sequence[Comparison]) -> list[Comparison]:
+    """Gaps with a cause, then those without, then the rest; the largest first."""
+    last = {Verdict.INCONCLUSIVE: 1, Verdict.NO_DIFFERENCE: 2}
+    return sorted(comparisons, key=lambda x: (last.get(x.verdict, 0), -abs(math.log(x.time_ratio.value or 1e-9))))
