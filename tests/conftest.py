@@ -1,8 +1,38 @@
+"""Under pytest-xdist, tests run side by side. One that is marked `serial` or `gpu` runs last, and with no other."""
+
+import fcntl
+from pathlib import Path
+
 import pytest
 from hypothesis import settings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "serial: disturbed by other tests' load, or by their asking for a device's lock")
+
+
+def is_serial(item):
+    return bool(item.get_closest_marker("serial") or item.get_closest_marker("gpu"))
+
+
+def pytest_collection_modifyitems(items):
+    items.sort(key=is_serial)
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_runtest_protocol(item):
+    if not hasattr(item.config, "workerinput"):
+        return (yield)
+    shared = Path(item.config.option.basetemp).parent  # each worker's folder lies in the session's
+    with (shared / "turn").open("a") as turn, pytest.MonkeyPatch.context() as patch:
+        if not is_serial(item):
+            # OpenBLAS's threads spin while they wait for each other, which on shared cores ruins every timing.
+            patch.setenv("OPENBLAS_NUM_THREADS", "1")
+        fcntl.flock(turn, fcntl.LOCK_EX if is_serial(item) else fcntl.LOCK_SH)
+        return (yield)
 
 
 @pytest.fixture(autouse=True)

@@ -37,12 +37,13 @@ from gemmscope.workflows import run, stored
 from gemmscope.workflows.flags import Request
 
 PROBLEM = "problem: {m: 128, n: 128, k: 128, dtype: fp32}\ndevice: cpu\n"
-QUICK = PROBLEM + "vary: {kernel: [default, einsum]}\nprecision: 50%\nbudget: 4s\ntrial_time: 50ms\n"
+QUICK = PROBLEM + "vary: {kernel: [default, einsum]}\nprecision: 50%\nbudget: 20s\ntrial_time: 50ms\n"
 ENDLESS = PROBLEM + "vary: {data: [ones, normal]}\nprecision: 0.0001%\nbudget: 60s\ntrial_time: 50ms\n"
 OLD_PYTHON = ROOT / ".tools/python3.10/bin/python"
 ON_CPU = ("run", "--device", "cpu")
 
 
+@pytest.mark.serial
 def test_the_default_run_on_a_cpu_is_real_and_says_what_it_cannot_see():
     summary = as_json(*ON_CPU, "--budget", "2s", "--kernel", "default,einsum", "--data", "ones,normal")
     found = by_candidate(summary)["ones-einsum"]
@@ -74,7 +75,7 @@ def test_several_problems_factors_and_fresh_processes(tmp_path):
 def test_a_fresh_process_is_started_for_each_trial(tmp_path):
     log = tmp_path / "starts"
     launcher = f"sh -c 'echo >> {log}; exec \"$@\"' sh"
-    text = PROBLEM + "vary: {process: fresh}\ntrial_time: 20ms\nprecision: 50%\nbudget: 3s"
+    text = PROBLEM + "vary: {process: fresh}\ntrial_time: 20ms\nprecision: 50%\nbudget: 10s"
     (arm,) = as_json("run", experiment(tmp_path, text), "--launcher", launcher, "--python", sys.executable)["arms"]
     assert len(log.read_text()) == arm["trials"] + 1 > 2  # one more checks the arms beforehand
 
@@ -145,6 +146,7 @@ def test_a_worker_in_its_own_pid_namespace_is_no_neighbour(tmp_path, launcher):
     wait_for(lambda: not workers(), 10)
 
 
+@pytest.mark.serial
 def test_two_users_take_turns(tmp_path):
     other_home = tmp_path / "other"
     other_home.mkdir()

@@ -12,8 +12,10 @@ from amd_tree import AmdTree
 from commands import as_json, experiment, gemmscope, start, stored_trials, wait_for
 from gemmscope.workflows import checks
 
-DATA = "vary: {data: [ones, normal]}\ntrial_time: 1.5s\nbudget: 10.5s\nmargin: 5%\n"
-BRIEF = "trial_time: 150ms\nbudget: 1.5s\nmargin: 5%\n"
+# Precision ends these runs, since a budget would buy fewer trials on a busy machine.
+LOOSE = "precision: 10%\nbudget: 40s\nmargin: 5%\n"
+DATA = LOOSE + "vary: {data: [ones, normal]}\ntrial_time: 1.5s\n"
+BRIEF = LOOSE + "trial_time: 150ms\n"
 QUIET = {"power_w": 450, "power_share": 0, "thermal_share": 0}
 
 
@@ -32,7 +34,8 @@ def machine(tmp_path):
 )
 def test_a_lower_clock_is_found_without_stamps(machine, table, noisy, limiter, wording):
     machine.tree.mi300("0000:01:00.0", table, core_mhz=500)  # first in sysfs, but hidden from the job
-    with machine.sensing(machine.tree.mi300("0000:05:00.0", table), QUIET, noisy):
+    machine.visible = [f"0000:2{table[-1]}:00.0"]  # a lock each, so that these long runs overlap
+    with machine.sensing(machine.tree.mi300(*machine.visible, table), QUIET, noisy):
         summary = machine.run(DATA, size=1024)
     (found,) = summary["comparisons"]
     assert (found["verdict"], found["clock_source"], found["limiter"]) == ("power_management", "driver", limiter)

@@ -24,7 +24,7 @@ QUICK = {
     "device": "cpu",
     "precision": "50%",
     "trial_time": "30ms",
-    "budget": "2s",
+    "budget": "20s",
 }
 ENDLESS = QUICK | {"precision": 1e-9, "budget": "60s"}
 _SCHEMAS = {"status": "status", "telemetry": "telemetry", "events": "event", "summary": "summary", "replies": "reply"}

@@ -67,7 +67,7 @@ def test_cancel_a_full_queue_and_a_refused_job(service):
 
 def test_different_gpus_run_at_once_and_wait_for_other_users(service, tmp_path):
     machine = Machine(tmp_path)
-    machine.visible = ["0000:05:00.0", "0000:06:00.0"]
+    machine.visible = ["0000:15:00.0", "0000:16:00.0"]  # its own, so that no other test holds their locks
     first, second = (machine.tree.mi300(address) for address in machine.visible)
     machine.tree.start_process(4242, second)
     service.start(env=machine.environment, jobs={"python": sys.executable})
@@ -89,7 +89,8 @@ def test_different_gpus_run_at_once_and_wait_for_other_users(service, tmp_path):
 
 def test_a_scheduled_run_yields_to_a_stranger_on_its_gpu(service, tmp_path):
     machine = Machine(tmp_path)
-    gpu = machine.tree.mi300()
+    machine.visible = ["0000:17:00.0"]  # its own, or it would yield to other tests too
+    gpu = machine.tree.mi300(*machine.visible)
     nightly = ENDLESS | {"device": "auto", "vary": {"data": ["ones", "normal"]}}
     plan = [{"experiment": "nightly", "every": "1h", "device": "all"}]
     service.start(
@@ -103,6 +104,7 @@ def test_a_scheduled_run_yields_to_a_stranger_on_its_gpu(service, tmp_path):
     assert not workers()
 
 
+@pytest.mark.serial
 def test_a_scheduled_run_yields_to_users_and_comes_back(service, tmp_path):
     service.start(experiments={"nightly": ENDLESS}, schedules=[{"experiment": "nightly", "every": "1h"}])
     wait_for(stored_trials)
@@ -130,6 +132,7 @@ def test_each_gpu_keeps_its_own_last_result(service, home):
     ]
 
 
+@pytest.mark.serial
 def test_a_turn_is_taken_once_even_across_a_restart(service):
     service.start(
         experiments={"nightly": QUICK}, schedules=[{"experiment": "nightly", "at": f"{datetime.now():%H:%M}"}]
