@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from gemmscope.analysis import findings
+from gemmscope.analysis import contest, findings
 from gemmscope.analysis.advice import next_steps
 from gemmscope.analysis.arm import NO_CLOCK, Arm
 from gemmscope.analysis.evidence import evidence
@@ -112,6 +112,10 @@ def summarize(recording: Recording, baseline: str | None = None, margin: float |
         comparisons=[_compare(pair, group) for pair, group in compared],
         notes=[*_notes(recording, arms), *_left_out(recording, groups, baseline)],
         environment={key: meta[key] for key in _ENVIRONMENT_KEYS if key in meta},
-        findings=[*(findings.of_launches(case, pinned) if case else ()), *findings.of_programs(groups, alone=not case)],
+        findings=[
+            *contest.findings(groups, meta, margin),
+            *(findings.of_launches(case, pinned) if case else ()),
+            *findings.of_programs(groups, alone=not case),
+        ],
         launches=case.summary(pinned) if case else None,
     )

@@ -20,6 +20,10 @@ def run(
     dtype: options.Dtype = None,
     trans: options.Trans = None,
     batch: options.Batch = None,
+    convolution: Annotated[Levels, text("KEY", "In place of a GEMM: a key of MIOpen's find-db.")] = None,
+    tool: Annotated[
+        Levels, text("A,B", "hipblaslt-bench, rocblas-bench, ck-gemm, ck-gemm-universal, miopendriver.")
+    ] = None,
     data: Annotated[Levels, text("A,B", "Data patterns, such as ones,normal,sparse:0.9.")] = None,
     operands: Annotated[
         tuple[str, str] | None, text("A.npy B.npy", "Your own operands, as one more data level.")
@@ -49,13 +53,13 @@ def run(
     from gemmscope.workflows.signals import run_interruptibly
 
     own = [{"a": operands[0], "b": operands[1]}] if operands else []
-    factors = {"kernel": kernel, "library": library, "cache": cache, "launch": launch, "regime": regime}
+    factors = {"tool": tool, "kernel": kernel, "library": library, "cache": cache, "launch": launch, "regime": regime}
     request = Request(
         file,
         problem_flags(shape, dtype, trans, batch),
         {"data": [*levels(data), *own], **{factor: levels(flags) for factor, flags in factors.items()}},
         {"device": device, "python": python, "launcher": launcher, "seed": seed, "name": name}
-        | {"precision": precision, "budget": budget, "margin": margin},
+        | {"precision": precision, "budget": budget, "margin": margin, "convolution": levels(convolution)},
     )
     with Display() as display:
         recording = run_interruptibly(workflow.run(request, display))

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from gemmscope.experiment.spec import Experiment, Vary
+from gemmscope.jobs.benches import BENCHES, miopen_driver
 from gemmscope.jobs.setup import Setup, safe_assignments, safe_words
 from gemmscope.model.errors import InputError
 from gemmscope.worker.operands import Data
@@ -30,6 +31,7 @@ class ArmPlan:
     launch: str
     regime: str
     setup: Setup
+    tool: str | None = None
 
     @property
     def data_label(self) -> str:
@@ -45,7 +47,7 @@ def _words(factor: str, level: Any) -> list[str]:
         return list(Path(level).parts) if level else []
     if isinstance(level, dict):
         return [Path(path).stem for path in level.values()]
-    return [f"kernel{level}" if factor == "kernel" and level.isdigit() else level]
+    return [f"kernel{level}" if factor == "kernel" and level.isdigit() else level or ""]
 
 
 def distinguishing(kind: str, words: Sequence[Sequence[str]]) -> list[str]:
@@ -61,11 +63,19 @@ def _level_names(factor: str, levels: Sequence[Any]) -> list[str]:
 
 
 def arms(experiment: Experiment) -> list[ArmPlan]:
+    """For our own worker."""
+    if any(experiment.vary.tool) or experiment.convolution:
+        raise InputError("vary.tool: this command uses our own worker; tools are for `run` and `submit`")
+    return all_arms(experiment)
+
+
+def all_arms(experiment: Experiment) -> list[ArmPlan]:
     """The baseline, made of each factor's first level, comes first."""
     factors = {name: getattr(experiment.vary, name) for name in Vary.model_fields}
     if (count := math.prod(map(len, factors.values()))) > MAX_ARMS:
         raise InputError(f"vary: these levels make {count} arms, and the limit is {MAX_ARMS}")
-    named = [factor for factor, levels in factors.items() if len(levels) > 1] or ["data"]
+    named = [factor for factor, levels in factors.items() if len(levels) > 1]
+    named = named or ["tool" if any(experiment.vary.tool) else "data"]
     choices = [list(zip(levels, _level_names(factor, levels), strict=True)) for factor, levels in factors.items()]
     found: dict[str, ArmPlan] = {}
     for combination in itertools.product(*choices):
@@ -76,14 +86,26 @@ def arms(experiment: Experiment) -> list[ArmPlan]:
             name = f"{stem}-{next(repeats)}"
         python, env = level.pop("python") or experiment.python, experiment.env | level.pop("env")
         launcher, fresh = level.pop("launcher") or experiment.launcher, level.pop("process") == "fresh"
+        if level["tool"]:  # it needs no Python, and every trial is a process
+            python, fresh = None, False
         setup = Setup(python, launcher, tuple(env.items()), level.pop("library"), fresh)
         found[name] = ArmPlan(name, setup=setup, **level)
     return list(found.values())
 
 
+def admit_tools(experiment: Experiment) -> None:
+    """Refuse the problems, data and kernels that a tool has no way to run."""
+    problems = [*(x.gemm for x in experiment.problem), *map(miopen_driver.convolution, experiment.convolution)]
+    for arm, problem in itertools.product(all_arms(experiment), problems):
+        if arm.tool:
+            BENCHES[arm.tool].admit(problem, arm.data_label, arm.kernel)
+
+
 def default_budget_s(plans: Sequence[ArmPlan], on_cpu: bool) -> float:
     """For one problem."""
-    starts_s = 0.0 if on_cpu else MIN_ROUNDS * _FRESH_PROCESS_S * sum(plan.setup.fresh for plan in plans)
+    starts_s = (
+        0.0 if on_cpu else MIN_ROUNDS * _FRESH_PROCESS_S * sum(plan.setup.fresh or bool(plan.tool) for plan in plans)
+    )
     return max(3, len(plans)) * (_CPU_BUDGET_S if on_cpu else _GPU_BUDGET_S) + starts_s
 
 

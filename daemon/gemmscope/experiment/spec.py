@@ -8,8 +8,11 @@ from pydantic import BeforeValidator, Field, ValidationError, model_validator
 from gemmscope.experiment import values
 from gemmscope.formats import settings, yaml_file
 from gemmscope.formats.settings import Section
+from gemmscope.jobs.benches import BENCHES
+from gemmscope.jobs.benches.bench import DEFAULT, OWN_DATA
+from gemmscope.jobs.benches.start import TUNING_FILE
 from gemmscope.model.errors import InputError
-from gemmscope.model.recording import DEFAULT_MARGIN
+from gemmscope.model.recording import CPU, DEFAULT_MARGIN
 from gemmscope.worker.operands import Data
 from gemmscope.worker.problem import Gemm
 
@@ -24,6 +27,17 @@ Transpose = Annotated[Literal["N", "T"], BeforeValidator(values.transpose)]
 Command = Annotated[tuple[Text, ...], BeforeValidator(values.command)]
 Program = Annotated[Text, BeforeValidator(values.program)]
 Variables = Annotated[dict[str, Text], BeforeValidator(values.variables)]
+Problems = Annotated[list[T], BeforeValidator(values.listed), Field(max_length=1000)]
+_WORKER_ONLY = ("library", "cache", "launch", "regime", "python")
+
+
+def _named(given: Any) -> dict[str, Any]:
+    """The keys that have a value, in whichever letter case."""
+    return {key.lower(): x for key, x in given.items() if x is not None} if isinstance(given, dict) else {}
+
+
+def _with(given: dict[str, Any], name: str, value: object) -> dict[str, Any]:
+    return {key: x for key, x in given.items() if key.lower() != name} | {name: value}
 
 
 class ProblemSpec(Section):
@@ -58,6 +72,7 @@ class ProblemSpec(Section):
 class Vary(Section):
     """The levels of each factor. A single level sets the factor without varying it."""
 
+    tool: Levels[Annotated[str, BeforeValidator(values.tool)] | None] = [None]  # None is our own worker
     data: Levels[Annotated[Data, BeforeValidator(values.data)]] = ["normal"]
     kernel: Levels[Annotated[str, BeforeValidator(values.kernel)]] = ["default"]
     library: Levels[Choice[Literal["default", "rocblas", "hipblaslt", "cublas", "cublaslt"]]] = ["default"]
@@ -69,10 +84,30 @@ class Vary(Section):
     launcher: Levels[Command] = [()]
     process: Levels[Choice[Literal["shared", "fresh"]]] = ["shared"]
 
+    @model_validator(mode="before")
+    @classmethod
+    def _tools_keep_their_data(cls, given: Any) -> Any:
+        named = _named(given)
+        return _with(given, "data", DEFAULT) if named.get("tool", [None]) != [None] and "data" not in named else given
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        if not any(self.tool):
+            if own := [level for level in self.data if level in OWN_DATA]:
+                raise ValueError(f"the data {own[0]} is made only by the vendors' tools, and no tool is named")
+        elif not all(self.tool):
+            raise ValueError("tools cannot share a run with our own worker; make two runs")
+        elif unfit := [name for name in _WORKER_ONLY if getattr(self, name) != Vary.model_fields[name].default]:
+            raise ValueError(f"{unfit[0]} is a factor of our own worker, and not of a tool")
+        elif any(isinstance(level, dict) for level in self.data):
+            raise ValueError("tools cannot load operand files; the nearest data is default")
+        return self
+
 
 class Experiment(Section):
     name: Text = "gemm"
-    problem: Levels[ProblemSpec]
+    problem: Problems[ProblemSpec]
+    convolution: Problems[Annotated[str, BeforeValidator(values.convolution)]] = []
     vary: Vary = Field(default_factory=lambda: Vary(data=["ones", "normal"], kernel=["default", "alternative"]))
     device: Annotated[str, BeforeValidator(values.device)] = "auto"
     precision: Share = 0.01
@@ -85,10 +120,31 @@ class Experiment(Section):
     launcher: Command = ()
     env: Variables = {}
 
+    @model_validator(mode="before")
+    @classmethod
+    def _convolutions_suffice(cls, given: Any) -> Any:
+        named = _named(given)
+        return _with(given, "problem", []) if named.get("convolution") and "problem" not in named else given
+
     @model_validator(mode="after")
     def _distinct_problems(self) -> Self:
-        if len(set(self.problem)) < len(self.problem):
+        if not (problems := [*self.problem, *self.convolution]):
+            raise ValueError("problem: the list is empty")
+        if len(set(problems)) < len(problems):
             raise ValueError("one problem is listed twice")
+        return self
+
+    @model_validator(mode="after")
+    def _fit_for_tools(self) -> Self:
+        for tool in self.vary.tool:
+            if tool and BENCHES[tool].convolves and self.problem:
+                raise ValueError(f"{tool} runs no GEMM: give it a convolution in place of the problem")
+            if self.convolution and not (tool and BENCHES[tool].convolves):
+                raise ValueError("a convolution needs the tool miopendriver, and no other")
+        if any(self.vary.tool) and self.device == CPU:
+            raise ValueError("the vendors' tools do not run on the CPU")
+        if any(self.vary.tool) and any(TUNING_FILE in env for env in (self.env, *self.vary.env)):
+            raise ValueError(f"env: with {TUNING_FILE}, hipblaslt-bench would tune and not run the kernel asked for")
         return self
 
 
@@ -104,4 +160,6 @@ def from_flags(content: dict[str, Any]) -> Experiment:
         place, cause = settings.first_fault(error, content)
         key = next((step for step in reversed(place) if isinstance(step, str)), "problem")
         flags = {"m": "shape", "n": "shape", "k": "shape", "trans_a": "trans", "trans_b": "trans"}
-        raise InputError(cause if key == "problem" else f"--{flags.get(key, key).replace('_', '-')}: {cause}") from None
+        raise InputError(
+            cause if key in ("problem", "vary") else f"--{flags.get(key, key).replace('_', '-')}: {cause}"
+        ) from None

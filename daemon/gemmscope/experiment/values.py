@@ -9,6 +9,8 @@ from typing import Any
 
 from pydantic import ValidationInfo
 
+from gemmscope.jobs.benches import BENCHES, miopen_driver
+from gemmscope.jobs.benches.bench import OWN_DATA
 from gemmscope.worker import patterns
 from gemmscope.worker.operands import Data
 from gemmscope.worker.problem import TYPES
@@ -98,6 +100,8 @@ def data(value: object, info: ValidationInfo) -> Data:
         if len(paths) != 1:
             raise ValueError("operand files are given as {a: A.npy, b: B.npy}")
         value = "{}:{}".format(*paths.popitem())  # a space after the colon made it a mapping
+    if (name := str(lowered(value))) in (*OWN_DATA, "hpl"):
+        return name.replace("hpl", "default")
     try:
         patterns.parse(str(value))
     except RefusedError as error:
@@ -109,6 +113,17 @@ def kernel(value: object) -> str:
     if not isinstance(value, str | int) or not (text := str(value).strip()):
         raise ValueError("must be default, first, alternative, or a candidate's id, solution or name")
     return text.lower() if text.lower() in ("default", "first", "alternative") else text
+
+
+def tool(value: object) -> str:
+    if (name := str(lowered(value))) not in BENCHES:
+        raise ValueError(f"{value!r:.60} is not a tool; there are {', '.join(BENCHES)}")
+    return name
+
+
+def convolution(value: object) -> str:
+    miopen_driver.convolution(key := str(value).strip())
+    return key
 
 
 def command(value: object) -> object:

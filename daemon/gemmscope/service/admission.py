@@ -10,6 +10,7 @@ from typing import Any
 from gemmscope.experiment import plan
 from gemmscope.experiment.spec import Experiment, Vary
 from gemmscope.formats import settings
+from gemmscope.jobs.benches import miopen_driver
 from gemmscope.model.errors import InputError
 from gemmscope.mqtt import payloads
 from gemmscope.service.config import Config
@@ -29,14 +30,16 @@ def _declarative(experiment: Experiment, config: Config) -> dict[str, Any]:
     local += ["operand files"] * any(isinstance(level, dict) for level in vary.data)
     if local:
         raise InputError(f"{', '.join(local)}: only the service's own user or its config may set that")
-    if len(experiment.problem) > _MAX_PROBLEMS or len(plan.arms(experiment)) > _MAX_ARMS:
+    sizes_bytes = [problem.gemm.size_bytes for problem in experiment.problem]
+    sizes_bytes += [3 * miopen_driver.convolution(key).largest_tensor()[1] for key in experiment.convolution]
+    if len(sizes_bytes) > _MAX_PROBLEMS or len(plan.all_arms(experiment)) > _MAX_ARMS:
         raise InputError(f"a job may have {_MAX_PROBLEMS} problems and {_MAX_ARMS} arms")
-    if (size_bytes := max(problem.gemm.size_bytes for problem in experiment.problem)) > limits.max_problem:
+    if (size_bytes := max(sizes_bytes)) > limits.max_problem:
         raise InputError(f"problem: its matrices take {size_bytes:,} bytes, and the limit is {limits.max_problem:,}")
     for key in ("budget", "trial_time", "timeout"):
         if key in experiment.model_fields_set and getattr(experiment, key) > limits.max_budget:
             raise InputError(f"{key}: the limit is {limits.max_budget:g} s")
-    usual_s = plan.default_budget_s(plan.arms(experiment), experiment.device == "cpu") * len(experiment.problem)
+    usual_s = plan.default_budget_s(plan.all_arms(experiment), experiment.device == "cpu") * len(sizes_bytes)
     return {"budget": experiment.budget or min(usual_s, limits.max_budget)}
 
 
@@ -51,7 +54,7 @@ def job(request: object, config: Config, origin: str, trusted: bool, **facts: An
         experiment = settings.from_content(Experiment, request)
         if not trusted:
             imposed, facts["limit_s"] = _declarative(experiment, config), config.jobs.max_budget + _START_UP_S
-    plan.arms(experiment)
+    plan.admit_tools(experiment)
     content = experiment.model_dump(mode="json", exclude_unset=True) | imposed
     # Left in, an empty value would take away the config's launcher.
     content = {key: value for key, value in content.items() if value or key not in _LOCAL_ONLY}

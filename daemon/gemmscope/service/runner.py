@@ -14,6 +14,7 @@ from dataclasses import asdict
 from typing import Any
 
 from gemmscope.analysis.summarize import summarize
+from gemmscope.experiment import benches
 from gemmscope.experiment.crew import Crew
 from gemmscope.experiment.orchestrator import Orchestrator, assembled
 from gemmscope.experiment.progress import Live
@@ -67,8 +68,15 @@ async def _look_out(crew: Crew, sampler: Sampler, tolerated: int) -> None:
 
 async def _run(order: dict[str, Any]) -> Recording:
     run_id, events = order["run_id"], _Events()
+
+    def on_neighbours(count: int) -> None:
+        if count > order["tolerated_processes"]:
+            _emit("crowded")
+
     try:
         experiment = settings.from_content(Experiment, order["experiment"])
+        if any(experiment.vary.tool):
+            return await benches.run(experiment, SOURCES, events, run_id, on_neighbours)
         async with assembled(experiment, SOURCES, events) as (crew, sampler):
             looking = asyncio.create_task(_look_out(crew, sampler, order["tolerated_processes"]), name="look out")
             try:
@@ -76,6 +84,8 @@ async def _run(order: dict[str, Any]) -> Recording:
             finally:
                 looking.cancel()
     except (InputError, RunError) as error:
+        if home.path_of(run_id).exists():  # a tool refuses only once it is launched
+            return run_file.read(home.path_of(run_id))
         # Whoever sent the job has its id, so even a refusal becomes a run.
         meta = first_meta(run_id) | {"name": order["name"], "status": "failed", "error": str(error)}
         with contextlib.suppress(RunError):

@@ -46,10 +46,15 @@ class Request:
         if self.file:
             found = self._over(spec.from_file(self.file).model_dump(exclude_unset=True))
             return found, found
+        if self.settings.get("convolution"):
+            found = self._over({"problem": [], "vary": {"tool": "miopendriver"}})
+            return found, found
         return self._over({"problem": [_GPU_PROBLEM]}), self._over({"problem": [_CPU_PROBLEM]})
 
     def _over(self, content: dict[str, Any]) -> Experiment:
         content = content | _given(self.settings)
+        if _given(self.problem) and not content["problem"]:
+            raise InputError("a convolution's key holds its sizes and type, so the flags for a GEMM do not apply")
         content["problem"] = [problem | _given(self.problem) for problem in content["problem"]]
         if vary := _given(self.vary):
             content["vary"] = content.get("vary", {}) | vary

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
+from gemmscope.experiment import benches
 from gemmscope.experiment.crew import Crew
 from gemmscope.experiment.orchestrator import Orchestrator, assembled, naming
 from gemmscope.experiment.progress import Watcher
@@ -23,6 +24,8 @@ def _fitting(crew: Crew, for_gpu: Experiment, for_cpu: Experiment) -> Experiment
 
 async def run(request: Request, watcher: Watcher, sources: Sequence[OpenSource] = SOURCES) -> Recording:
     experiments = request.experiments()
+    if any(experiments[0].vary.tool):
+        return await benches.run(experiments[0], sources, watcher)
     async with assembled(experiments[0], sources, watcher) as (crew, sampler):
         return await Orchestrator(_fitting(crew, *experiments), crew, sampler, watcher).run(home.new_run_id())
 

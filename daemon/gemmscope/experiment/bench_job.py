@@ -1,0 +1,179 @@
+"""One tool, with one problem, data and kernel: its launches, and which of its results become arms."""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any
+
+from gemmscope.experiment.launcher import Launch, Launcher
+from gemmscope.experiment.plan import ArmPlan
+from gemmscope.experiment.spec import Experiment
+from gemmscope.formats import outside
+from gemmscope.formats.lines import read_lines
+from gemmscope.jobs.benches import BENCHES, start
+from gemmscope.jobs.benches.bench import DEFAULT, Call
+from gemmscope.model.errors import InputError, RunError
+from gemmscope.model.outside import Record
+from gemmscope.model.recording import CPU, REPORTED, Batch, Batches, Problem, Trial
+from gemmscope.worker.problem import Gemm
+
+FIRST_ITERATIONS = 10
+_MOST_ITERATIONS = 10**7
+_START_TIMEOUTS = 5  # a first launch may pull an image, or compile and search
+_SLOW_GPU_FLOPS, _SLOW_CPU_FLOPS = 1e12, 1e9  # so that a huge problem, or its check on the CPU, is no hang
+_SWEPT_KERNELS = 100
+_SWEPT_SPAN_NS = 10**6  # too short to be given a clock
+
+
+@dataclass(frozen=True)
+class Subject:
+    """A GEMM or a convolution."""
+
+    problem: Any
+    label: str
+    columns: dict[str, Any]
+    flop: int = 0
+
+    @classmethod
+    def of(cls, gemm: Gemm) -> "Subject":
+        return cls(gemm, Problem(**asdict(gemm)).label, asdict(gemm), gemm.flop)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    launch: Launch
+    results: list[Record]
+    iterations: int
+
+
+@dataclass
+class Job:
+    """Making one refuses whatever can be refused before a launch."""
+
+    experiment: Experiment
+    subject: Subject
+    plan: ArmPlan
+    iterations: int = FIRST_ITERATIONS
+    loop_s: float = 0.0  # what one iteration of every kernel takes
+    checked: dict[str | None, Record] = field(default_factory=dict)  # by solution
+    picks: dict[str, str | None] = field(default_factory=dict)  # of a sweep: each arm's solution
+
+    def __post_init__(self) -> None:
+        plan, self.bench = self.plan, BENCHES[self.plan.tool or ""]
+        self.kernel = plan.kernel
+        self.fill = self.bench.admit(self.subject.problem, plan.data_label, plan.kernel)
+        self.data: str | None = self.fill.holds
+        self.setup = f"{self.bench.name} {plan.setup.label}".removesuffix(" default")
+        self._prefix = start.prefix(self.bench.program, plan.setup)
+        self._variables = start.showing(self.experiment.device, plan.setup)
+
+    @property
+    def arms(self) -> list[str]:
+        return list(self.picks) or [self.plan.name]
+
+    def _limit_s(self, call: Call[Any]) -> float:
+        if self.loop_s and not call.check:
+            return self.experiment.timeout + 10 * self.loop_s * call.iterations
+        gemms = (call.iterations + call.warm_ups) * (_SWEPT_KERNELS if self.bench.sweeps else 1)
+        slow_s = self.subject.flop * (gemms / _SLOW_GPU_FLOPS + call.check / _SLOW_CPU_FLOPS)
+        return _START_TIMEOUTS * self.experiment.timeout + slow_s
+
+    async def _launch(self, launcher: Launcher, call: Call[Any]) -> Outcome:
+        variables = {**self._variables, **(self.bench.naming_variables if call.check else {})}
+        argv, env = start.command([*self._prefix, *self.bench.arguments(call)], self.plan.setup, variables)
+        async with launcher.launch(self.setup, argv, env, self._limit_s(call)) as done:
+            found = await asyncio.to_thread(outside.scan, read_lines(done.output))
+        records = found.records
+        timed = [record for record in records if (record.time_us or 0) > 0]
+        if any(record.details.get("impossible") for record in timed):
+            raise self._failure(done, call, "reported a rate that no such GPU reaches, so it did not do the work")
+        results = self.bench.results(timed, call)
+        # A wrong result is a finding. But a sweep that stops before its last line may have crashed in a kernel.
+        whole = not self.bench.sweeps or any(record.details.get("best") for record in records)
+        excused = whole and (done.ended.status or 0) > 0 and any(record.correct is False for record in timed)
+        if not results or (done.ended.failure and not excused):
+            raise self._failure(done, call, done.ended.failure or f"gave no time for it{done.ended.tail}")
+        if self.bench.ignores(call.kernel, found.facts):
+            raise self._failure(done, call, "is of a release that may run its default in place of it")
+        refused = {record.solution for record in records if record.fallback}
+        if refused:
+            launcher.notes.append(
+                f"In {self.plan.name}, MIOpen refused its tuned entry for {', '.join(sorted(map(str, refused)))}."
+                " `gemmscope miopen audit` looks for such entries."
+            )
+        results = [replace(record, fallback=record.solution in refused) for record in results]
+        return Outcome(done, results, call.iterations)
+
+    def _failure(self, done: Launch, call: Call[Any], what: str) -> Exception:
+        ended = done.ended
+        if "Invalid value for --initialization" in ended.tail:
+            nearest = self.bench.nearest(call.problem, self.plan.data_label)
+            return InputError(
+                f"data: this release of {self.setup} cannot make {self.plan.data_label}. The nearest is {nearest}"
+            )
+        if call.kernel != DEFAULT and not self.checked and ended.status is not None and ended.status >= 0:
+            return InputError(f"{self.subject.label}: kernel {call.kernel} did not run: {self.setup} {what}")
+        return RunError(f"{self.subject.label}: {self.setup} {what}")
+
+    async def time(self, launcher: Launcher, seconds: float) -> Outcome:
+        """A hot loop of about that length, going by the last one. The first is short."""
+        if self.loop_s:
+            fewest = FIRST_ITERATIONS if self.bench.sweeps else 2
+            self.iterations = min(max(fewest, round(seconds / self.loop_s)), _MOST_ITERATIONS)
+        outcome = await self._launch(launcher, Call(self.subject.problem, self.fill, self.kernel, self.iterations))
+        self.loop_s = sum(max(record.time_us or 0, self.bench.call_us) for record in outcome.results) / 1e6
+        return outcome
+
+    async def check(self, launcher: Launcher) -> dict[str | None, Record]:
+        """On the tool's random data, whatever the arm's: on zeros, any kernel is right."""
+        fill = self.bench.fills(self.subject.problem)[DEFAULT]
+        outcome = await self._launch(launcher, Call(self.subject.problem, fill, self.kernel, 1, check=True))
+        return {record.solution: record for record in outcome.results}
+
+    def passed(self, record: Record) -> bool:
+        return bool((checked := self.checked.get(record.solution)) and checked.correct)
+
+    def pick(self, screen: Sequence[Record]) -> None:
+        """Of a sweep: the fastest that pass, without and with split-K, and any wrong one that would beat them."""
+        ranked = sorted(screen, key=lambda record: record.time_us or 0)
+        whole = [record for record in ranked if record.details.get("split_k", 1) == 1]
+        split = [record for record in ranked if record.details.get("split_k", 1) > 1]
+        for suffix, records in (("", whole or split), ("+split-k", split if whole else [])):
+            if best := next(filter(self.passed, records), None):
+                self.picks[self.plan.name + suffix] = best.solution
+        if not self.passed(ranked[0]):
+            self.picks[self.plan.name + "+failed"] = ranked[0].solution
+
+    def trials(self, outcome: Outcome, first_number: int) -> list[tuple[Trial, Batches]]:
+        launch, by_solution = outcome.launch, {record.solution: record for record in outcome.results}
+        start_ns, end_ns = launch.ended.start_ns, launch.ended.end_ns
+        if self.bench.sweeps:
+            # When in the process each kernel ran is unknown, so no trial may claim its telemetry.
+            start_ns = (start_ns + end_ns) // 2
+            end_ns = start_ns + _SWEPT_SPAN_NS
+        found: list[tuple[Trial, Batches]] = []
+        for arm, solution in (self.picks or {self.plan.name: outcome.results[0].solution}).items():
+            if not (record := by_solution.get(solution)):
+                raise RunError(f"{self.setup} no longer timed {solution}")
+            # The default kernel may be another in this process than in the one that was checked.
+            checked = self.checked.get(solution, Record())
+            trial = Trial(
+                trial=str(first_number + len(found)),
+                arm=arm,
+                start_ns=start_ns,
+                end_ns=end_ns,
+                device=None if launch.device == CPU else launch.device,
+                device_name=launch.device_name,
+                data=self.data,
+                kernel=record.kernel or checked.kernel,
+                solution=f"{solution} (untuned)" if record.fallback else solution,
+                kernel_asked=self.plan.kernel,
+                setup=self.setup,
+                error=checked.error,
+                correct=checked.correct,
+                timing=REPORTED,
+                **self.subject.columns,
+            )
+            duration_ns = max(1, round(1e3 * (record.time_us or 0) * outcome.iterations))
+            found.append((trial, Batches([Batch(start_ns, duration_ns, outcome.iterations)])))
+        return found

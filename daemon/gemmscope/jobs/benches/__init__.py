@@ -1,0 +1,12 @@
+"""The vendors' benchmark tools as jobs. A new tool is one module, and one entry here."""
+
+from typing import Any
+
+from gemmscope.jobs.benches.bench import Bench
+from gemmscope.jobs.benches.ckprofiler import CkGemm, CkGemmUniversal
+from gemmscope.jobs.benches.hipblaslt import HipblasltBench
+from gemmscope.jobs.benches.miopen_driver import MiopenDriver
+from gemmscope.jobs.benches.rocblas import RocblasBench
+
+_ALL: list[Bench[Any]] = [HipblasltBench(), RocblasBench(), CkGemm(), CkGemmUniversal(), MiopenDriver()]
+BENCHES = {bench.name: bench for bench in _ALL}

@@ -1,0 +1,139 @@
+"""What every tool has to say about itself: its data, its command line, and which of its results count."""
+
+import math
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import ClassVar, Generic, TypeVar
+
+from gemmscope.model.errors import InputError
+from gemmscope.model.outside import Record
+from gemmscope.worker import patterns
+from gemmscope.worker.check import tolerance
+from gemmscope.worker.problem import Gemm
+
+P = TypeVar("P")
+DEFAULT, ALTERNATIVE = "default", "alternative"
+OWN_DATA = (DEFAULT, "rand_int", "trig_float", "special", "denorm")  # fills that none of our patterns equals
+TYPE_NAMES = {"fp64": "f64_r", "fp32": "f32_r", "tf32": "f32_r", "fp16": "f16_r", "bf16": "bf16_r"}
+# Each starts with the nearest. Whatever finds nothing here is nearest to the tool's random default.
+_KIN = (
+    ("ones", "constant", "special", "denorm", "zeros", "periodic", "denormal"),
+    ("integers", "rand_int"),
+    ("trig_float", "sine"),
+)
+
+
+@dataclass(frozen=True)
+class Fill:
+    """One of the ways in which a tool fills its operands."""
+
+    argument: str
+    holds: str  # the same words for the same distribution, whichever tool makes it
+    by_release: bool = False  # what it holds is not the same in every release
+
+
+@dataclass(frozen=True)
+class Call(Generic[P]):
+    problem: P
+    fill: Fill
+    kernel: str
+    iterations: int
+    check: bool = False
+
+    @property
+    def warm_ups(self) -> int:
+        return max(1, self.iterations // 4)
+
+
+def flags(values: Mapping[str, object]) -> list[str]:
+    return [word for flag, value in values.items() for word in (flag, str(value))]
+
+
+class Bench(Generic[P]):
+    name: ClassVar[str]
+    program: ClassVar[str]
+    convolves: ClassVar[bool] = False  # its problems are convolutions, and not GEMMs
+    dtypes: ClassVar[Sequence[str]] = tuple(TYPE_NAMES)
+    kernel_form: ClassVar[str]  # a pattern for the levels of `kernel`, and the same in words
+    kernel_words: ClassVar[str]
+    sweeps: ClassVar[bool] = False  # one process times all of its kernels
+    call_us: ClassVar[float] = 5.0  # about the least that one turn of its loop takes the host
+    naming_variables: ClassVar[Mapping[str, str]] = {}  # make it name its kernel, but slow down every call
+
+    def fills(self, problem: P) -> dict[str, Fill]:
+        """By the level of `data` that asks for each."""
+        raise NotImplementedError
+
+    def arguments(self, call: Call[P]) -> list[str]:
+        raise NotImplementedError
+
+    def objection(self, problem: P) -> str | None:
+        dtype = getattr(problem, "dtype", None)
+        return f"runs only {', '.join(self.dtypes)} here" if dtype and dtype not in self.dtypes else None
+
+    def results(self, records: Sequence[Record], call: Call[P]) -> list[Record]:
+        """Of the timed records, those that are what was asked for, with the verdict of a check."""
+        raise NotImplementedError
+
+    def ignores(self, kernel: str, facts: Mapping[str, str]) -> bool:
+        """Whether the release that printed these facts runs its default in place of that kernel, without a word."""
+        return False
+
+    def nearest(self, problem: P, data: str) -> str:
+        """The level that is most like `data`, other than itself."""
+        kin = next((names for names in _KIN if data.partition(":")[0] in names), ())
+        offered = [name for name in self.fills(problem) if name != data]
+        return next((name for stem in kin for name in offered if name.partition(":")[0] == stem), DEFAULT)
+
+    def admit(self, problem: P, data: str, kernel: str) -> Fill:
+        if objection := self.objection(problem):
+            raise InputError(f"{self.name} {objection}")
+        if not re.fullmatch(self.kernel_form, kernel, re.ASCII):
+            raise InputError(f"kernel: {self.name} takes {self.kernel_words}, and not {kernel!r}")
+        fills, level = self.fills(problem), _spelt_out(data)
+        if level not in fills:
+            nearest = self.nearest(problem, level)
+            holds = f" ({fills[nearest].holds})" * (fills[nearest].holds != nearest)
+            raise InputError(
+                f"data: {self.name} cannot make {data} for this problem. The nearest that it can is {nearest}{holds};"
+                f" it has {', '.join(fills)}"
+            )
+        return fills[level]
+
+
+def _spelt_out(data: str) -> str:
+    if data in OWN_DATA:
+        return data
+    pattern = patterns.parse(data)
+    if pattern.name == "constant":
+        return {0.0: "zeros", 1.0: "ones"}.get(pattern.argument, "constant")
+    return f"integers:{pattern.argument:g}" if pattern.name == "integers" else pattern.name
+
+
+def of_gemm(records: Sequence[Record], gemm: Gemm) -> list[Record]:
+    """A tool may adjust what it is given, and then times another problem."""
+    asked = gemm.m, gemm.n, gemm.k, gemm.trans_a, gemm.trans_b, gemm.batch
+    return [x for x in records if (x.m, x.n, x.k, x.trans_a, x.trans_b, x.batch) == asked]
+
+
+def judged(record: Record, gemm: Gemm) -> Record:
+    """The BLAS benches print a relative error, and accept almost any. It is held to the limit for our own GEMMs."""
+    if record.correct is False or record.error is None:
+        return record
+    return replace(record, correct=math.isfinite(record.error) and record.error <= tolerance(gemm, DEFAULT))
+
+
+def blas_flags(call: Call[Gemm]) -> list[str]:
+    """Those that hipblaslt-bench and rocblas-bench share."""
+    gemm = call.problem
+    layouts = dict(zip("abcd", (*gemm.layouts, gemm.layouts[2]), strict=True))
+    found: dict[str, object] = {"-m": gemm.m, "-n": gemm.n, "-k": gemm.k, "--alpha": 1, "--beta": 0}
+    for matrix, layout in layouts.items():
+        found |= {f"--{matrix}_type": TYPE_NAMES[gemm.dtype], f"--ld{matrix}": layout.leading}
+        if gemm.batch > 1:
+            found |= {f"--stride_{matrix}": layout.leading * layout.columns, "--batch_count": gemm.batch}
+    return flags(found | {"--initialization": call.fill.argument, "-i": call.iterations, "-j": call.warm_ups})
+
+
+HPL = Fill("hpl", "uniform in ±0.5")

@@ -1,0 +1,51 @@
+"""rocblas-bench, through gemm_ex: plain gemm would ignore a solution index."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from gemmscope.jobs.benches.bench import DEFAULT, HPL, Bench, Call, Fill, blas_flags, judged, of_gemm
+from gemmscope.model.outside import Record
+from gemmscope.worker.problem import Gemm
+
+_NEGATIVE_FROM = [5, 2]  # the first release known to take negative indices, that of ROCm 7.2
+
+
+class RocblasBench(Bench[Gemm]):
+    name = program = "rocblas-bench"
+    dtypes = ("fp64", "fp32", "fp16", "bf16")  # asked for tf32, it may run fp32 and not say so
+    # 0 and -1 ask for the default, and rocBLAS keeps those down to -10 for itself.
+    kernel_form = r"default|[1-9]\d{0,8}|-(?!10$)[1-9]\d{1,8}"
+    kernel_words = "default, or a solution index above 0 or below -10"
+    naming_variables = {"TENSILE_DB": "0x8000"}  # noqa: RUF012
+
+    def fills(self, problem: Gemm) -> dict[str, Fill]:
+        integers = Fill("rand_int", "integers 1 to 10, alternating in sign in B")
+        if problem.dtype in ("fp16", "bf16"):
+            integers = Fill("rand_int", "integers 1 to 10, or -2 to 2", by_release=True)
+        return {
+            DEFAULT: HPL,
+            "zeros": Fill("zero", "zeros"),
+            "rand_int": integers,
+            "trig_float": Fill("trig_float", "cosine in A, sine in B"),
+            "denorm": Fill("denorm", "65280 in A, 65280 or 6.08e-5 in B", by_release=True),
+        }
+
+    def arguments(self, call: Call[Gemm]) -> list[str]:
+        gemm = call.problem
+        return [
+            *("-f", "gemm_strided_batched_ex" if gemm.batch > 1 else "gemm_ex", *blas_flags(call)),
+            *("--transposeA", gemm.trans_a, "--transposeB", gemm.trans_b),
+            *("--compute_type", "f64_r" if gemm.dtype == "fp64" else "f32_r"),
+            *["--algo", "1", "--solution_index", call.kernel] * (call.kernel != DEFAULT),
+            *["-v", "1"] * call.check,
+        ]
+
+    def ignores(self, kernel: str, facts: Mapping[str, str]) -> bool:
+        release = [*map(int, re.findall(r"\d{1,9}", facts.get("rocblas_version", ""))[:2])]
+        return kernel.startswith("-") and release < _NEGATIVE_FROM
+
+    def results(self, records: Sequence[Record], call: Call[Gemm]) -> list[Record]:
+        # It prints no index. Its timed loop passes over errors, so only the check shows that the solution ran.
+        pinned = None if call.kernel == DEFAULT else call.kernel
+        return [replace(judged(record, call.problem), solution=pinned) for record in of_gemm(records, call.problem)]

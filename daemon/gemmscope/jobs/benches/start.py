@@ -1,0 +1,65 @@
+"""How a tool's process is started: where the program is, what it inherits, and which GPU it sees."""
+
+import os
+import shutil
+from collections.abc import Mapping, Sequence
+
+from gemmscope.jobs.setup import Setup
+from gemmscope.model.errors import InputError
+from gemmscope.telemetry.amd import kfd
+from gemmscope.telemetry.amd.card import read_int, read_text
+from gemmscope.telemetry.source import sysfs_root
+
+Variables = Mapping[str, str | None]  # None unsets
+# With it, hipblaslt-bench ignores a pinned index, changes its defaults, and writes to the user's file.
+TUNING_FILE = "HIPBLASLT_TUNING_FILE"
+
+
+def _locate(program: str, own: Mapping[str, str]) -> str:
+    variables = {**os.environ, **own}
+    folders = [variables.get("PATH", os.defpath), f"{variables.get('ROCM_PATH') or '/opt/rocm'}/bin"]
+    # An arm that names its ROCm must not get the tool of another.
+    path = folders[1] if own.get("ROCM_PATH") and "PATH" not in own else os.pathsep.join(folders)
+    if not (found := shutil.which(program, path=path)):
+        where = f"in {path}" if path == folders[1] else f"on the PATH or in {folders[1]}"
+        raise InputError(f"tool: there is no {program} {where}; ROCM_PATH says where ROCm is")
+    return found
+
+
+def prefix(program: str, setup: Setup) -> list[str]:
+    """The words that start the tool. Behind a launcher, only a shell there can look for it."""
+    if not setup.launcher:
+        return [_locate(program, dict(setup.env))]
+    own = dict(setup.env)
+    folders = "$ROCM_PATH/bin" if own.get("ROCM_PATH") and "PATH" not in own else "$PATH:${ROCM_PATH:-/opt/rocm}/bin"
+    return ["sh", "-c", f'PATH="{folders}" exec "$0" "$@"', program]
+
+
+def command(words: Sequence[str], setup: Setup, more: Variables) -> tuple[list[str], Variables]:
+    """The command, and the variables to start it with. `words` begin with the prefix."""
+    variables = {**dict(setup.env), **more, TUNING_FILE: None}
+    if not setup.launcher:
+        return list(words), variables
+    # A launcher need not pass its environment on, so the variables are set behind it.
+    unset = [word for name, value in variables.items() if value is None for word in ("-u", name)]
+    assigned = [f"{name}={value}" for name, value in variables.items() if value is not None]
+    return [*setup.launcher, "env", *unset, *assigned, *words], {}
+
+
+def showing(device: str, setup: Setup) -> Variables:
+    """Makes that GPU the first that a tool sees, since ckProfiler has no flag for it."""
+    if device == "auto":
+        return {}
+    if device.isdigit():
+        visible = {**os.environ, **dict(setup.env)}
+        listed = visible.get("HIP_VISIBLE_DEVICES") or visible.get("CUDA_VISIBLE_DEVICES")
+        if not (chosen := listed.split(",")[int(device) :] if listed else [device]):
+            raise InputError(f"device: there is no GPU {device} among the visible ones ({listed})")
+        return {"HIP_VISIBLE_DEVICES": chosen[0], "CUDA_VISIBLE_DEVICES": None}
+    # The runtime counts the GPUs that it may open, in the order of the driver's nodes.
+    nodes = sorted((sysfs_root() / "class/kfd/kfd/topology/nodes").glob("[0-9]*"), key=lambda node: int(node.name))
+    ids = [gpu_id for node in nodes if read_text(node / "properties") and (gpu_id := read_int(node / "gpu_id"))]
+    if not (own := kfd.gpu_ids(sysfs_root(), device, [device])):
+        raise InputError(f"device: the vendors' tools need an AMD GPU, and ROCm's driver has none at {device}")
+    index = min(map(ids.index, own))
+    return {"ROCR_VISIBLE_DEVICES": str(index), "HIP_VISIBLE_DEVICES": None, "CUDA_VISIBLE_DEVICES": None}
