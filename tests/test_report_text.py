@@ -55,6 +55,10 @@ def test_any_sentence_reads_as_it_was_written(pieces):
     assert words(page) == printable(text).split()
 
 
+def test_our_own_commands_become_code():
+    assert parsed(markdown.sentence("Try `gemmscope run`, then.")) == "<p>Try <code>gemmscope run</code>, then.</p>\n"
+
+
 def test_names_survive_export(tmp_path):
     before = awkward.named(NAMES)
     # Round times would be taken for a spreadsheet's work.

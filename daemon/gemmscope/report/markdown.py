@@ -9,7 +9,8 @@ from gemmscope.report.text import printable
 
 MARK = "<!-- gemmscope report -->"
 _MOST_COMPARISONS, _MOST_PROBLEMS, _MOST_ROWS, _MOST_CHARACTERS = 6, 3, 10, 1200
-_WORD = re.compile(r"(\(?)(\S+?)([.,;:)]*)(?!\S)")
+_COMMAND = r"`[^`]*gemmscope[^`]*`"  # as our own sentences quote it
+_WORD = re.compile(rf"(\(?)({_COMMAND}|\S+?)([.,;:)]*)(?!\S)")
 # A backslash does not stop a forge from making a mention, a link or an emoji of a word. Only a code span does.
 _HARMLESS = re.compile(r"(?!.*(www\.|gh-\d))(?:[^\W_]|[-+±×%°.,;/'’()])+", re.IGNORECASE)
 _STARTS_A_BLOCK = re.compile(r"[-+]+$|\d+[.)]$")
@@ -28,7 +29,9 @@ def sentence(text: str) -> str:
     def word(found: re.Match[str]) -> str:
         if not found.start() and _STARTS_A_BLOCK.match(found[0]):
             return code(found[0])
-        return found[0] if _HARMLESS.fullmatch(found[2]) else f"{found[1]}{code(found[2])}{found[3]}"
+        if _HARMLESS.fullmatch(found[2]) or re.fullmatch(_COMMAND, found[2]):
+            return found[0]
+        return f"{found[1]}{code(found[2])}{found[3]}"
 
     text = printable(text).strip()
     return _WORD.sub(word, text if len(text) <= _MOST_CHARACTERS else f"{text[:_MOST_CHARACTERS]} ...")

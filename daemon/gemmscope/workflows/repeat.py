@@ -25,10 +25,10 @@ def _unusual(model: type[BaseModel], content: dict[str, Any], always: tuple[str,
 
 def _flags(problems: list[dict[str, Any]], vary: dict[str, Any], settings: dict[str, Any]) -> list[str] | None:
     """None where flags cannot say it."""
-    problem, levels = problems[0], [level for found in vary.values() for level in found]
-    if len(problems) > 1 or {"lda", "ldb", "ldc"} & set(problem) or set(vary) - _FACTOR_FLAGS:
+    if len(problems) != 1 or set(vary) - _FACTOR_FLAGS or set(settings) - _SETTING_FLAGS:
         return None
-    if set(settings) - _SETTING_FLAGS or any(not isinstance(level, str) or "," in level for level in levels):
+    problem, levels = problems[0], [level for found in vary.values() for level in found]
+    if {"lda", "ldb", "ldc"} & set(problem) or any(not isinstance(level, str) or "," in level for level in levels):
         return None
     flags = {
         "shape": "{m}x{n}x{k}".format_map(problem),
