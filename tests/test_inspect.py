@@ -132,6 +132,11 @@ ROCBLAS = (OWN / "rocblas-override.csv").read_text()
         (ROCBLAS.replace(",4321", ",4321,7"), "it has 16 fields"),
         (ROCBLAS.replace("f32_r", "fp32"), "compute_type is 'fp32'"),
         (ROCBLAS.replace("\nN", "\n  N"), "takes for T"),
+        (ROCBLAS.replace(",300,100,", ",3e2,100,"), "M is no whole number"),
+        (ROCBLAS.replace(",", ";"), "bare commas"),
+        (OVERRIDE.replace(",", ";"), "bare commas"),
+        ((OWN / "tunableop.csv").read_text().replace(",", ";"), "bare commas"),
+        ("GemmTunableOp_Half_TN,tn_8_9_10\n", "still to be tuned. problem fp16 8×9×10 T,N"),
         ((OWN / "tunableop.csv").read_text().encode("utf-8-sig"), "byte order mark"),
     ],
 )

@@ -126,6 +126,7 @@ SAVED = {
     "powershell": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
     "utf-16-be without a mark": lambda text: text.encode("utf-16-be"),
     "latin-1": lambda text: f"{text}Dauer in µs\n".encode("latin-1"),
+    "pasted": lambda text: text.replace(" ", "\xa0").encode(),
     "rank": each_line("[rank3]: {}\n"),
     "time": each_line("2031-02-03 04:05:06,789 INFO {}\n"),
     "mpi": each_line("[1,0]<stdout>:{}\n"),
@@ -245,6 +246,16 @@ def test_an_excerpt_does_not_vouch_for_the_instance_at_its_edge():
     assert [record.correct for record in outside.scan(follow[:-1]).records] == [True, False, None]
     assert [record.correct for record in outside.scan(precede[1:]).records] == [None, True, False]
     assert [record.correct for record in outside.scan(precede[:3]).records] == [None, None]
+
+
+def test_a_trace_whose_times_a_spreadsheet_rounded():
+    findings = outside.scan((OWN / "kernel_trace.csv").read_text().replace("90000", "9E+04").splitlines())
+    assert (findings.records[0].calls, "left out" in findings.notes[0]) == (2, True)
+
+
+def test_a_programs_own_git_version_makes_no_override_file(tmp_path):
+    (tmp_path / "log").write_text("Git Version: 1.2\n" + (OWN / "cublaslt.log").read_text())
+    assert read(tmp_path / "log").format == "cublaslt-log"
 
 
 def test_row_major_and_grouped_calls():

@@ -45,8 +45,8 @@ def _plain(lines: Iterable[str]) -> Iterator[str]:
             is_cut = True
         if len(line) > _SCANNED_CHARACTERS:
             is_cut, line = True, line[:_SCANNED_CHARACTERS]
-        if "\x1b" in line:
-            line = _COLOUR.sub("", line)
+        if "\x1b" in line or "\xa0" in line:  # from a terminal, or from a web page
+            line = _COLOUR.sub("", line).replace("\xa0", " ")
         yield Unfinished(line) if is_cut else line
 
 

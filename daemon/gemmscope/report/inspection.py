@@ -135,6 +135,8 @@ def _pins(findings: Findings) -> Iterator[str]:
     records, said = findings.records, f"{counted(len(findings.records), 'row')}."
     if any(note.startswith("The whole file is ignored:") for note in findings.notes):
         said += " The library would ignore this file, without a word."
+    elif not records:
+        said += " The library would find nothing in it: a row needs bare commas between its fields."
     elif any(" is ignored" in note for note in findings.notes):
         said += " The library may ignore some of this file, without a word."
     else:

@@ -58,7 +58,7 @@ def _block(names: Sequence[str], difference: Difference) -> Iterator[str]:
     common = set.intersection(*(set(side) for side in sides if side))
     own = [[name for name in side or () if name not in common] for side in sides]
     every = [name for side in own for name in limited(side)]
-    short = dict(zip(every, short_names(every, WIDTH - 4), strict=True))
+    short = dict(zip(every, short_names(every, 3 * WIDTH), strict=True))
     yield from paragraph(difference.subject.label or "Kernels")
     for file, side, names_of_side, time_us in zip(names, sides, own, difference.times_us, strict=True):
         if side:

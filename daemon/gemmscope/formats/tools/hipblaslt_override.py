@@ -21,6 +21,8 @@ _COLUMNS = (
     *("rotating_buffer", "hipblaslt-Gflops", "hipblaslt-GB/s", "us", "solution_index", "gcnArchName", "CUs"),
 )
 _NEEDED = (*_COLUMNS[:2], *_COLUMNS[3:7], "a_type", "b_type", "c_type", "compute_type", "solution_index")
+# In tuning mode the bench prints the same columns, but among lines of its own. Programs state their Git versions too.
+_OTHER_OUTPUT = re.compile(r"Winner:|hipBLASLt version:|\]:?transA|rocblas[-_]|hipblaslt-bench -|function:")
 _TYPE = re.compile(r"(b?f(4|6|8|16)|f32|f64|i8|i32|b?f8_fnuz)_r|f(32|64)_c")
 _COMPUTE = re.compile(r"(x?f32|f64|i32|f16|f32_b?f16)_r")
 
@@ -58,16 +60,15 @@ def text(revision: str, pins: Sequence[Record]) -> str:
 
 
 def recognises(head: Sequence[str]) -> bool:
-    # In tuning mode the bench prints the same columns, but among lines of its own.
-    if any(re.search(r"Winner:|hipBLASLt version:|\]:?transA|rocblas-Gflops", line) for line in head):
+    if any(map(_OTHER_OUTPUT.search, head)):
         return False
-    has_header = any("transA" in line for line in head)
-    return any(
-        _VERSION.strip() in line
-        or ("transA" in line and "a_type" in line and "," in line and re.search(", ?sou?lution_index", line))
-        or (not has_header and line.count(",") == len(_COLUMNS) - 1 and fields.ROW.search(line))
-        for line in head
-    ) and not any("hipblaslt-bench -" in line for line in head)
+    headers = [line for line in head if "transA" in line and "a_type" in line]
+    rows = [line for line in head if fields.ROW.search(line)]
+    if any(_VERSION.strip() in line for line in head):
+        return bool(headers or rows) or len(head) == 1
+    if headers:
+        return any(re.search(", ?sou?lution_index", line) for line in headers)
+    return any(line.count(",") == len(_COLUMNS) - 1 for line in rows) and not any("transA" in line for line in head)
 
 
 def _in_order(header: Sequence[str]) -> bool:

@@ -31,6 +31,9 @@ def _faults(named: dict[str, str], prefix: str) -> Iterator[str]:
     if (prefix and named["transA"] == "N") or any(named[x] != "N" == named[x].strip() for x in _SIZES[:2]):
         yield "there is other text beside an N, which the library then takes for T"
     yield from (
+        f"{x} is no whole number" for x in (*_SIZES[2:6], *_SIZES[8:]) if fields.size(named.get(x, "0")) is None
+    )
+    yield from (
         f"{name} is {named[name]!r}, which is not the library's name of a type"
         for name in _REST[:3]
         if name in named and not _TYPE.fullmatch(named[name])
@@ -45,8 +48,6 @@ class RocblasOverride(Reader):
         self._header: tuple[str, ...] = ()
 
     def read(self, line: str) -> str | None:
-        if "," not in line:
-            return None
         if "transA" in line and "input_type" in line:
             self._header = _SIZES + (_STRIDES if "stride_a" in line else ()) + _REST
             return FORMAT

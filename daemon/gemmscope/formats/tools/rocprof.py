@@ -72,9 +72,11 @@ class Rocprof(Reader):
         value = fields.number(row.get("Counter_Value"))
         if counter == _TIME and start_ns is not None and end_ns is not None and end_ns >= start_ns:
             value = (end_ns - start_ns) / 1e3
-        if value is None:
+        if value is None or not (kernel := row.get("Kernel_Name", "").strip()):
+            if not isinstance(line, Unfinished):
+                self.tally.note("Rows without a kernel or a readable value were left out. Spreadsheets round times.")
             return False
-        key = (row.get("Kernel_Name", ""), grid.strip(" ×"), counter)
+        key = (kernel, grid.strip(" ×"), counter)
         if key in self._series or len(self._series) < _SERIES_LIMIT:
             self._series.setdefault(key, _Series()).add(value, self._chance)
         else:

@@ -10,7 +10,8 @@ from gemmscope.model.outside import Record
 
 FORMAT = "tunableop"
 _VALIDATOR = re.compile(r"Validator,(\w+),(.*)")
-_ROW = re.compile(r"\b([A-Za-z]+TunableOp_(\w+)_[NT]{2}),([ntc])([ntc])_(\d+)_(\d+)_(\d+)(\w*),(.*)")
+_ROW = re.compile(r"\b([A-Za-z]+TunableOp_(\w+)_[NT]{2}),([ntc])([ntc])_(\d+)_(\d+)_(\d+)(\w*)(,.*|\s*$)")
+_RESAVED = re.compile(r"[\s\"]*(Validator|[A-Za-z]+TunableOp_\w+)[\s\"]*[,;\t][\s\"]*\w+[\s\"]*[,;\t]")
 _BATCH = re.compile(r"_B_(\d+)")
 _LEADING = re.compile(r"_ld_(\d+)_(\d+)_(\d+)")
 _INDEXED = re.compile(r"Gemm_(Hipblaslt|Rocblas)_(-?\d+)")
@@ -47,7 +48,10 @@ class TunableOp(Reader):
             if not is_cut:
                 self.tally.fact(validator[1], validator[2].strip().rstrip(","))
         elif "TunableOp_" in line and (row := _ROW.search(line)):
-            self._read_row(row, is_cut)
+            if row[9] or not is_cut:
+                self._read_row(row, is_cut)
+        elif ("Validator" in line or "TunableOp_" in line) and _RESAVED.match(line):
+            self.tally.note("A line is ignored unless bare commas part its fields, without quotes or spaces.")
         elif not (is_cut and FORMAT in self.tally.formats):
             return None
         if is_cut:
@@ -56,8 +60,10 @@ class TunableOp(Reader):
 
     def _read_row(self, row: re.Match[str], is_cut: bool) -> None:
         operator, element, trans_a, trans_b, m, n, k, more, rest = row.groups()
-        cells = [cell.strip() for cell in rest.split(",")]
+        cells = [cell.strip() for cell in rest.split(",")[1:]]
         name, time_ms, *_ = [*(cells[:-1] if is_cut else cells), "", ""]
+        if not (name or is_cut):
+            self.tally.note("A row without a solution is ignored: it only lists a problem that is still to be tuned.")
         batch, leading, indexed = _BATCH.search(more), _LEADING.search(more), _INDEXED.fullmatch(name)
         lda, ldb, ldc = map(fields.size, leading.groups() if leading else ("", "", ""))
         self.tally.result(
