@@ -61,6 +61,7 @@ class Arm:
         self.group = group  # the problem, with its device and part where those set it apart
         self.trials = [run.trial for run in runs]
         self.timing = runs[0].timing
+        self.apart: float | None = None  # the drift to allow for, once it is set against an arm of another run
         self.log = Log([choices.get(trial.trial, []) for trial in self.trials])
         self._busy_shares = np.array([run.busy_share for run in runs], np.float64)
         self._sensors = sensors

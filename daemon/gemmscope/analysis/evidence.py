@@ -10,7 +10,7 @@ from gemmscope.analysis.interval import Interval, mean
 from gemmscope.analysis.limiter import Limiter, at_power_limit
 from gemmscope.analysis.logged import logged_evidence
 from gemmscope.analysis.pair import WORKLOAD, Identity, Pair
-from gemmscope.analysis.path import DRIFT, Split, interleaved
+from gemmscope.analysis.path import Split, drift
 from gemmscope.analysis.rules import Reason
 
 _CLOSE = 0.03  # work factors within this rule out a cache, whose effects are larger
@@ -45,7 +45,8 @@ def _kernel_change(pair: Pair) -> str:
 
 
 def _kernel(pair: Pair, reason: Reason) -> Iterator[str]:
-    if pair.slow.timing and not any(arm.levels(x) for arm in (pair.slow, pair.fast) for x in ("kernel", "solution")):
+    launched = pair.slow.log or (pair.slow.timing and pair.slow.levels("setup"))
+    if launched and not any(arm.levels(x) for arm in (pair.slow, pair.fast) for x in ("kernel", "solution")):
         yield from logged_evidence(pair, reason)
     elif pair.identity is Identity.CHANGED:
         yield f"Another kernel ran ({_kernel_change(pair)})."
@@ -104,6 +105,10 @@ def _shares(pair: Pair, split: Split, reason: Reason) -> Iterator[str]:
         yield f"Work at equal clock is the same within {percent(split.work.reach)}, which rules out caching."
         return
     if reason is Reason.WITHIN_MARGIN and not pair.limiter:
+        return
+    if math.isinf(split.work.reach) and split.shown_by == "none" and pair.limiter:
+        most = math.expm1(pair.as_candidate(split.drop).value)
+        yield f"That changes the time by {most:+.1%} if the work follows the clock, which is not known."
         return
     yield f"Clock {_span(pair.as_candidate(split.clock))}; work at equal clock {_span(pair.as_candidate(split.work))}."
     if reason is Reason.CLOCK and split.work.high > pair.margin:
@@ -168,6 +173,7 @@ def evidence(pair: Pair, reason: Reason, arms: Sequence[Arm]) -> list[str]:
     elif reason is not Reason.WITHIN_MARGIN:
         blind = [arm.name for arm in (pair.baseline, pair.candidate) if not arm.clock_sources]
         found.append(f"No clock was seen for {' or '.join(blind) or 'both arms from one source'}.")
-    if not interleaved(pair.slow, pair.fast) and reason is not Reason.ONE_TRIAL:
-        found.append(f"The arms were not interleaved, so drift may differ between them; {DRIFT:.0%} is allowed for it.")
+    if (allowed := drift(pair.slow, pair.fast)) and reason is not Reason.ONE_TRIAL:
+        share = f"{round(100 * allowed, 1):g}%"
+        found.append(f"The arms were not interleaved, so drift may differ between them; {share} is allowed for it.")
     return found

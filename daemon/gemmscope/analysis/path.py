@@ -45,11 +45,15 @@ class Split:
 
 def interleaved(first: Arm, second: Arm) -> bool:
     starts = [[trial.start_ns for trial in arm.trials] for arm in (first, second)]
-    return max(starts[0]) > min(starts[1]) and max(starts[1]) > min(starts[0])
+    return first.apart is None and max(starts[0]) > min(starts[1]) and max(starts[1]) > min(starts[0])
+
+
+def drift(first: Arm, second: Arm) -> float:
+    return 0.0 if interleaved(first, second) else first.apart or DRIFT
 
 
 def time_bias(first: Arm, second: Arm) -> float:
-    return math.hypot(first.bias, second.bias, _TIMER_FLOOR, 0.0 if interleaved(first, second) else DRIFT)
+    return math.hypot(first.bias, second.bias, _TIMER_FLOOR, drift(first, second))
 
 
 def time_ratio(slow: Arm, fast: Arm) -> Interval:
@@ -107,7 +111,7 @@ def split(slow: Arm, fast: Arm, same_kernel: bool, margin: float) -> Split | Non
     if source is None:
         return None
     slow_clock, fast_clock = slow.log_clock(source), fast.log_clock(source)
-    work_bias = math.hypot(_WORK_FLOOR, 0.0 if interleaved(slow, fast) else DRIFT)
+    work_bias = math.hypot(_WORK_FLOOR, drift(slow, fast))
     drop = difference(fast_clock, slow_clock, time_bias(slow, fast))
     memory_drop = _memory_drop(slow, fast)
     low, high = (slow, fast) if drop.value >= 0 else (fast, slow)

@@ -18,7 +18,7 @@ from gemmscope.model.errors import InputError
 from gemmscope.model.recording import CPU, DEFAULT_MARGIN, Recording
 from gemmscope.model.summary import Comparison, Summary
 
-__all__ = ["arm_groups", "pairs", "summarize"]
+__all__ = ["arm_groups", "grouped", "pairs", "summarize"]
 
 SCHEMA = 1
 _ENVIRONMENT_KEYS = ("gemmscope", "seed", "devices", "workers")
@@ -29,7 +29,7 @@ def pairs(arms: Sequence[Arm], baseline: str | None, margin: float) -> list[Pair
     return [Pair(first, arm, margin) for arm in arms if arm is not first]
 
 
-def _compare(pair: Pair, arms: Sequence[Arm]) -> Comparison:
+def compare(pair: Pair, arms: Sequence[Arm]) -> Comparison:
     reason, split = judge(pair, arms), pair.split
     return Comparison(
         problem=pair.baseline.group,
@@ -57,9 +57,10 @@ def _left_out(recording: Recording, groups: Sequence[Sequence[Arm]], baseline: s
         yield f"Where the baseline {baseline} has no trials, the first arm stands in for it."
 
 
-def _notes(recording: Recording, arms: Sequence[Arm]) -> Iterator[str]:
+def notes(recording: Recording, arms: Sequence[Arm]) -> Iterator[str]:
     def names(chosen: Iterator[Arm]) -> str:
-        return ", ".join(dict.fromkeys(arm.name for arm in chosen))
+        found = list(dict.fromkeys(arm.name for arm in chosen))
+        return ", ".join(found[:10]) + f" and {len(found) - 10} more" * (len(found) > 10)
 
     yield from map(str, recording.meta.get("notes") or [])
     if torn := names(arm for arm in arms if arm.clocks_conflict):
@@ -84,11 +85,16 @@ def _notes(recording: Recording, arms: Sequence[Arm]) -> Iterator[str]:
         yield f"The host's processors were {load:.0%} busy, which can hold up launches."
 
 
+def grouped(recording: Recording, margin: float) -> tuple[list[list[Arm]], Case | None]:
+    """The arms under the names that the summary gives them."""
+    case = Case.of(recording, margin) if recording.meta.get("kind") == LAUNCHES else None
+    return case.groups if case else arm_groups(recording), case
+
+
 def summarize(recording: Recording, baseline: str | None = None, margin: float | None = None) -> Summary:
     meta = recording.meta
     margin = margin or meta.get("margin") or DEFAULT_MARGIN
-    case = Case.of(recording, margin) if meta.get("kind") == LAUNCHES else None
-    groups = case.groups if case else arm_groups(recording)
+    groups, case = grouped(recording, margin)
     arms = [arm for group in groups for arm in group]
     if baseline is not None and all(arm.name != baseline for arm in arms):
         known = ", ".join(dict.fromkeys(arm.name for arm in arms)) or "none"
@@ -109,8 +115,8 @@ def summarize(recording: Recording, baseline: str | None = None, margin: float |
         arms=[figures(arm, varied) for group in groups for varied in [varied_factors(group)] for arm in group],
         effects=grids[0].effects if grids else None,
         grids=grids,
-        comparisons=[_compare(pair, group) for pair, group in compared],
-        notes=[*_notes(recording, arms), *_left_out(recording, groups, baseline)],
+        comparisons=[compare(pair, group) for pair, group in compared],
+        notes=[*notes(recording, arms), *_left_out(recording, groups, baseline)],
         environment={key: meta[key] for key in _ENVIRONMENT_KEYS if key in meta},
         findings=[
             *contest.findings(groups, meta, margin),
