@@ -1,5 +1,6 @@
 """Which of the tools' kernels wins on a problem, what its error is, and what split-K buys and costs."""
 
+import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -42,6 +43,8 @@ def _winner(ranked: Sequence[Arm], margin: float) -> Iterator[str]:
     unlike = [x for x in rivals if x.time.beyond(x.margin) and ("data" in x.differing or not x.data_known)]
     if close := [pair.candidate.name for pair in unlike if pair.time.low <= _MOST_BY_DATA]:
         yield f"Its lead over {' and '.join(close)} may come from their data, which are not the same."
+    if far := [pair.candidate.name for pair in unlike if pair.time.low > _MOST_BY_DATA]:
+        yield f"Its lead over {' and '.join(far)} is beyond the {math.exp(_MOST_BY_DATA):.2g} times seen from data."
     if wrong := [arm.name for arm in ranked[: ranked.index(best)] if _failed(arm)]:
         yield f"Do not use {' or '.join(wrong)}: faster, but wrong."
 

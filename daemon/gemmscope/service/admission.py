@@ -31,7 +31,7 @@ def _declarative(experiment: Experiment, config: Config) -> dict[str, Any]:
     if local:
         raise InputError(f"{', '.join(local)}: only the service's own user or its config may set that")
     sizes_bytes = [problem.gemm.size_bytes for problem in experiment.problem]
-    sizes_bytes += [3 * miopen_driver.convolution(key).largest_tensor()[1] for key in experiment.convolution]
+    sizes_bytes += [miopen_driver.size_bytes(miopen_driver.convolution(key)) for key in experiment.convolution]
     if len(sizes_bytes) > _MAX_PROBLEMS or len(plan.all_arms(experiment)) > _MAX_ARMS:
         raise InputError(f"a job may have {_MAX_PROBLEMS} problems and {_MAX_ARMS} arms")
     if (size_bytes := max(sizes_bytes)) > limits.max_problem:

@@ -1,5 +1,6 @@
 """MIOpenDriver. Its problem is a convolution, named by its key in MIOpen's find-db."""
 
+import math
 import re
 from collections.abc import Sequence
 from dataclasses import replace
@@ -44,6 +45,13 @@ def convolution(key: str) -> Convolution:
     ):
         raise ValueError(f"{key}: its sizes do not fit each other")
     return conv
+
+
+def size_bytes(conv: Convolution) -> int:
+    """Of its input, weights and output."""
+    images = conv.batch * (conv.first_channels * math.prod(conv.first) + conv.second_channels * math.prod(conv.second))
+    weights = conv.first_channels * conv.second_channels // conv.groups * math.prod(conv.filter)
+    return (images + weights) * (4 if conv.types == "FP32" else 2)
 
 
 class MiopenDriver(Bench[Convolution]):
