@@ -13,6 +13,7 @@ from awkward import AWKWARD, NAMES
 from commands import ROOT, need
 from gemmscope import notebook
 from gemmscope.analysis import series
+from gemmscope.analysis.grouping import arm_groups
 from gemmscope.analysis.summarize import summarize
 from gemmscope.report.html import bars, charts, plot
 from gemmscope.report.text import printable
@@ -158,7 +159,7 @@ def test_thinning_keeps_every_steps_extremes():
 
 def test_a_long_run_is_drawn_small_and_with_its_peaks():
     recording = awkward.long()
-    (arms,) = series.summarized_groups(recording, 0.01)
+    (arms,) = arm_groups(recording)
     ((trace,),) = series.traces(recording, [arms])
     speed, _, power, _ = charts.timeline(trace, charts.Speed.of(arms), {}).panels
 

@@ -56,7 +56,7 @@ def _clock_advice(pair: Pair, whole_gap: bool) -> str:
     return "Compare the data, the power limit and the temperature of the two."
 
 
-def _kernel_advice(pair: Pair) -> str:
+def _kernel_advice(pair: Pair, after_clock: bool) -> str:
     if False in pair.fast.levels("correct"):
         return f"Do not use the kernel of {pair.fast.name}: it is faster, but failed its check."
     if pair.logged.changed:
@@ -64,7 +64,11 @@ def _kernel_advice(pair: Pair) -> str:
             return "Tune again, or mend the database: `gemmscope miopen audit` finds such entries."
         return f"Pin the kernels of {pair.fast.name}; `gemmscope tune` on those shapes may find better ones still."
     if "data" in pair.differing or not pair.data_known:
-        return "Choose between the kernels on the data that you will run on."
+        return (
+            "Choose between the kernels on that data."
+            if after_clock
+            else "Choose between the kernels on the data that you will run on."
+        )
     return f"Use the kernel of {pair.fast.name}, if its data is like yours."
 
 
@@ -91,7 +95,7 @@ def next_steps(pair: Pair, reason: Reason) -> list[str]:
     if reason.verdict in (Verdict.POWER_MANAGEMENT, Verdict.BOTH) or clock_too:
         steps.append(_clock_advice(pair, whole_gap=reason is Reason.CLOCK))
     if reason.verdict in (Verdict.KERNEL_SELECTION, Verdict.BOTH):
-        steps.append(_kernel_advice(pair))
+        steps.append(_kernel_advice(pair, any("the data that" in step for step in steps)))
     if reason.verdict is Verdict.OTHER_WORK:
         steps.append(_work_advice(pair))
     return steps

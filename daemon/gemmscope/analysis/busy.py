@@ -8,6 +8,8 @@ from numpy.typing import NDArray
 from gemmscope.analysis.interval import Floats
 from gemmscope.model.recording import Sample
 
+Span = tuple[float, float]
+
 SHORTEST_S = 0.3
 _IN_USE = 0.1  # of the time; a program that waits for its host keeps the GPU no busier than this
 # An open context alone lifts an H100 from 70 to 120 W, so power shows work only from twice its floor.
@@ -24,7 +26,7 @@ def _series(samples: Sequence[Sample], origin_ns: int, *names: str) -> tuple[Flo
     return np.empty(0), np.empty(0)
 
 
-def _stretch(times_s: Floats, busy: NDArray[np.bool_]) -> tuple[float, float] | None:
+def _stretch(times_s: Floats, busy: NDArray[np.bool_]) -> Span | None:
     """The one in which busy time exceeds idle time most, so that short pauses are bridged and stray work is not."""
     if len(times_s) < 2 or not busy.any():
         return None
@@ -34,17 +36,16 @@ def _stretch(times_s: Floats, busy: NDArray[np.bool_]) -> tuple[float, float] | 
     return float(edges_s[np.argmin(gain[: end + 1])]), float(edges_s[end])
 
 
-def _by_power(times_s: Floats, power_w: Floats, limit_w: Floats) -> tuple[float, float] | None:
+def _by_power(times_s: Floats, power_w: Floats, limit_w: Floats, ever_w: Span | None) -> Span | None:
     if len(power_w) < 3:
         return None
-    floor_w = power_w.min()
-    top_w = np.median(np.lib.stride_tricks.sliding_window_view(power_w, 3), axis=1).max()
-    loaded_w = _OF_LIMIT * limit_w.max() if len(limit_w) and limit_w.max() > 0 else np.inf
-    idle_seen = top_w >= _CONTRAST * floor_w > 0
-    return _stretch(times_s, power_w >= min(loaded_w, floor_w + (top_w - floor_w) / 3 if idle_seen else np.inf))
+    here_w = power_w.min(), np.median(np.lib.stride_tricks.sliding_window_view(power_w, 3), axis=1).max()
+    steps_w = [low + (high - low) / 3 for low, high in filter(None, (here_w, ever_w)) if high >= _CONTRAST * low > 0]
+    loaded_w = [_OF_LIMIT * limit_w.max()] if len(limit_w) and limit_w.max() > 0 else []
+    return _stretch(times_s, power_w >= min(steps_w[:1] + loaded_w, default=np.inf))
 
 
-def _sharpened(found: tuple[float, float], times_s: Floats, power_w: Floats) -> tuple[float, float]:
+def _sharpened(found: Span, times_s: Floats, power_w: Floats) -> Span:
     """Move each edge to where power is half way up, if it does step there."""
     inside_w = power_w[(times_s >= found[0]) & (times_s <= found[1])]
     if not len(inside_w) or (level_w := np.median(inside_w)) < _CONTRAST * power_w.min():
@@ -55,15 +56,20 @@ def _sharpened(found: tuple[float, float], times_s: Floats, power_w: Floats) -> 
     return start_s, end_s
 
 
-def busy_window(samples: Sequence[Sample], from_ns: int, to_ns: int) -> tuple[int, int] | None:
-    """The main stretch of work between two times, in one device's samples. None if none was seen."""
+def busy_window(
+    samples: Sequence[Sample], from_ns: int, to_ns: int, ever_w: Span | None = None
+) -> tuple[int, int] | None:
+    """The main stretch of work between two times, in one device's samples. None if none was seen.
+
+    `ever_w` is the range of its power at other times, by which a span with no idle moment can be judged.
+    """
     within = [sample for sample in samples if from_ns <= sample.t_ns <= to_ns]
     power = _series(within, from_ns, "power_w", "power_avg_w")
     times_s, shares = _series(within, from_ns, "busy_share")
     if len(shares):
         found = _stretch(times_s, shares >= _IN_USE)
     else:
-        found = _by_power(*power, _series(within, from_ns, "power_limit_w")[1])
+        found = _by_power(*power, _series(within, from_ns, "power_limit_w")[1], ever_w)
     if not found:
         return None
     start_s, end_s = _sharpened(found, *power)

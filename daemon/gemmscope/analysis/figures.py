@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from gemmscope.analysis import sensitivity
 from gemmscope.analysis.arm import DRIVER, NO_CLOCK, ON_CHIP, Arm
 from gemmscope.analysis.choices import Kernel, Log, Site, kernel_of, site_of
-from gemmscope.analysis.interval import mean
+from gemmscope.analysis.interval import contrast, mean
+from gemmscope.analysis.sensors import LIMITERS
 from gemmscope.model.summary import ArmSummary, Logged
 
 _FACTORS = ("data", "kernel", "cache", "launch", "regime", "setup", "device")
@@ -47,6 +48,8 @@ def figures(arm: Arm, varied: Sequence[str]) -> ArmSummary:
         slope = sensitivity.slope(points, source == ON_CHIP)
     both_clocks = len(arm.clock_sources) == 2
     power_w, busy = arm.sensed("power_w"), mean(arm.busy_share())
+    limited = arm.sensed("limited")
+    limiter_shares = {name: round(share, 3) for name in LIMITERS if (share := arm.sensed(name))}
     return ArmSummary(
         name=arm.name,
         problem=arm.group,
@@ -64,7 +67,7 @@ def figures(arm: Arm, varied: Sequence[str]) -> ArmSummary:
         power_limit_w=_rounded(arm.sensed("power_limit_w")),
         temp_c=_rounded(arm.sensed("temp_c")),
         energy_pj_per_flop=_rounded(power_w * arm.time_ns * 1e3 / problem.flop if power_w and problem.flop else None),
-        limited_share=_rounded(arm.sensed("limited")),
+        limited_share=_rounded(limited),
         gpu_idle_share=_rounded(None if busy is None else max(0.0, 1 - busy)),
         throughput_clock_correlation=_rounded(correlation),
         clock_sensitivity=_rounded(slope.sensitivity.value if slope else None),
@@ -79,4 +82,8 @@ def figures(arm: Arm, varied: Sequence[str]) -> ArmSummary:
         correct=all(arm.levels("correct")) if arm.levels("correct") else None,
         timing=arm.timing,
         logged=_logged(arm.log),
+        time_uncertainty=_rounded(contrast([(1, arm.log_time - arm.log_time.mean())], arm.bias).ratio().half_width),
+        mem_mhz=_rounded(arm.sensed("mem_mhz")),
+        limiter_shares=None if limited is None else limiter_shares,
+        other_processes=_rounded(arm.sensed("other_processes")),
     )

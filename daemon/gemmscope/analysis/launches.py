@@ -76,7 +76,7 @@ def sort(launches: Arm, margin: float) -> Sorting:
     tested = {
         x: _p_value(log_time, np.array(x)) for x in sites if _SMALLEST_GROUP <= sum(x) <= len(x) - _SMALLEST_GROUP
     }
-    groups = slow_group(log_time, margin)
+    groups = slow_group(log_time, margin + 2 * launches.bias)  # one step of a printed digit is no gap
     if best := min(tested, key=tested.__getitem__, default=None):
         side, chance = np.array(best), min(1.0, tested[best] * len(tested))
         side = side if np.median(log_time[side]) > np.median(log_time[~side]) else ~side

@@ -4,6 +4,7 @@ import math
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import cached_property
 from operator import attrgetter
 
 import numpy as np
@@ -42,6 +43,12 @@ class Sensors:
         return self._samples[
             bisect_left(self._samples, from_ns, key=time_ns) : bisect_right(self._samples, to_ns, key=time_ns)
         ]
+
+    @cached_property
+    def power_range_w(self) -> tuple[float, float] | None:
+        """The least that the device ever drew, and the most but for spikes."""
+        known = next((x for name in ("power_w", "power_avg_w") if len(x := self._column(name)[1])), None)
+        return None if known is None else (float(known.min()), float(np.quantile(known, 0.99)))
 
     def _column(self, name: str) -> tuple[Floats, Floats, Floats]:
         """Times in seconds, the values known at them, and their running sum."""

@@ -9,8 +9,6 @@ from numpy.typing import NDArray
 
 from gemmscope.analysis import sensors
 from gemmscope.analysis.arm import Arm
-from gemmscope.analysis.forcing import LAUNCHES, Case
-from gemmscope.analysis.grouping import arm_groups
 from gemmscope.analysis.interval import Floats
 from gemmscope.model.recording import Recording
 
@@ -129,12 +127,6 @@ def _trace(arms: Sequence[Arm], device: str | None, readings: sensors.Sensors, t
         {name: joined(pieces) for name, pieces in clocks.items()},
         dict(_sensed(readings, times_ns, ruler)),
     )
-
-
-def summarized_groups(recording: Recording, margin: float) -> list[list[Arm]]:
-    """The arms under the names that the summary gives them."""
-    case = Case.of(recording, margin) if recording.meta.get("kind") == LAUNCHES else None
-    return case.groups if case else arm_groups(recording)
 
 
 def traces(recording: Recording, groups: Sequence[Sequence[Arm]]) -> list[list[Trace]]:

@@ -53,7 +53,7 @@ def _look(trial: Trial, batches: Batches, sensors: Sensors) -> _Seen:
     slack_ns = round(SHORTEST_S * 1e9) if trial.timing == REGION else 0
     span = trial.start_ns - slack_ns, trial.end_ns + slack_ns
     samples = sensors.between(*span)
-    window = busy_window(samples, *span)
+    window = busy_window(samples, *span, sensors.power_range_w)
     inside = [x for x in samples if window and window[0] <= x.t_ns <= window[1]]
     shares = [x.busy_share for x in inside if x.busy_share is not None]
     step_s = float(np.median(np.diff([x.t_ns for x in inside]))) / 1e9 if len(inside) > 1 else 0.0
@@ -83,7 +83,7 @@ def _run(seen: _Seen, by_window: bool) -> Run:
     share = seen.in_use
     if trial.timing == PROCESS and on_gpu:
         share = min(1.0, (share or 1.0) * seen.window_s * 1e9 / batches.duration_ns.sum())
-    return Run(trial, seen.as_batch(time_ns), trial.timing, on_gpu, share)
+    return Run(trial, seen.as_batch(time_ns), trial.timing, on_gpu, share, min(1.0, abs(trial.resolution or 0.0)) / 2)
 
 
 def runs(

@@ -10,6 +10,7 @@ import typer
 
 import gemmscope
 from gemmscope.cli import (
+    changes,
     imports,
     measure,
     miopen,
@@ -31,7 +32,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for module in (measure, programs, tuning, stored, reports, outside, imports, miopen, service):
+for module in (measure, programs, tuning, stored, changes, reports, outside, imports, miopen, service):
     module.register(app)
 
 
@@ -70,4 +71,4 @@ def main() -> int:
         if not hasattr(error, "format_message"):
             raise
         return _fail(BAD_INPUT, f"{error.format_message()} See --help.")
-    return FAILED if status else 0
+    return status if status in changes.STATUSES.values() else FAILED if status else 0

@@ -76,6 +76,7 @@ async def keep(launcher: Launcher, program: Program, result: Result, part_name: 
             kernel_asked=program.kernel_asked,
             setup=program.label,
             timing=part.timing,
+            resolution=part.resolution,
             part=part_name or part.name,
         )
         if part.device:

@@ -8,12 +8,14 @@ import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
 from gemmscope.experiment.launcher import Launch
 from gemmscope.formats import outside
 from gemmscope.formats.lines import read_lines
+from gemmscope.formats.text import without_colour
 from gemmscope.jobs import library_logs
 from gemmscope.model.clock import now_ns
 from gemmscope.model.errors import InputError, RunError
@@ -25,7 +27,6 @@ RATE = "/s"
 _UNIT = re.compile(
     r"\s*(?:([nuµμm]?s)(?:ec(?:ond)?s?)?\b|(min)(?:utes?)?\b|(\w*/s(?:ec)?\b|[kmgtp]?flops\b))", re.IGNORECASE
 )
-_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _NUMBER = re.compile(r"(\d+|[1-9]\d{0,2}(,\d{3})+(?=\.))(\.\d*)?(e[+-]?\d+)?|\.\d+", re.IGNORECASE)
 _MOST_MATCHES = 100_000
 _MOST_REGIONS = 64
@@ -41,6 +42,7 @@ class Part:
     batches: list[Batch]
     records: list[Record]
     device: str | None = None
+    resolution: float | None = None
 
 
 @dataclass
@@ -68,7 +70,8 @@ class Pattern:
             raise InputError(f"--unit: {unit!r} is not ns, us, ms, s, min, or {RATE} for a rate")
         return cls(expression, unit and unit.lower())
 
-    def _batch(self, match: re.Match[str], start_ns: int) -> Batch:
+    def _batch(self, match: re.Match[str], start_ns: int) -> tuple[Batch, float]:
+        """With the worth of its last digit."""
         text, after = (match[1] or "").strip(), _UNIT.match(match.string, max(0, match.end(1)))
         value = float(text.replace(",", "")) if _NUMBER.fullmatch(text) else math.nan
         if not 1e-15 < value < 1e15:
@@ -79,17 +82,20 @@ class Pattern:
         if not 1e-6 < time_ns < 1e17:
             raise RunError(f"--pattern: {text} {unit} cannot be the time of one step")
         gemms = math.ceil(1e6 / time_ns)  # whole nanoseconds would round a short time
-        return Batch(start_ns, round(time_ns * gemms), gemms)
+        return Batch(start_ns, round(time_ns * gemms), gemms), 10.0 ** int(
+            Decimal(text.replace(",", "")).as_tuple().exponent
+        ) / value
 
-    def batches(self, launch: Launch) -> list[Batch]:
-        lines = (_COLOUR.sub("", line) for line in read_lines(launch.output))
+    def part(self, launch: Launch, records: list[Record]) -> Part:
+        lines = map(without_colour, read_lines(launch.output))
         own = (line for line in lines if library_logs.without_ours(f"{line}\n".encode(errors="replace")))
         matches = itertools.islice((match for line in own for match in self.expression.finditer(line)), _MOST_MATCHES)
         # Only their order is known.
         found = [self._batch(match, launch.ended.start_ns + at) for at, match in enumerate(matches)]
         if not found:
             raise RunError(f"--pattern: nothing in the output matches {self.expression.pattern!r}{launch.ended.tail}")
-        return found
+        span, (batches, resolutions) = (launch.ended.start_ns, launch.ended.end_ns), zip(*found, strict=True)
+        return Part(None, REPORTED, *span, list(batches), records, resolution=max(resolutions))
 
 
 def _entries(folder: Path) -> Iterator[dict[str, Any]]:
@@ -141,7 +147,7 @@ def read(launch: Launch, pattern: Pattern | None, region: str | None, logs: bool
     found = [outside.scan(read_lines(path)) for path in paths] if logs else []
     records = [record for findings in found for record in findings.records if record.library]
     if pattern:
-        parts = [Part(None, REPORTED, ended.start_ns, ended.end_ns, pattern.batches(launch), records)]
+        parts = [pattern.part(launch, records)]
     elif not (parts := _regions(launch, records, region)):
         whole = Batch(ended.start_ns, ended.end_ns - ended.start_ns)
         parts = [Part(None, PROCESS, ended.start_ns, ended.end_ns, [whole], records)]

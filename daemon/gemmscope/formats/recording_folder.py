@@ -28,7 +28,7 @@ _KINDS = {
     "limiters": "limiters",
     **dict.fromkeys(("correct", "fallback"), "truth"),
     "calls": "integer",
-    "error": "number",
+    **dict.fromkeys(("error", "resolution"), "number"),
     **dict.fromkeys(("t_ns", "start_ns", "end_ns"), "timestamp"),
     **dict.fromkeys(("m", "n", "k", "batch", "lda", "ldb", "ldc", "other_processes", *Batch._fields[1:]), "integer"),
 }

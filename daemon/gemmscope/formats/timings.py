@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from datetime import tzinfo
 from decimal import Decimal
@@ -37,7 +37,6 @@ _SPAN = ("date", "start", "end", "duration", "time", "count", "shape")
 _STEP_NS = 3 * 10**8  # rows shorter and closer than a driver can resolve are the steps of one run
 _WHOLE_SECONDS_FROM_NS = 200 * SECOND_NS  # from here on, a second is within half of the margin
 _LONGEST_NS = 10 * 86400 * SECOND_NS
-_COARSE = 0.01
 
 
 class Stated(NamedTuple):
@@ -63,12 +62,6 @@ def stated(text: str, mark: Callable[[], str | None], usual_unit: str = "") -> S
     if not 1 <= (ns := numbers.parse_quantity(number + (unit or usual_unit), "s", mark) * SECOND_NS) < _LONGEST_NS:
         raise ValueError(f"{text!r} is not between 1 ns and ten days")
     return Stated(float(ns), float(Decimal(10) ** int(digits.as_tuple().exponent) / digits))
-
-
-def rounding_notes(times: Iterable[Stated]) -> list[str]:
-    worst = max((entry.resolution for entry in times), default=0)
-    note = f"The stated times have few digits: their last is worth up to {worst:.0%}, which the intervals leave out."
-    return [note] if worst > _COARSE else []
 
 
 def shape(text: str) -> dict[str, int]:
@@ -156,13 +149,13 @@ def _recording(runs: Sequence[_Run]) -> Recording:
             groups[-1].append(run)
         else:
             groups.append([run])
-    recording = Recording(meta={"notes": rounding_notes(run.time for run in runs if run.time)})
+    recording = Recording(meta={"notes": []})
     for number, group in enumerate(groups):
         measured = len(group) > 1 and not any(run.time for run in group)  # batches like our own
         timing = None if measured else REPORTED
-        recording.trials.append(
-            replace(group[0].trial, trial=str(number), end_ns=group[-1].trial.end_ns, timing=timing)
-        )
+        resolution = max((run.time.resolution for run in group if run.time), default=None)
+        trial = replace(group[0].trial, trial=str(number), end_ns=group[-1].trial.end_ns)
+        recording.trials.append(replace(trial, timing=timing, resolution=resolution))
         recording.batches[str(number)] = Batches(run.batch for run in group)
     return recording
 

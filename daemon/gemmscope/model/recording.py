@@ -81,6 +81,7 @@ class Trial:
     error: float | None = None
     correct: bool | None = None
     timing: str | None = None
+    resolution: float | None = None  # of a stated time: its last digit, as a share of it
     part: str | None = None  # sets apart trials that must not be compared, such as those of two regions
 
     @property

@@ -75,6 +75,10 @@ class ArmSummary:
     correct: bool | None
     timing: str | None = None
     logged: list[Logged] = field(default_factory=list)
+    time_uncertainty: float | None = None  # half of the time's 95% interval, as a share of it
+    mem_mhz: float | None = None
+    limiter_shares: dict[str, float] | None = None  # of the time, for those that were active
+    other_processes: float | None = None
 
 
 @dataclass(frozen=True)

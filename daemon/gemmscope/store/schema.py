@@ -14,7 +14,7 @@ CREATE TABLE trials (
     m INTEGER, n INTEGER, k INTEGER, dtype TEXT, trans_a TEXT, trans_b TEXT,
     batch INTEGER, lda INTEGER, ldb INTEGER, ldc INTEGER,
     data TEXT, kernel TEXT, solution TEXT, kernel_asked TEXT, launch TEXT, cache TEXT, regime TEXT, setup TEXT,
-    zero_share REAL, bit_density REAL, error REAL, correct INTEGER, timing TEXT, part TEXT
+    zero_share REAL, bit_density REAL, error REAL, correct INTEGER, timing TEXT, resolution REAL, part TEXT
 );
 CREATE TABLE choices (
     trial TEXT NOT NULL, library TEXT NOT NULL,

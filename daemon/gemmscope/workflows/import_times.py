@@ -96,14 +96,22 @@ def join(logs: Sequence[Log], times: Sequence[str], arms: Sequence[str], devices
         raise InputError("--arm: must not be empty")
     stated = [_stated(flag) for flag in times]
     gpus = [asked_for(devices[at], log.gpus) if devices else _busy_gpu(log) for at, log in enumerate(logs)]
-    notes = [*map(_window_note, logs, gpus), *timings.rounding_notes(time for each in stated for time in each)]
+    notes = [*map(_window_note, logs, gpus)]
     if any(len(each) > 1 for each in stated):
         notes.append("The times of one log share its readings, so its clock was measured once.")
     recording = Recording(meta={"notes": notes})
     for gpu, arm, each in zip(_kept_apart(logs, gpus, arms), arms, stated, strict=True):
         recording.samples += gpu.samples
         for time in each:
-            trial = Trial(str(len(recording.trials)), arm, *gpu.span, gpu.device, gpu.name, timing=REPORTED)
+            trial = Trial(
+                str(len(recording.trials)),
+                arm,
+                *gpu.span,
+                gpu.device,
+                gpu.name,
+                timing=REPORTED,
+                resolution=time.resolution,
+            )
             recording.trials.append(trial)
             recording.batches[trial.trial] = Batches([time.batch(trial.start_ns)])
     return recording

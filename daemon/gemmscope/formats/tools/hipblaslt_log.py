@@ -33,7 +33,7 @@ def _record(named: dict[str, str]) -> Record | None:
 def _command(text: str, is_cut: bool) -> Record | None:
     named = call_lines.flags(text, is_cut)
     # The library always states these, and somebody's echoed command seldom does.
-    record = _record(named) if "scale_type" in named or "stride_a" in named or is_cut else None
+    record = _record(named) if is_cut or named.keys() & {"scale_type", "stride_a", "api_method"} else None
     if record and text.count(" -m ") > 1:
         key = "grouped GEMM " + ", ".join("×".join(shape) for shape in _SHAPE.findall(text))
         return replace(record, m=None, n=None, k=None, lda=None, ldb=None, ldc=None, key=key)

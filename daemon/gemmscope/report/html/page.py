@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from gemmscope.analysis.series import summarized_groups, traces
+from gemmscope.analysis.series import traces
+from gemmscope.analysis.summarize import grouped
 from gemmscope.model.recording import Recording
 from gemmscope.model.summary import ArmSummary, Grid, Summary
 from gemmscope.report import facts, figures, wording
@@ -86,7 +87,7 @@ def _colours(summary: Summary) -> dict[str, str]:
 
 def render(recording: Recording, summary: Summary, repeat: facts.Repeat) -> str:
     colours, problems = _colours(summary), wording.by_problem(summary)
-    groups = summarized_groups(recording, summary.margin)[:_MOST_CHARTED]
+    groups = grouped(recording, summary.margin)[0][:_MOST_CHARTED]
     figures_of = {(arm.problem, arm.name): arm for arm in summary.arms}
     drawn: dict[str, list[tuple[list[charts.Timeline], charts.Scatter | None]]] = {}
     for arms, found in zip(groups, traces(recording, groups), strict=True):
