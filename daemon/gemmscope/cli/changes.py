@@ -1,0 +1,60 @@
+"""`diff`, `check` and `history`. Each imports its work when called, so that --help stays quick."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+from typer import Exit, Option, Typer
+
+from gemmscope.cli import options, output
+from gemmscope.model.errors import InputError
+
+STATUSES = {"regression": 3, "undecided": 4}
+Margin = Annotated[
+    str | None, options.text("SHARE", "Gaps within this do not count. [2%; 10% if the host sets the pace]")
+]
+
+
+def _share(margin: str | None) -> float | None:
+    from gemmscope.experiment import values
+
+    try:
+        return None if margin is None else values.share(margin)
+    except ValueError as error:
+        raise InputError(f"--margin: {error}") from None
+
+
+def diff(before: options.Run, after: options.Run, margin: Margin = None, as_json: options.Json = False) -> None:
+    """Explain what changed from the first run to the second."""
+    from gemmscope.report import changes as report
+    from gemmscope.workflows import changes
+
+    found = changes.runs(before, after, _share(margin), output.warn).diff()
+    output.print_result(asdict(found), report.diff_lines(found), as_json)
+
+
+def check(
+    run: options.Run,
+    against: Annotated[str, options.text("RUN", "The reference.")],
+    margin: Margin = None,
+    junit: Annotated[Path | None, Option(metavar="FILE", help="Also write JUnit XML.", readable=False)] = None,
+    as_json: options.Json = False,
+) -> None:
+    """Fail if a run is slower than a reference, unless power management explains it.
+
+    The exit status is 3 for a regression, and 4 if the evidence cannot exclude one.
+    """
+    from gemmscope.report import changes as report
+    from gemmscope.workflows import changes
+
+    found = changes.check(run, against, _share(margin), junit, output.warn)
+    output.print_result(asdict(found), report.check_lines(found), as_json)
+    if as_json and found.outcome == "warning":
+        output.warn(f"warning: {next(x.message for x in found.results if x.outcome == found.outcome)}")
+    if status := STATUSES.get(found.outcome):
+        raise Exit(status)
+
+
+def register(app: Typer) -> None:
+    for command in (diff, check):
+        app.command()(command)
