@@ -71,13 +71,19 @@ def test_a_damaged_or_newer_file_hides_no_other_run():
     assert "store format 99 is from a newer gemmscope" in gemmscope("analyze", "newer", status=2).stderr
 
 
-@pytest.mark.parametrize("version", ["1"])
-def test_every_released_format_opens_whole(home, version):
+@pytest.mark.parametrize(
+    ("version", "folder", "counts"),
+    [
+        ("1", FORMATS / "folder-1", (8, 1684, 930, 0)),
+        ("2", ROOT / "tests/programs/recordings/launches", (16, 16, 956, 32)),
+    ],
+)
+def test_every_released_format_opens_whole(home, version, folder, counts):
     (home / "runs").mkdir(parents=True)
     shutil.copy(FORMATS / f"store-{version}.sqlite", home / "runs")
     found = stored.load("last", pytest.fail)
-    assert found == stored.load(str(FORMATS / f"folder-{version}"), pytest.fail)
-    assert (len(found.trials), sum(map(len, found.batches.values())), len(found.samples)) == (8, 1684, 930)
+    assert found == stored.load(str(folder), pytest.fail)
+    assert (len(found.trials), sum(map(len, found.batches.values())), len(found.samples), len(found.choices)) == counts
     assert summarize(found).comparisons[0].verdict == "kernel_selection"
 
 

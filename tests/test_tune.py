@@ -12,7 +12,7 @@ from rocm.choosing import BEST, HUNGRY, SECOND, WRONG, Call, solution
 
 from commands import experiment, gemmscope, workers
 from gemmscope.analysis.summarize import summarize
-from gemmscope.analysis.tuning import finals, tunings
+from gemmscope.analysis.tuning import tunings
 from gemmscope.model.errors import InputError
 from gemmscope.report import tuning as report
 from gemmscope.workflows import run, stored
@@ -47,9 +47,7 @@ def request(tmp_path, text=f"problem: {PROBLEM}", **vary):
 
 
 def shown(result):
-    lines = report.lines(
-        result.problems, summarize(finals(result.recording)), [*map(asdict, result.pins)], result.notes
-    )
+    lines = report.lines(result.problems, summarize(result.recording), [*map(asdict, result.pins)], result.notes)
     return " ".join(" ".join(lines).split())
 
 

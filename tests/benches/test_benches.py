@@ -104,7 +104,7 @@ def test_case_3_never_crowns_a_wrong_kernel(calls, capfd):
     assert "Do not use ck-gemm-universal+failed" in winner
     assert re.search(r"rocblas-bench 9\.0\d+ µs \(passed, error 0.0017\)", listed)
     assert re.search(r"2 ways it is 1\.68 .*\(passed\).* 32 ways it is 3\.5\d .*\(FAILED, error 0.38\)", split_k)
-    assert {x["verdict"] for x in summary["comparisons"]} <= {"kernel_selection", "inconclusive"}
+    assert {x["verdict"] for x in summary["comparisons"]} == {"kernel_selection"}
     assert len({x["factors"]["data"] for x in summary["arms"]}) == 3
     lines = [call["line"] for call in calls()]
     assert [line for line in lines if re.match(r"gemm\w* 2 1 1 ", line)] == [

@@ -14,14 +14,16 @@ from gemmscope.analysis.interval import Floats, mean
 from gemmscope.analysis.sensitivity import Points
 from gemmscope.analysis.sensors import RESOLVES_S, USUAL_LAG_S, Sensors
 from gemmscope.analysis.timing import Run
-from gemmscope.analysis.window import Timeline, Window
-from gemmscope.model.recording import Batches, Choice, Trial
+from gemmscope.analysis.window import CONTROLLER_S, Timeline, Window
+from gemmscope.model.recording import REGION, Batches, Choice, Trial
 
 ON_CHIP, DRIVER, NO_CLOCK = "on_chip", "driver", "none"
 UNKNOWN_REGIME = "unknown"
 _LAGS_S = (0.0, 0.05, 0.1, 0.15, 0.2, 0.25)
 _DRIVER_STEP_S = 0.1
 _CONFLICT = math.log(1.5)  # twice the largest error that a driver has shown
+_OVER_LIMIT = 1.02  # over a second, a controller keeps within this
+_SLOWEST_ANSWER_S = 8.0  # a reading that stays above the limit for longer is the sensor's error
 # These change slowly, so a sample close to a short trial still speaks for it.
 _SLOW = ("other_processes", "temp_c", "power_limit_w")
 
@@ -53,30 +55,39 @@ class Timed:
         return clocks[usable], times[usable]
 
 
+def _whole(trials: list[Timed]) -> list[Timed]:
+    """Trials that were too short for a period only served to find it, once two others hold one."""
+    whole = [timed for timed in trials if timed.window.periods]
+    return whole if len(whole) > 1 and not trials[0].trial.timing else trials
+
+
 class Arm:
     def __init__(
         self, name: str, group: str, runs: Sequence[Run], sensors: Sensors, choices: Mapping[str, list[Choice]]
     ) -> None:
         self.name = name
         self.group = group  # the problem, with its device and part where those set it apart
-        self.trials = [run.trial for run in runs]
+        timelines = [Timeline(run.batches) for run in runs]
+        self.period_s = window.period_s(timelines)
+        self.timed = _whole(
+            [
+                Timed(run.trial, run.batches, timeline, window.window(timeline, self.period_s), run.on_gpu)
+                for run, timeline in zip(runs, timelines, strict=True)
+            ]
+        )
+        self.trials = [timed.trial for timed in self.timed]
         self.timing = runs[0].timing
         self.apart: float | None = None  # the drift to allow for, once it is set against an arm of another run
         self.log = Log([choices.get(trial.trial, []) for trial in self.trials])
         self._busy_shares = np.array([run.busy_share for run in runs], np.float64)
         self._sensors = sensors
-        timelines = [Timeline(run.batches) for run in runs]
-        self.period_s = window.period_s(timelines)
-        self.timed = [
-            Timed(run.trial, run.batches, timeline, window.window(timeline, self.period_s), run.on_gpu)
-            for run, timeline in zip(runs, timelines, strict=True)
-        ]
         windows = [timed.window for timed in self.timed]
-        self.bias = math.hypot(window.bias(windows), max(run.resolution for run in runs))
         self.drift = float(np.mean([entry.drift for entry in windows]))
         self.swing = float(np.mean([entry.swing for entry in windows]))
         self.lead_in_s = float(np.median([entry.lead_in_s for entry in windows]))
-        self.length_s = float(np.median([timeline.length_s for timeline in timelines]))
+        self.length_s = float(np.median([timed.timeline.length_s for timed in self.timed]))
+        self.longest_s = max(timeline.length_s for timeline in timelines)
+        self.bias = math.hypot(window.bias(windows), max(run.resolution for run in runs), self.overdrawn)
         self.log_time = -np.log([timed.per_ns(timed.batches.gemms) for timed in self.timed])
         self.time_ns = math.exp(self.log_time.mean())
 
@@ -103,12 +114,25 @@ class Arm:
             return UNKNOWN_REGIME
         return str(self.level("regime") or ("burst" if self.length_s < window.BURST_BELOW_S else "sustained"))
 
+    @cached_property
+    def load(self) -> float | None:
+        """The power that it drew, as a share of the limit."""
+        power_w, limit_w = self.sensed("power_w"), self.sensed("power_limit_w")
+        return power_w / limit_w if power_w and limit_w else None
+
+    @property
+    def overdrawn(self) -> float:
+        """The log of a draw above the limit, which cannot last: the controller has yet to answer."""
+        if self.timing or self.period_s or not CONTROLLER_S <= self.longest_s <= _SLOWEST_ANSWER_S:
+            return 0.0
+        return math.log(self.load) if self.load and self.load > _OVER_LIMIT else 0.0
+
     @property
     def unsettled(self) -> bool:
-        """Within the windows, the time still moved in a way that all trials share."""
+        """Within the windows, the time still moved in a way that all trials share, or it has yet to move."""
         windows = [timed.window for timed in self.timed]
         drifts = abs(self.drift) > 2 * window.STEADY_WITHIN and all(x.drift * self.drift > 0 for x in windows)
-        return drifts or window.unresolved_swing(windows) > window.STEADY_WITHIN
+        return drifts or self.overdrawn > 0 or window.unresolved_swing(windows) > window.STEADY_WITHIN
 
     def share(self, column: str) -> Floats:
         """For each trial, the share of its time that `enqueue_ns` or `gpu_busy_ns` took."""
@@ -122,6 +146,8 @@ class Arm:
         found = []
         for timed in self.timed:
             origin_ns, from_s, to_s = timed.timeline.origin_ns, timed.window.from_s, timed.timeline.length_s
+            if self.timing not in (None, REGION) and to_s >= RESOLVES_S:
+                to_s = max(RESOLVES_S, to_s - USUAL_LAG_S)  # a busy window's last reading may already be an idle one
             if to_s < RESOLVES_S and name in _SLOW:
                 found.append(self._sensors.mean(name, origin_ns, -RESOLVES_S, to_s + RESOLVES_S))
             elif to_s < RESOLVES_S or not (timed.on_gpu or name in _SLOW):

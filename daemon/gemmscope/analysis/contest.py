@@ -8,7 +8,7 @@ from typing import Any
 from gemmscope.analysis.arm import Arm
 from gemmscope.analysis.findings import duration
 from gemmscope.analysis.pair import Identity, Pair, identity
-from gemmscope.analysis.rules import _MOST_BY_DATA
+from gemmscope.analysis.rules import MOST_BY_DATA
 
 _LISTED = 8
 _SPLIT_K = re.compile(r"KBatch (\d{1,9})")
@@ -41,10 +41,10 @@ def _winner(ranked: Sequence[Arm], margin: float) -> Iterator[str]:
     if tied := [pair.candidate.name for pair in rivals if not pair.time.beyond(pair.margin)]:
         yield f"Its lead over {' and '.join(tied)} is not established."
     unlike = [x for x in rivals if x.time.beyond(x.margin) and ("data" in x.differing or not x.data_known)]
-    if close := [pair.candidate.name for pair in unlike if pair.time.low <= _MOST_BY_DATA]:
+    if close := [pair.candidate.name for pair in unlike if pair.time.low <= MOST_BY_DATA]:
         yield f"Its lead over {' and '.join(close)} may come from their data, which are not the same."
-    if far := [pair.candidate.name for pair in unlike if pair.time.low > _MOST_BY_DATA]:
-        yield f"Its lead over {' and '.join(far)} is beyond the {math.exp(_MOST_BY_DATA):.2g} times seen from data."
+    if far := [pair.candidate.name for pair in unlike if pair.time.low > MOST_BY_DATA]:
+        yield f"Its lead over {' and '.join(far)} is beyond the {math.exp(MOST_BY_DATA):.2g} times seen from data."
     if wrong := [arm.name for arm in ranked[: ranked.index(best)] if _failed(arm)]:
         yield f"Do not use {' or '.join(wrong)}: faster, but wrong."
 

@@ -38,7 +38,7 @@ def _kernel_change(pair: Pair) -> str:
         old, new = (" ".join(sorted(arm.levels("solution"))).split() for arm in (pair.baseline, pair.candidate))
         if old and new and old != new:
             before, after = (" ".join(x for x in a if x not in b) or "the default" for a, b in ((old, new), (new, old)))
-            return f"{after} in place of {before}"
+            return f"{'solution ' * after.lstrip('-').isdigit()}{after} in place of {before}"
         return f"{after} in place of {before}"
     before, after = (x if len(x) <= _NAME_CHARACTERS + 3 else x[:_NAME_CHARACTERS] + "..." for x in (before, after))
     return f"{after} in place of {before}"

@@ -106,4 +106,5 @@ def timing_notes(arms: Sequence[Arm]) -> Iterator[str]:
             f" Whole processes took: {', '.join(f'{name} {time}' for name, time in whole.items())}."
         )
     if unseen := [arm.name for arm in arms if not arm.on_gpu and arm.level("device") != CPU]:
-        yield f"The GPU was not seen busy, so its sensors are left out for: {', '.join(dict.fromkeys(unseen))}."
+        names = ", ".join(dict.fromkeys(unseen))
+        yield f"No stretch of work on the GPU could be matched with these arms, so they have no sensors: {names}."

@@ -17,7 +17,7 @@ from gemmscope.model.summary import Verdict
 NEIGHBOUR_STEP = 0.25
 _HOST_BUSY, _HOST_FREE = 0.9, 0.5
 _IDLE = 0.1
-_MOST_BY_DATA = math.log(1.6)  # the largest published effect of data on a clock, on an MI300X, is over 50%
+MOST_BY_DATA = math.log(1.6)  # the largest published effect of data on a clock, on an MI300X, is over 50%
 _MINOR = 0.2  # a share of the gap that is reported, but does not change the verdict
 
 
@@ -149,8 +149,8 @@ def _other_kernel(pair: Pair, arms: Sequence[Arm]) -> Reason:
     if pair.data_known and not pair.clock_reasons and not work_conditions:
         return Reason.CONFOUNDED if _clock_unexplained(pair) else Reason.KERNEL_ALONE
     split = pair.split
-    if pair.logged.changed and not (split or work_conditions or pair.clock_reasons):
-        beyond_data = pair.time.low > _MOST_BY_DATA and interleaved(pair.slow, pair.fast)
+    if pair.slow.timing and not (split or work_conditions or set(pair.clock_reasons) - {"data"}):
+        beyond_data = pair.time.low > MOST_BY_DATA and interleaved(pair.slow, pair.fast)
         return Reason.KERNEL_WORK if beyond_data else Reason.CONFOUNDED
     if work_conditions or not split or not split.work.beyond(pair.margin):
         return Reason.CONFOUNDED

@@ -1,6 +1,7 @@
 """From a recording to its summary."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from gemmscope.analysis import contest, findings
 from gemmscope.analysis.advice import next_steps
@@ -71,7 +72,7 @@ def notes(recording: Recording, arms: Sequence[Arm]) -> Iterator[str]:
     on_gpu = [arm for arm in arms if arm.level("device") != CPU and arm.on_gpu]
     if bursts := names(arm for arm in on_gpu if arm.regime == "burst"):
         yield f"Measured in bursts, which sustained load may not match: {bursts}."
-    if short := names(arm for arm in on_gpu if arm.regime != "burst" and arm.length_s < CONTROLLER_S):
+    if short := names(arm for arm in on_gpu if arm.regime != "burst" and arm.longest_s < CONTROLLER_S):
         yield f"Trials under {CONTROLLER_S} s may end before the power controller has answered: {short}."
     if moving := names(arm for arm in on_gpu if arm.unsettled):
         yield f"The time had not settled when these arms' trials ended; longer ones may differ: {moving}."
@@ -87,6 +88,8 @@ def notes(recording: Recording, arms: Sequence[Arm]) -> Iterator[str]:
 
 def grouped(recording: Recording, margin: float) -> tuple[list[list[Arm]], Case | None]:
     """The arms under the names that the summary gives them."""
+    if recording.meta.get("tuning"):  # only the final: the trials before it chose its kernels, and so flatter them
+        recording = replace(recording, trials=[trial for trial in recording.trials if not trial.part])
     case = Case.of(recording, margin) if recording.meta.get("kind") == LAUNCHES else None
     return case.groups if case else arm_groups(recording), case
 

@@ -47,11 +47,6 @@ class Tuning:
         return next(entry for entry in self.kernels if entry.id == key)
 
 
-def finals(recording: Recording) -> Recording:
-    """Without the trials that chose the challenger."""
-    return replace(recording, trials=[trial for trial in recording.trials if not trial.part])
-
-
 def stage(recording: Recording, problem: Problem, part: str | None) -> Stage:
     trials = [trial for trial in recording.trials if (trial.problem, trial.part) == (problem, part)]
     return {arm.level("kernel_asked"): arm for group in arm_groups(replace(recording, trials=trials)) for arm in group}

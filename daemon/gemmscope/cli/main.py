@@ -11,6 +11,7 @@ import typer
 import gemmscope
 from gemmscope.cli import (
     changes,
+    fleet,
     imports,
     measure,
     miopen,
@@ -32,7 +33,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for module in (measure, programs, tuning, stored, changes, reports, outside, imports, miopen, service):
+for module in (measure, programs, tuning, stored, changes, reports, outside, imports, miopen, service, fleet):
     module.register(app)
 
 

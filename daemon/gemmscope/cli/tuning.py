@@ -28,7 +28,6 @@ def tune(
 ) -> None:
     """Find the kernel that is fastest in sustained use, and pin it."""
     from gemmscope.analysis.summarize import summarize
-    from gemmscope.analysis.tuning import finals
     from gemmscope.cli.progress import Display
     from gemmscope.report import tuning as report
     from gemmscope.workflows import tune as workflow
@@ -44,7 +43,7 @@ def tune(
         tuning = {"problems": [*map(asdict, result.problems)], "pins": pins, "notes": result.notes}
         output.print_json(asdict(summarize(result.recording)) | {"tuning": tuning})
     else:
-        print(*report.lines(result.problems, summarize(finals(result.recording)), pins, result.notes), sep="\n")
+        print(*report.lines(result.problems, summarize(result.recording), pins, result.notes), sep="\n")
     if result.failure:
         output.warn(result.failure)
         raise Exit(1)

@@ -31,7 +31,7 @@ class _Run:
     experiment: Experiment
     launcher: Launcher
     watcher: Watcher
-    on_neighbours: Callable[[int], None]
+    on_company: Callable[[int, bool], None]
     # By problem, setup and kernel, so that every data level gets the same alternative, and a check runs once.
     checks: dict[tuple[str, str, str], tuple[str, dict[str | None, Record]]] = field(default_factory=dict)
 
@@ -74,7 +74,7 @@ class _Run:
         for finished in job.trials(outcome, len(recorder.recording.trials)):
             await recorder.save(finished)
         latest = next((x for x in reversed(recorder.recording.samples) if x.device == outcome.launch.device), None)
-        self.on_neighbours((latest and latest.other_processes) or 0)
+        self.on_company((latest and latest.other_processes) or 0, self.launcher.wanted.is_set())
 
     async def measure(self, jobs: Sequence[Job], budget_s: float) -> None:
         experiment, recording, label = self.experiment, self.launcher.recorder.recording, jobs[0].subject.label
@@ -102,9 +102,9 @@ async def run(
     sources: Sequence[OpenSource],
     watcher: Watcher,
     run_id: str | None = None,
-    on_neighbours: Callable[[int], None] = lambda count: None,
+    on_company: Callable[[int, bool], None] = lambda *_: None,
 ) -> Recording:
-    """After each trial, `on_neighbours` hears how many other processes have its GPU open."""
+    """After each trial, `on_company` hears how many other processes have its GPU open, and whether a run waits."""
     groups, plans = bench_plan.jobs(experiment), plan.all_arms(experiment)
     warnings = list(dict.fromkeys(text for group in groups for text in bench_plan.data_warnings(group)))
     for text in warnings:
@@ -114,13 +114,13 @@ async def run(
         "baseline": plans[0].name,
         "margin": experiment.margin,
         "seed": experiment.seed,
-        "experiment": provenance._safe_spec(experiment),
+        "experiment": provenance.safe_spec(experiment),
     }
     # An index counts as the runtime does, and the sensors may not; the tool shows which GPU it is.
     device = "auto" if experiment.device.isdigit() else experiment.device
     async with launching(meta, device, sources, watcher, run_id) as launcher:
         launcher.notes += warnings
-        whole = _Run(experiment, launcher, watcher, on_neighbours)
+        whole = _Run(experiment, launcher, watcher, on_company)
         await whole.prepare([job for group in groups for job in group])
         end_s = time.monotonic() + (experiment.budget or len(groups) * plan.default_budget_s(plans, False))
         for done, group in enumerate(groups):

@@ -51,6 +51,7 @@ class Launcher:
     def __init__(self, recorder: Recorder, sampler: Sampler, gpus: Sequence[Device]) -> None:
         self.recorder, self._sampler, self._gpus = recorder, sampler, gpus
         self.locks: dict[str, contextlib.AsyncExitStack] = {}
+        self.wanted = asyncio.Event()  # another run waits for one of our devices
         self.libraries: dict[str, set[Path]] = {}  # by setup, as seen in its first launch
         self.notes: list[str] = []
         self._last_gpu: dict[str, Device] = {}
@@ -170,7 +171,7 @@ async def launching(
 ) -> AsyncIterator[Launcher]:
     """A stored run of commands. A RunError or an interruption ends the block, and is kept as the run's status."""
     async with Sampler(sources, min_period_s=_SAMPLE_PERIOD_S) as sampler, contextlib.AsyncExitStack() as stack:
-        gpus, locks = _chosen(device, sampler.gpus), {}
+        gpus, locks, wanted = _chosen(device, sampler.gpus), {}, asyncio.Event()
         # Which GPU a command takes shows only once it runs, so all are held until then.
         for package in sorted({gpu.package for gpu in gpus} or {CPU}):
 
@@ -178,10 +179,10 @@ async def launching(
                 watcher.step(f"Waiting for {package}, which {holder} is measuring")
 
             locks[package] = await stack.enter_async_context(contextlib.AsyncExitStack())
-            await locks[package].enter_async_context(lock.hold(package, tell))
+            await locks[package].enter_async_context(lock.hold(package, tell, wanted.set))
         meta = {"gemmscope": gemmscope.__version__} | meta
         launcher = Launcher(Recorder(meta, sampler, True, run_id or home.new_run_id()), sampler, gpus)
-        launcher.locks = locks
+        launcher.locks, launcher.wanted = locks, wanted
         if not gpus:
             launcher.notes.append("No GPU's sensors were read, so clock, power and neighbours are unknown.")
 

@@ -18,7 +18,8 @@ T = TypeVar("T")
 MAX_ARMS = 256
 MIN_ROUNDS = 4
 _NAME_CHARACTERS = 32
-_GPU_BUDGET_S, _CPU_BUDGET_S = 10.0, 4.0  # for each arm
+_GPU_BUDGET_S, _CPU_BUDGET_S = 6.0, 4.0  # for each arm
+_LEAST_GPU_BUDGET_S, _LEAST_CPU_BUDGET_S = 24.0, 12.0
 _FRESH_PROCESS_S = 10.0
 
 
@@ -103,10 +104,10 @@ def admit_tools(experiment: Experiment) -> None:
 
 def default_budget_s(plans: Sequence[ArmPlan], on_cpu: bool) -> float:
     """For one problem."""
-    starts_s = (
-        0.0 if on_cpu else MIN_ROUNDS * _FRESH_PROCESS_S * sum(plan.setup.fresh or bool(plan.tool) for plan in plans)
-    )
-    return max(3, len(plans)) * (_CPU_BUDGET_S if on_cpu else _GPU_BUDGET_S) + starts_s
+    if on_cpu:
+        return max(_LEAST_CPU_BUDGET_S, len(plans) * _CPU_BUDGET_S)
+    starts_s = MIN_ROUNDS * _FRESH_PROCESS_S * sum(plan.setup.fresh or bool(plan.tool) for plan in plans)
+    return max(_LEAST_GPU_BUDGET_S, len(plans) * _GPU_BUDGET_S) + starts_s
 
 
 def rounds(plans: Sequence[T], seed: int) -> Iterator[list[T]]:

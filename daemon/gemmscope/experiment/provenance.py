@@ -12,7 +12,7 @@ from gemmscope.telemetry.source import Device
 from gemmscope.worker.environment import without_secrets
 
 
-def _safe_spec(experiment: Experiment) -> dict[str, Any]:
+def safe_spec(experiment: Experiment) -> dict[str, Any]:
     spec = experiment.model_dump(mode="json")
     spec |= {"env": without_secrets(experiment.env), "launcher": safe_words(experiment.launcher)}
     spec["vary"]["env"] = [without_secrets(level) for level in experiment.vary.env]
@@ -40,7 +40,7 @@ def describe(experiment: Experiment, arms: Sequence[str], crew: Crew, gpus: Sequ
         "gemmscope": gemmscope.__version__,
         "devices": list(devices.values()),
         "workers": list(crew.descriptions.values()),
-        "experiment": _safe_spec(experiment),
+        "experiment": safe_spec(experiment),
     }
 
 

@@ -69,14 +69,14 @@ async def _look_out(crew: Crew, sampler: Sampler, tolerated: int) -> None:
 async def _run(order: dict[str, Any]) -> Recording:
     run_id, events = order["run_id"], _Events()
 
-    def on_neighbours(count: int) -> None:
-        if count > order["tolerated_processes"]:
+    def on_company(count: int, wanted: bool) -> None:
+        if wanted or count > order["tolerated_processes"]:
             _emit("crowded")
 
     try:
         experiment = settings.from_content(Experiment, order["experiment"])
         if any(experiment.vary.tool):
-            return await benches.run(experiment, SOURCES, events, run_id, on_neighbours)
+            return await benches.run(experiment, SOURCES, events, run_id, on_company)
         async with assembled(experiment, SOURCES, events) as (crew, sampler):
             looking = asyncio.create_task(_look_out(crew, sampler, order["tolerated_processes"]), name="look out")
             try:

@@ -166,6 +166,10 @@ cuda = SimpleNamespace(
     get_device_properties=lambda index: SimpleNamespace(
         name="Simulated MI300X", gcnArchName="gfx942:sramecc+:xnack-", multi_processor_count=304
     ),
+    is_initialized=lambda: True,
+    is_current_stream_capturing=lambda: False,
+    current_stream=lambda: SimpleNamespace(cuda_stream=0),
+    stream=contextlib.nullcontext,
     current_device=lambda: 0,
     set_device=lambda index: None,
     Stream=lambda: SimpleNamespace(cuda_stream=0),

@@ -1,0 +1,169 @@
+"""The analysis of users' programs: real H100 recordings, and simulated ones for what those do not hold."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from commands import ROOT
+from gemmscope.analysis import launches
+from gemmscope.analysis.busy import busy_window
+from gemmscope.analysis.summarize import summarize
+from gemmscope.model.recording import Batch, Batches, Choice, Recording, Sample, Trial
+from gemmscope.report import terminal
+from gemmscope.workflows import stored
+
+SECOND_NS = 10**9
+LARGE, SMALL = (8192, 8192, 8192), (128, 128, 128)
+
+
+def real(name):
+    return stored.load(str(ROOT / "tests/programs/recordings" / name), pytest.fail)
+
+
+@pytest.mark.parametrize(
+    ("name", "verdict", "ratio", "source", "timing"),
+    [
+        ("data", "power_management", 1.22, "driver", "busy_window"),
+        ("region", "power_management", 1.20, "on_chip", "region"),
+        ("tf32", "kernel_selection", 1.73, "driver", "process"),
+        ("builds", "other_work", 4.4, "driver", "busy_window"),
+        ("launches", "kernel_selection", 1.06, "driver", "reported"),
+    ],
+)
+def test_real_programs(name, verdict, ratio, source, timing):
+    summary = summarize(real(name))
+    (found,) = summary.comparisons
+    assert (found.verdict, found.clock_source, summary.arms[0].timing) == (verdict, source, timing)
+    assert found.time_ratio.value == pytest.approx(ratio, rel=0.025)
+    assert max(map(len, terminal.render(summary).plain.splitlines())) <= 80
+
+
+def test_the_harmless_choice_of_a_real_program_is_set_aside():
+    found = summarize(real("launches")).launches
+    assert {x.problem: x.tracks for x in found.choices} == {
+        "bf16 8192×8192×8192 T,N": True,
+        "bf16 256×256×256 T,N": False,
+    }
+
+
+@pytest.mark.parametrize(
+    ("page", "name"),
+    [("same-program-other-launch", "launches"), ("same-name-other-binary", "builds"), ("programs", "data")],
+)
+def test_the_manual_shows_real_output(page, name):
+    shown = (ROOT / f"docs/{page}.md").read_text().split("```text\n")[1].split("```")[0]
+    printed = terminal.render(summarize(real(name))).plain
+    assert all(part in printed for part in shown.split("[...]\n"))
+
+
+@pytest.mark.parametrize("lacks", [{}, {"busy_share": None}, {"power_w": None, "power_avg_w": None}])
+def test_the_busy_window_is_found_by_either_sensor(lacks):
+    recording = real("data")  # 2000 GEMMs, of 1.34 ms on ones and of 1.62 ms on normal
+    samples = [replace(sample, **lacks) for sample in recording.samples]
+    for trial in recording.trials:
+        start_ns, end_ns = busy_window(samples, trial.start_ns, trial.end_ns)
+        assert (end_ns - start_ns) / 1e9 == pytest.approx({"ones": 2.68, "normal": 3.24}[trial.arm], abs=0.3)
+        assert busy_window(samples, trial.start_ns, start_ns - SECOND_NS // 5) is None
+
+
+def launch(arm, busy_s=4.0, idle_s=3.0, mhz=1650, picks=(), calls=1000, share=1.0, time_s=None):
+    return locals()
+
+
+def simulated(launched, kind="compare", sensors=True):
+    found, now_ns, noise = Recording(meta={"run_id": "simulated", "kind": kind}), 0, np.random.default_rng(0)
+    for number, x in enumerate(launched):
+        idle_ns, busy_ns = (round(x[key] * noise.normal(1e9, 3e6)) for key in ("idle_s", "busy_s"))
+        trial, timing = str(number), "reported" if x["time_s"] else "process"
+        data = "own" if kind == "launches" else None
+        end_ns = now_ns + idle_ns + busy_ns
+        found.trials.append(Trial(trial, x["arm"], now_ns, end_ns, data=data, setup=x["arm"], timing=timing))
+        found.batches[trial] = Batches([Batch(now_ns, round(x["time_s"] * 1e9) if x["time_s"] else end_ns - now_ns)])
+        for shape, solution in dict(x["picks"]).items():
+            found.choices.append(Choice(trial, "hipblaslt", *shape, solution=str(solution), calls=x["calls"]))
+        for t_ns in range(now_ns, end_ns, SECOND_NS // 20) if sensors else ():
+            busy = t_ns >= now_ns + idle_ns
+            reading = {"power_w": 700 if busy else 100, "busy_share": x["share"] * busy, "power_limit_w": 700}
+            found.samples.append(Sample(t_ns, core_mhz=x["mhz"], **reading))
+        now_ns = end_ns
+    return summarize(found)
+
+
+ONE = {LARGE: 1, SMALL: 1}
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "reason"),
+    [
+        ({}, {"busy_s": 5, "mhz": 1320}, "clock"),
+        ({}, {"idle_s": 6}, "gpu_idle"),
+        ({}, {"idle_s": 6, "mhz": 1320, "busy_s": 5}, "gpu_idle"),
+        ({"share": 0.9, "time_s": 1}, {"share": 0.45, "time_s": 2}, "host_unclear"),
+        ({}, {"busy_s": 8, "picks": {LARGE: 2, SMALL: 1}}, "kernel_work"),
+        ({}, {"busy_s": 8, "picks": {LARGE: 1, SMALL: 2}}, "kernel_minor"),
+        ({}, {"busy_s": 5, "mhz": 1320, "picks": {LARGE: 2, SMALL: 1}}, "confounded"),
+        ({}, {"busy_s": 8, "calls": 2000, "picks": {LARGE: 2, SMALL: 1}}, "confounded"),
+        ({}, {"busy_s": 5, "mhz": 1320, "calls": 1250}, "clock_unproven"),
+        ({"picks": {}}, {"busy_s": 5, "mhz": 1320, "picks": {}}, "clock_unproven"),
+        ({}, {"busy_s": 8}, "work"),
+        # An idle GPU's clock explains nothing.
+        ({"busy_s": 0}, {"busy_s": 0, "idle_s": 6, "mhz": 825}, "no_clock"),
+        ({"share": 0.15}, {"share": 0.15, "busy_s": 5, "mhz": 1320}, "clock_unproven"),
+    ],
+)
+def test_two_commands(first, second, reason):
+    arms = [launch("a", **{"picks": ONE} | first), launch("b", **{"picks": ONE} | second)]
+    assert simulated(arms * 4).comparisons[0].reason == reason
+
+
+@pytest.mark.parametrize(("time_s", "verdict"), [(1.3, "inconclusive"), (2, "kernel_selection")])
+def test_without_a_clock_a_kernel_is_blamed_only_for_more_than_data_can_do(time_s, verdict):
+    arms = [launch("a", time_s=1, picks={LARGE: 1}), launch("b", time_s=time_s, picks={LARGE: 2})]
+    assert simulated(arms * 4, sensors=False).comparisons[0].verdict == verdict
+
+
+def test_one_of_many_random_choices_that_parts_two_commands_is_no_cause():
+    chance = np.random.default_rng(0)
+    shapes = [(8192, 8192, k) for k in range(1000, 1200)]
+    arms = [launch("ab"[at % 2], 4 + 4 * (at % 2), picks={x: chance.integers(2) for x in shapes}) for at in range(8)]
+    assert any(len({(x["arm"], x["picks"][shape]) for x in arms}) == 2 for shape in shapes)
+    assert simulated(arms).comparisons[0].reason == "mixed_kernels"
+
+
+def random_program(chance, count, effect):
+    """Its time is one or two groups, or has stray launches, whatever its many choices are; but for `effect`."""
+    times_s = np.exp(chance.normal(0, 0.01, count) + np.log(2) * (chance.random(count) < chance.choice([0, 0.1, 0.5])))
+    shapes = [(4096, 4096, 4096 + at) for at in range(chance.choice([1, 2, 10, 30]))]
+    picks = chance.random((count, len(shapes))) < chance.uniform(0.3, 0.7, len(shapes))
+    if effect:
+        times_s = np.exp(chance.normal(0, 0.01, count) + effect * picks[:, 0])
+    arms = [
+        launch("launch", time_s=t, picks=zip(shapes, row, strict=True)) for t, row in zip(times_s, picks, strict=True)
+    ]
+    return simulated(arms, "launches", sensors=False)
+
+
+def test_launches_accuses_a_choice_in_at_most_5_percent_of_programs_where_none_matters():
+    chance = np.random.default_rng(1)
+    summaries = [random_program(chance, chance.choice([6, 8, 12, 16]), 0) for _ in range(200)]
+    accusing = [
+        x
+        for x in summaries
+        if any(c.tracks for c in x.launches.choices) or any(c.verdict == "kernel_selection" for c in x.comparisons)
+    ]
+    assert len(accusing) <= 0.05 * len(summaries)
+    assert sum(bool(x.launches.slow) for x in summaries) > 40  # so there were groups to misattribute
+
+
+def test_launches_finds_a_choice_that_matters_among_many():
+    chance = np.random.default_rng(2)
+    found = [random_program(chance, 16, 0.1).launches.choices for _ in range(20)]
+    assert sum([x.problem for x in choices if x.tracks] == ["4096×4096×4096"] for choices in found) >= 17
+
+
+@pytest.mark.parametrize("count", [4, 6, 8, 16, 50])
+def test_one_scattered_group_is_seldom_taken_for_two(count):
+    chance = np.random.default_rng(3)
+    assert sum(launches.slow_group(chance.normal(0, 0.1, count), 0.01) is not None for _ in range(300)) <= 15
+    assert launches.slow_group(chance.normal(0, 0.01, count) + np.arange(count) % 2, 0.01).sum() == count // 2
