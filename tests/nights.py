@@ -3,6 +3,7 @@
 import contextlib
 from dataclasses import replace
 from functools import cache
+from statistics import fmean
 
 from commands import ROOT
 from gemmscope.model.recording import Batches, Recording
@@ -58,3 +59,13 @@ def keep(run):
     with contextlib.closing(run_file.RunWriter(home.path_of(run.meta["run_id"]), run.meta)) as writer:
         writer.append(run)
     return run.meta["run_id"]
+
+
+def night(day, chance, source=None, warmer_c=0.0, clock=1.0, work=1.0, **rest):
+    """BF16 8192³ on normal data, with the scatter that real repeats show, and 0.25% less clock for each degree."""
+    source = source or chance.choice(("data/normal", "same/first", "same/second", "burst/sustained"))
+    run = cut(source, slice(first := chance.randrange(2), first + 3), arm="normal")
+    level_c = fmean(x.temp_c for x in run.samples)
+    warmer_c += chance.gauss(0, 1)
+    clock *= (1 - 0.0025 * warmer_c) * chance.gauss(1, 0.002)
+    return altered(run, clock, work * chance.gauss(1, 0.001), 60 - level_c + warmer_c, day, **software() | rest)

@@ -4,7 +4,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
-from typer import Exit, Option, Typer
+from typer import Argument, Exit, Option, Typer
 
 from gemmscope.cli import options, output
 from gemmscope.model.errors import InputError
@@ -55,6 +55,21 @@ def check(
         raise Exit(status)
 
 
+def history(
+    name: Annotated[
+        str | None, Argument(metavar="[NAME]", help="As `runs` lists it. [the last run's]", show_default=False)
+    ] = None,
+    margin: options.Margin = None,
+    as_json: options.Json = False,
+) -> None:
+    """Show an experiment's results over time, the runs at which they changed, and why."""
+    from gemmscope.report import history as report
+    from gemmscope.workflows import history as workflow
+
+    found = workflow.of_name(name, _share(margin), output.warn)
+    output.print_result(asdict(found), report.lines(found), as_json)
+
+
 def register(app: Typer) -> None:
-    for command in (diff, check):
+    for command in (diff, check, history):
         app.command()(command)

@@ -148,6 +148,7 @@ class Queue:
         if attempt.device:
             self._announce(job.run_id, {"event": "started", "device": attempt.device})
         order = {"run_id": job.run_id, "name": job.name, "tolerated_processes": local.tolerated_processes}
+        order["history"] = job.origin == SCHEDULE
         try:
             final = await attempt.run(order | {"experiment": experiment}, on_event)
         except (OSError, ValueError) as error:

@@ -7,6 +7,7 @@ Running a job twice is harmless: if its run exists already, the second runner on
 import asyncio
 import contextlib
 import json
+import logging
 import os
 import sys
 import time
@@ -28,7 +29,10 @@ from gemmscope.report import terminal
 from gemmscope.store import home, run_file
 from gemmscope.telemetry.sampler import Sampler
 from gemmscope.telemetry.sources import SOURCES
+from gemmscope.workflows import history
 from gemmscope.workflows.signals import run_interruptibly
+
+log = logging.getLogger(__name__)
 
 _LIVE_PERIOD_S = 1.0
 _LOOK_PERIOD_S = 0.1
@@ -111,8 +115,11 @@ def main() -> None:
     # Without an order, or when stopped before its run began, there is nothing to tell.
     if (line := sys.stdin.buffer.readline()).endswith(b"\n"):
         with contextlib.suppress(RunError):
-            summary = summarize(run_interruptibly(_serve(json.loads(line))))
+            summary = summarize(run_interruptibly(_serve(order := json.loads(line))))
             _emit("summary", summary=asdict(summary), text=terminal.render(summary).plain)
+            # After the summary, which must not wait for it.
+            if order.get("history") and summary.status == "done":
+                _emit("history", **history.event(summary.run_id, summary.name, summary.margin, log.warning))
 
 
 if __name__ == "__main__":

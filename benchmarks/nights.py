@@ -1,0 +1,52 @@
+"""How often `history` is right about 60 nights, and what a year of them costs it.
+
+They are cut from real recordings, with scatter and heat added. Run: .venv/bin/python benchmarks/nights.py [SERIES]
+"""
+
+import os
+import random
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
+
+from gemmscope.analysis import history
+from gemmscope.workflows import history as workflow
+from nights import keep, night, software
+
+
+def steps(seed: int, warm: int, changed: int) -> list[tuple[int, str]]:
+    """The library's version rises with the warm week, and again with the kernel."""
+    chance, points, arms = random.Random(seed), [], {}
+    for day in range(60):
+        source, version = "hungry/b" if day >= changed else "hungry/a", str((day >= warm) + (day >= changed))
+        run = night(day, chance, source, 14 * (warm <= day < warm + 7), run_id=str(day), **software(version))
+        points += history.points(run)
+        (arms[str(day)],) = history.arms_by_series(run).values()
+    (found,) = history.series(points, 0.01, lambda point: arms[point.run_id])
+    return [(int(step.run_id), step.cause) for step in found.steps]
+
+
+def main(count: int) -> None:
+    right = alarms = 0
+    for seed in range(count):
+        chance = random.Random(-seed)
+        warm, changed = chance.randrange(5, 25), chance.randrange(35, 57)
+        right += steps(seed, warm, changed) == [(warm, "heat"), (warm + 7, "heat"), (changed, "kernel")]
+        alarms += bool(steps(count + seed, 60, 60))
+    print(f"Of {count} series with a warm week and a hungrier kernel, {right} had every night and cause right.")
+    print(f"Of {count} steady series, {alarms} showed a step.")
+    with tempfile.TemporaryDirectory() as os.environ["GEMMSCOPE_HOME"]:
+        chance = random.Random(0)
+        for day in range(365):
+            keep(night(day, chance, warmer_c=14 * (day % 90 > 82)))
+        for when in ("the first time", "again"):
+            began_s = time.perf_counter()
+            found = workflow.of_name(None, None, lambda _: None).series[0]
+            print(f"365 nights with {len(found.steps)} steps, {when}: {time.perf_counter() - began_s:.2f} s")
+
+
+if __name__ == "__main__":
+    main(int(sys.argv[1]) if len(sys.argv) > 1 else 40)
