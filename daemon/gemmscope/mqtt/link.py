@@ -6,9 +6,9 @@ import logging
 import random
 import ssl
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Any, Protocol
 
 import aiomqtt
 from paho.mqtt.packettypes import PacketTypes
@@ -77,12 +77,24 @@ class _Client(aiomqtt.Client):
 
 
 class Link:
-    def __init__(self, broker: Broker, node: str, backlog: Backlog, outbox: Outbox, on_job: OnJob) -> None:
+    def __init__(
+        self, broker: Broker, node: str, facts: Mapping[str, Any], backlog: Backlog, outbox: Outbox, on_job: OnJob
+    ) -> None:
         self._broker, self._node, self._backlog, self._outbox, self._on_job = broker, node, backlog, outbox, on_job
         self._root = payloads.root(node)
+        self._facts, self._said = facts, b""
         self._retry_s = _FIRST_RETRY_S
         self.connected = False
         self.error: str | None = None
+
+    def describe(self, facts: Mapping[str, Any]) -> None:
+        """What the status says besides the state."""
+        if facts != self._facts:
+            self._facts = facts
+            self._backlog.ready.set()
+
+    def _status(self, online: bool) -> bytes:
+        return payloads.status(online, self._facts)
 
     async def run(self) -> None:
         """Until cancelled."""
@@ -123,7 +135,7 @@ class Link:
             identifier=f"gemmscope-{self._node}",
             protocol=aiomqtt.ProtocolVersion.V5,
             properties=limits,
-            will=aiomqtt.Will(f"{self._root}/status", payloads.status(online=False), qos=1, retain=True),
+            will=aiomqtt.Will(f"{self._root}/status", self._status(online=False), qos=1, retain=True),
             keepalive=_KEEPALIVE_S,
             timeout=_TIMEOUT_S,
             max_queued_incoming_messages=_MAX_INCOMING,
@@ -132,11 +144,10 @@ class Link:
     async def _session(self, client: _Client) -> None:
         status = f"{self._root}/status"
         async with client:
-            if refusal := await client.deliver(status, payloads.status(online=True), retain=True):
-                raise aiomqtt.MqttError(refusal)
             client.divert(f"{self._root}/jobs", self._on_job)  # an empty message only clears a retained job
             # As published, or a retained job would pass for a fresh one while we are connected.
             await client.subscribe(f"{self._root}/jobs", options=SubscribeOptions(qos=1, retainAsPublished=True))
+            await self._greet(client)  # only now, because a job may follow at once
             await client.subscribe(status, qos=1)
             log.info("Connected to the MQTT broker %s:%s.", self._broker.host, self._broker.port)
             self.connected, self.error = True, None
@@ -150,7 +161,12 @@ class Link:
                 await asyncio.gather(*tasks, return_exceptions=True)
                 # Leaving in order sends no will.
                 with contextlib.suppress(aiomqtt.MqttError):
-                    await client.publish(status, payloads.status(online=False), qos=1, retain=True, timeout=1)
+                    await client.publish(status, self._status(online=False), qos=1, retain=True, timeout=1)
+
+    async def _greet(self, client: _Client) -> None:
+        self._said = self._status(online=True)
+        if refusal := await client.deliver(f"{self._root}/status", self._said, retain=True):
+            raise aiomqtt.MqttError(refusal)
 
     async def _deliver(self, client: _Client, topic: str, payload: bytes) -> bool:
         if refusal := await client.deliver(f"{self._root}/{topic}", payload):
@@ -163,6 +179,8 @@ class Link:
         backlog, refused, retry_s = self._backlog, 0, 0.0
         while True:
             backlog.ready.clear()
+            if self._said != self._status(online=True):
+                await self._greet(client)
             # Summaries that the broker refuses stay at the head of the outbox, and must not hold up the rest.
             if time.monotonic() > retry_s:
                 refused, retry_s, self.error = 0, time.monotonic() + _REFUSED_RETRY_S, None
@@ -180,6 +198,6 @@ class Link:
 
     async def _receive(self, client: _Client) -> None:
         async for message in client.messages:
-            if message.payload != payloads.status(online=True):
+            if message.payload != self._said:
                 # The will of a connection that we gave up can arrive after its successor's greeting.
-                await client.publish(message.topic.value, payloads.status(online=True), qos=1, retain=True)
+                await client.publish(message.topic.value, self._said, qos=1, retain=True)

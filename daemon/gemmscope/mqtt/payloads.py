@@ -9,6 +9,8 @@ SCHEMA = 1
 # What may stand as one level of a topic: no wildcard, separator or control character.
 LEVEL = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.:-]{0,63}")
 NO_ID = "_"  # the reply topic for a job without a usable id
+# A job whose id starts like this is remembered that long after it expires, so that its sender can come back late.
+FLEET_PREFIX, FLEET_MEMORY_S = "fleet-", 365 * 86400
 
 
 def root(node: str) -> str:
@@ -19,5 +21,5 @@ def encode(payload: Mapping[str, Any]) -> bytes:
     return json.dumps({"schema": SCHEMA, **payload}, separators=(",", ":")).encode()
 
 
-def status(online: bool) -> bytes:
-    return encode({"state": "online" if online else "offline"})
+def status(online: bool, facts: Mapping[str, Any]) -> bytes:
+    return encode({"state": "online" if online else "offline", **facts})

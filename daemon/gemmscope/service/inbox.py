@@ -1,21 +1,27 @@
 """Jobs that arrive over MQTT. Each gets a reply, whatever becomes of the connection meanwhile."""
 
 import asyncio
+import contextlib
 from collections.abc import Callable
 from typing import Any
 
 from gemmscope.model.errors import InputError, RunError
+from gemmscope.mqtt import payloads
 from gemmscope.mqtt.backlog import Backlog
 from gemmscope.service import admission
+from gemmscope.service.attempt import Attempt
 from gemmscope.service.config import Config
 from gemmscope.service.queue import Queue
+from gemmscope.store import home
+from gemmscope.store.ledger import Job, Ledger
 
 _MAX_BYTES, _MAX_MESSAGES = 2**23, 1000
+_SUMMARISING_S = 60.0
 
 
 class Inbox:
-    def __init__(self, queue: Queue, backlog: Backlog, config: Callable[[], Config]) -> None:
-        self._queue, self._backlog, self._config = queue, backlog, config
+    def __init__(self, queue: Queue, ledger: Ledger, backlog: Backlog, config: Callable[[], Config]) -> None:
+        self._queue, self._ledger, self._backlog, self._config = queue, ledger, backlog, config
         self._messages: asyncio.Queue[tuple[bytes, bool]] = asyncio.Queue(_MAX_MESSAGES)
         self._bytes = 0
 
@@ -36,12 +42,33 @@ class Inbox:
         self._backlog.add_notice(f"replies/{admission.message_id(payload)}", reply)
 
     async def _answer(self, payload: bytes, retained: bool) -> dict[str, Any]:
+        identity = admission.message_id(payload)
+        key, memory_s = f"mqtt/{identity}", payloads.FLEET_MEMORY_S * identity.startswith(payloads.FLEET_PREFIX)
         try:
+            if not retained and (run_id := await self._ledger.handled(key)):
+                repeat = {"accepted": False, "run_id": run_id, "reason": "a repeated id: this job was accepted before"}
+                return repeat | await self._recall(run_id)
             message = admission.message(payload, retained, self._config())
             job = admission.job(message.experiment, self._config(), "mqtt", trusted=False, start_by_s=message.expires_s)
-            run_id = await self._queue.add(job, f"mqtt/{message.id}", message.expires_s)
+            return {"accepted": True, "run_id": await self._queue.add(job, key, message.expires_s + memory_s)}
         except (InputError, RunError) as error:
             return {"accepted": False, "reason": str(error)}
-        if run_id != job.run_id:
-            return {"accepted": False, "run_id": run_id, "reason": "a repeated id: this job was accepted before"}
-        return {"accepted": True, "run_id": run_id}
+
+    async def _recall(self, run_id: str) -> dict[str, Any]:
+        """What became of a job. Its summary is sent again, since whoever asks may have missed it."""
+        if job := next((job for job in self._queue.describe() if job["run_id"] == run_id), None):
+            return {"status": job["state"], "waiting_for": job["waiting_for"]}
+        if not (outcome := await self._ledger.outcome(run_id) or await _from_its_file(run_id)):
+            return {"status": "failed", "error": "this node no longer has the run"}
+        if outcome["summary"]:
+            self._backlog.add_notice(f"runs/{run_id}/summary", outcome["summary"])
+        return {"status": outcome["status"], "error": outcome["error"]}
+
+
+async def _from_its_file(run_id: str) -> dict[str, Any] | None:
+    """The ledger keeps only the latest outcomes. A runner whose run exists merely summarises it."""
+    with contextlib.suppress(OSError, ValueError):
+        attempt = Attempt(Job(run_id, "", "mqtt", {}, limit_s=_SUMMARISING_S), "", "")
+        if home.path_of(run_id).exists() and (final := await attempt.run({"run_id": run_id}, lambda _: None)):
+            return {"summary": final["summary"]} | {key: final["summary"][key] for key in ("status", "error")}
+    return None

@@ -43,7 +43,7 @@ class Node:
         self.sensors, self.backlog = Sensors(), Backlog()
         self._places = Places(self.sensors, lambda: self.config)
         self.queue = Queue(self.ledger, self._places, lambda: self.config, self._announce)
-        self.inbox = Inbox(self.queue, self.backlog, lambda: self.config)
+        self.inbox = Inbox(self.queue, self.ledger, self.backlog, lambda: self.config)
         self._link: tuple[Link, asyncio.Task[None]] | None = None
         self._batches: defaultdict[str, list[Sample]] = defaultdict(list)
         self._batched_s = time.monotonic()
@@ -96,8 +96,16 @@ class Node:
     async def _relink(self) -> None:
         await self._unlink()
         if broker := self._loaded.broker:
-            link = Link(broker, self.config.node, self.backlog, self.ledger, self.inbox.put)
+            link = Link(broker, self.config.node, self._facts(), self.backlog, self.ledger, self.inbox.put)
             self._link = link, spawn(link.run(), "mqtt")
+
+    def _facts(self) -> dict[str, Any]:
+        return {
+            "version": gemmscope.__version__,
+            "accept_jobs": bool(self.config.mqtt and self.config.mqtt.accept_jobs),
+            "paused": self.sensors.paused,
+            "gpus": [{"device": gpu.address, "name": gpu.name} for gpu in self._places.gpus],
+        }
 
     async def pause(self) -> None:
         """Returns once nothing of ours has the driver open."""
@@ -124,6 +132,8 @@ class Node:
         self.archive.add(samples)
         if not (mqtt := self.config.mqtt):
             return
+        if self._link:
+            self._link[0].describe(self._facts())
         for sample in samples:
             self._batches[sample.device or ""].append(sample)
         due = everything or time.monotonic() - self._batched_s >= mqtt.batch

@@ -1,0 +1,56 @@
+"""How far healthy GPUs lie from their median, in logarithms."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import ndtri, stdtrit
+
+_PRIOR_GPUS = 4  # the expected scatter weighs as much as this many GPUs
+_SKEW = 1.2  # healthy fleets have a tail of slow chips
+_MAD_TO_SIGMA = 1.4826
+
+
+class Expected(NamedTuple):
+    """The scatter that is assumed until enough GPUs show another, and the least that is ever believed."""
+
+    sigma: float
+    least: float
+
+
+GPU_TIME, CPU_TIME, WORK = Expected(0.025, 0.01), Expected(0.1, 0.03), Expected(0.01, 0.003)
+
+
+@dataclass(frozen=True)
+class Scatter:
+    sigma: float
+    freedom: int
+    count: int
+
+    def error(self, others: int = 1) -> float:
+        """Of the gap between the median of that many other GPUs, and that of these."""
+        return self.sigma * math.sqrt(sum(1 / n if n < 3 else math.pi / 2 / n for n in (others, self.count)))
+
+    def limit(self, chance: float, others: int = 1) -> float:
+        """The gap that healthy GPUs pass only by that chance: Student's, stretched by Cornish and Fisher's term."""
+        z = -float(ndtri(chance))
+        stretch = 1 + _SKEW / math.sqrt(others) * (z * z - 1) / (6 * z)
+        return -float(stdtrit(self.freedom, chance)) * stretch * self.error(others)
+
+
+def estimate(gaps: Sequence[float], expected: Expected, chance: float) -> Scatter:
+    """From gaps to the median. It starts from the closer half, and takes in the slow side until only outliers stay."""
+
+    def blended(sigma: float, gpus: int) -> Scatter:
+        variance = (_PRIOR_GPUS * expected.sigma**2 + gpus * sigma**2) / (_PRIOR_GPUS + gpus)
+        return Scatter(max(expected.least, math.sqrt(variance)), _PRIOR_GPUS + gpus, max(1, len(gaps)))
+
+    every = np.array(gaps or [0.0])
+    robust = _MAD_TO_SIGMA * float(np.quantile(np.abs(every), 0.5, method="lower"))
+    found, taken = blended(robust, (len(every) - 1) // 2), 0
+    while len(slow := every[(every > 0) & (every <= found.limit(chance))]) > taken:
+        taken = len(slow)
+        found = blended(max(robust, math.sqrt(np.mean(slow**2))), min(taken, len(every) // 2))
+    return found

@@ -1,0 +1,127 @@
+"""`fleet`. Each command imports its work when called, so that --help stays quick."""
+
+import time
+from collections import Counter
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option, Typer
+
+from gemmscope.cli import options, output
+from gemmscope.model.errors import InputError, RunError
+
+Config = Annotated[Path, options.text("FILE", "A service config, whose mqtt section names the broker and the account.")]
+Run = Annotated[str, Argument(metavar="[RUN]", help="A fleet run's id or its start, or last.")]
+Timeout = Annotated[str, Option(metavar="TIME", help="How long to wait. Jobs that have not begun by then expire.")]
+Page = Annotated[Path | None, Option("--output", "-o", metavar="FILE.html", help="Also write a page.", readable=False)]
+_TIMEOUT, _TELL_PERIOD_S = "20min", 2.0
+
+
+def _timeout_s(text: str) -> float:
+    from gemmscope.experiment import values
+
+    try:
+        return values.seconds(text)
+    except ValueError as error:
+        raise InputError(f"--timeout: {error}") from None
+
+
+def _show(path: Path, page: Path | None, as_json: bool) -> bool:
+    """Return whether any job is done."""
+    from gemmscope.fleet import stored
+    from gemmscope.report import fleet as report
+
+    result = stored.result(path)
+    if page:
+        from gemmscope.report.html import fleet as html
+        from gemmscope.workflows.report import save
+
+        try:
+            save(html.render(result), page)
+        except InputError as error:
+            raise InputError(f"{error}. The results are stored: `gemmscope fleet show {path.stem}`") from None
+    output.print_result(result.document(), report.lines(result), as_json)
+    return any(job.state == "done" for job in result.jobs)
+
+
+def _follow(path: Path, config: Path | None, timeout_s: float, page: Path | None, as_json: bool) -> None:
+    from gemmscope.fleet import gather
+    from gemmscope.report.fleet import counts
+
+    told, told_s = Counter[str](), 0.0
+
+    def tell(states: Counter[str]) -> None:
+        nonlocal told, told_s
+        if states != told and time.monotonic() - told_s > _TELL_PERIOD_S:
+            told, told_s = states, time.monotonic()
+            output.warn(f"jobs: {counts(states)}")
+
+    again = f"`gemmscope fleet resume {path.stem}` picks it up"
+    try:
+        output.warn(f"fleet run {path.stem}; if this is cut off, {again}")
+        gather.follow(path, config, timeout_s, tell, output.warn)
+    except KeyboardInterrupt:
+        raise RunError(f"interrupted; the nodes go on, and {again}") from None
+    if not _show(path, page, as_json):
+        output.warn("no job is done")
+        raise Exit(1)
+
+
+def nodes(config: Config, as_json: options.Json = False) -> None:
+    """List the nodes that the broker knows, with their GPUs."""
+    from gemmscope.fleet import gather
+    from gemmscope.report import fleet as report
+
+    found = [{"node": name, **x.model_dump()} for name, x in gather.nodes(gather.broker_of(config)).items()]
+    output.print_result({"nodes": found}, report.nodes(found), as_json)
+
+
+def run(
+    experiment: Annotated[Path, Argument(metavar="EXPERIMENT.yaml", readable=False)],
+    config: Config,
+    nodes: Annotated[list[str] | None, options.text("A,B", "Names, or globs such as 'rack1-*'. [all]")] = None,
+    timeout: Timeout = _TIMEOUT,
+    page: Page = None,
+    as_json: options.Json = False,
+) -> None:
+    """Run an experiment on every GPU of the nodes, and find the slow ones."""
+    from gemmscope.fleet import gather
+
+    timeout_s = _timeout_s(timeout)
+    _follow(gather.plan(experiment, config, options.levels(nodes)), config, timeout_s, page, as_json)
+
+
+def resume(
+    run: Run = "last",
+    config: Annotated[Path | None, options.text("FILE", "A service config. [the run's own]")] = None,
+    timeout: Timeout = _TIMEOUT,
+    page: Page = None,
+    as_json: options.Json = False,
+) -> None:
+    """Pick up a fleet run: gather what has ended, and ask the nodes that were missing."""
+    from gemmscope.store import fleet_file
+
+    _follow(fleet_file.locate(run), config, _timeout_s(timeout), page, as_json)
+
+
+def show(run: Run = "last", page: Page = None, as_json: options.Json = False) -> None:
+    """Show a stored fleet run. It needs no broker."""
+    from gemmscope.store import fleet_file
+
+    _show(fleet_file.locate(run), page, as_json)
+
+
+def runs(as_json: options.Json = False) -> None:
+    """List the stored fleet runs, newest first."""
+    from gemmscope.fleet import stored
+    from gemmscope.report import fleet as report
+
+    found = list(stored.runs(output.warn))
+    output.print_result({"runs": found}, report.runs(found), as_json)
+
+
+def register(app: Typer) -> None:
+    group = Typer(help="Run an experiment on many machines, and compare their GPUs.", rich_markup_mode=None)
+    for command in (nodes, run, resume, show, runs):
+        group.command()(command)
+    app.add_typer(group, name="fleet")

@@ -1,0 +1,176 @@
+"""A fleet's nodes and results, as JSON and for the terminal: the slow GPUs first, the tables after them."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from gemmscope.analysis.fleet.records import Comparison, Group, Kind, Outlier
+from gemmscope.report.text import fixed, number, paragraph, table, time_unit
+from gemmscope.report.wording import signed
+from gemmscope.store.fleet_file import Job
+
+CAUSES = {
+    Kind.POWER_CAP: "a lower power limit",
+    Kind.HEAT: "heat",
+    Kind.LIMITER: "a limit on its clock",
+    Kind.CHIP: "a chip that clocks lower at equal power",
+    Kind.LOW_CLOCK: "a lower clock, for no certain reason",
+    Kind.KERNEL: "another kernel",
+    Kind.LIBRARY: "another library",
+    Kind.NEIGHBOUR: "another process on the GPU",
+    Kind.HOST: "waiting for the host",
+    Kind.MEMORY_CLOCK: "a lower memory clock",
+    Kind.UNEXPLAINED: "not found",
+}
+LEGEND = (
+    "Scatter is the standard deviation without the outliers. A GPU stands out by its time alone beyond the limit;"
+    " one with more work, a lower cap, heat or a neighbour is found sooner."
+)
+_EXPLAINED, _ARM_CHARACTERS = 20, 28
+
+
+@dataclass(frozen=True)
+class Result:
+    run_id: str
+    name: str
+    status: str
+    jobs: Sequence[Job]
+    comparison: Comparison
+
+    @property
+    def slow(self) -> list[list[Outlier]]:
+        """For each GPU, its arms with the largest gap first."""
+        found: dict[tuple[str, str], list[Outlier]] = {}
+        for outlier in self.comparison.outliers:
+            found.setdefault((outlier.node, outlier.device), []).append(outlier)
+        return list(found.values())
+
+    @property
+    def notes(self) -> list[str]:
+        early = dict.fromkeys(job.node for job in self.jobs if not job.recalls and job.device == "auto")
+        one_gpu = f"These nodes do not list their GPUs, so only one of each was asked: {', '.join(early)}."
+        return [*self.comparison.notes, *[one_gpu] * bool(early)]
+
+    @property
+    def missing(self) -> dict[str, list[str]]:
+        """The jobs that are not done, by state and reason. A node's name stands for all of its jobs."""
+        of_node = Counter(job.node for job in self.jobs)
+        alike = Counter((job.node, job.state, job.reason) for job in self.jobs)
+        found: dict[str, dict[str, None]] = {}
+        for job in (job for job in self.jobs if job.state != "done"):
+            whole = alike[job.node, job.state, job.reason] == of_node[job.node]
+            label = _state(job.state).capitalize() + (f" ({job.reason})" if job.reason else "")
+            found.setdefault(label, {})[job.node if whole else f"{job.node} {job.device}"] = None
+        return {label: list(places) for label, places in sorted(found.items())}
+
+    @property
+    def headline(self) -> str:
+        compared = {(x.node, x.device) for group in self.comparison.groups if group.members[1:] for x in group.members}
+        kind, slow = "CPUs" if all(device == "cpu" for _, device in compared) else "GPUs", len(self.slow)
+        if not compared:
+            return "No two like devices were measured, so nothing is compared."
+        if not slow:
+            return f"None of {len(compared)} {kind} stands out as slow."
+        return f"{slow} of {len(compared)} {kind} {'is' if slow == 1 else 'are'} slow."
+
+    @property
+    def coverage(self) -> str:
+        unfinished = f" It is unfinished: `gemmscope fleet resume {self.run_id}`." * (self.status != "done")
+        return f"Jobs: {counts(Counter(job.state for job in self.jobs))}.{unfinished}"
+
+    def document(self) -> dict[str, Any]:
+        jobs = [
+            {key: getattr(x, key) or None for key in ("node", "device", "state", "reason", "run_id")} for x in self.jobs
+        ]
+        groups = [
+            {key: x for key, x in vars(group).items() if key != "outliers"} | {"members": [*map(vars, group.members)]}
+            for group in self.comparison.groups
+        ]
+        head = {"schema": 1, "run_id": self.run_id, "name": self.name, "status": self.status}
+        outliers = [*map(asdict, self.comparison.outliers)]
+        return head | {"outliers": outliers, "notes": self.notes, "jobs": jobs, "groups": groups}
+
+
+def _state(state: str) -> str:
+    return state.replace("_", " ")
+
+
+def counts(states: Mapping[str, int]) -> str:
+    ordered = sorted(states.items(), key=lambda entry: (entry[0] != "done", entry[0]))
+    return ", ".join(f"{count} {_state(state)}" for state, count in ordered)
+
+
+def where(arms: Sequence[Outlier]) -> str:
+    """The arm that is explained, and the others on which that GPU is slow."""
+    worst, others = arms[0], arms[1:]
+    listed = ", ".join(f"{x.arm} ({signed(x.time_ratio)}, {CAUSES[x.causes[0].cause]})" for x in others[:3])
+    more = f" and {len(others) - 3} more" * bool(others[3:])
+    return f"On {worst.problem}, {worst.arm}.{f' Also on {listed}{more}.' if others else ''}"
+
+
+def by_problem(groups: Iterable[Group]) -> dict[str, list[Group]]:
+    found: dict[str, list[Group]] = {}
+    for group in groups:
+        found.setdefault(f"{group.problem} on {group.model}", []).append(group)
+    return found
+
+
+def spread(groups: Sequence[Group]) -> dict[str, list[str]]:
+    unit, unit_us = time_unit(x.typical_us for x in groups)
+    return {
+        "count": [str(len(x.members)) for x in groups],
+        unit: [number(x.typical_us / unit_us) for x in groups],
+        "fastest": [signed(x.members[0].time_us / x.typical_us) for x in groups],
+        "slowest": [signed(x.members[-1].time_us / x.typical_us) for x in groups],
+        "scatter": [fixed(x.scatter, ".1%") for x in groups],
+        "limit": [signed(x.detectable) if x.detectable else "-" for x in groups],
+    }
+
+
+def _slow(arms: Sequence[Outlier]) -> Iterator[str]:
+    worst = arms[0]
+    causes = " and ".join(f"{CAUSES[x.cause]} ({signed(x.time_factor)})" for x in worst.causes)
+    yield from paragraph(f"{worst.node} {worst.device} is {worst.time_ratio - 1:.1%} slower. Cause: {causes}.")
+    yield from paragraph(" ".join([*(x.evidence for x in worst.causes), where(arms)]), "  ", fold=lambda word: True)
+    yield ""
+
+
+def lines(result: Result) -> Iterator[str]:
+    yield from [*paragraph(f"{result.headline} {result.coverage}"), ""]
+    slow = result.slow
+    yield from (line for arms in slow[:_EXPLAINED] for line in _slow(arms))
+    if rest := [(x.node, x.device, signed(x.time_ratio), CAUSES[x.causes[0].cause]) for x, *_ in slow[_EXPLAINED:]]:
+        yield from [*table(("node", "device", "time", "cause"), rest, (0, 1, 3)), ""]
+    for label, places in result.missing.items():
+        yield from [*paragraph(f"{label}: {', '.join(places)}", hanging="  "), ""]
+    for heading, groups in by_problem(result.comparison.groups).items():
+        columns, names = spread(groups), [x.arm[:_ARM_CHARACTERS] + "…" * bool(x.arm[_ARM_CHARACTERS:]) for x in groups]
+        yield from [*paragraph(heading), *table(["arm", *columns], [*zip(names, *columns.values(), strict=True)]), ""]
+    for note in result.notes:
+        yield from paragraph(note, "Note: ", "  ")
+    yield f"Fleet run {result.run_id}"
+
+
+def nodes(entries: Sequence[Mapping[str, Any]]) -> list[str]:
+    def gpus(found: Sequence[Mapping[str, Any]] | None) -> str:
+        models = Counter(gpu["name"] or "unnamed" for gpu in found or [])
+        return "-" if found is None else ", ".join(f"{count} × {name}" for name, count in models.items()) or "none"
+
+    jobs = {True: "taken", False: "refused", None: "-"}
+    rows = [
+        (
+            x["node"],
+            x["state"] + ", paused" * bool(x["paused"]),
+            jobs[x["accept_jobs"]],
+            x["version"] or "-",
+            gpus(x["gpus"]),
+        )
+        for x in entries
+    ]
+    return table(("node", "state", "jobs", "version", "GPUs"), rows, range(5)) or ["The broker shows no node."]
+
+
+def runs(entries: Sequence[Mapping[str, Any]]) -> list[str]:
+    rows = [(x["run_id"], x["status"], x["name"], counts(x["jobs"])) for x in entries]
+    return table(("run", "status", "name", "jobs"), rows, range(4)) or ["There are no fleet runs yet."]
