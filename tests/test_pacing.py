@@ -29,7 +29,7 @@ def test_trials_fit_what_the_first_round_showed_and_the_budget():
     plans = plan.arms(experiment)
     (seen,) = arm_groups(record({"ones": Load(), "normal": Load(swing=0.05), "sine": Load(ramp=0.2)}, trials=1))
     assert pacing.trial_times_s(experiment, plans, seen, False, 100) == pytest.approx(
-        {"ones": 1.3, "normal": 2.2, "sine": 4.4}, abs=0.05
+        {"ones": 1.3, "normal": 2.1, "sine": 4.4}, abs=0.05
     )
     assert sum(pacing.trial_times_s(experiment, plans, seen, False, 3).values()) == pytest.approx(2.85)
 

@@ -16,6 +16,7 @@ STEADY_WITHIN = 0.005
 _STEP_S = 0.02
 _MAX_STEPS = 4096
 _PARTS = 4
+_ONE_PERIOD_FROM = 4 / 3  # periods in a trial; the first quarter always stays out
 _SMOOTHING_S = 0.1
 _MIN_AUTOCORRELATION = 0.3
 # A period is known to about a tenth, and that much of a swing stays in the mean.
@@ -52,7 +53,7 @@ class Window:
 
 def period_s(timelines: Sequence[Timeline]) -> float | None:
     """The first peak of the pooled autocorrelation, if the arm swings at all."""
-    length_s = float(np.median([timeline.length_s for timeline in timelines]))
+    length_s = max(timeline.length_s for timeline in timelines)
     step_s = max(_STEP_S, length_s / _MAX_STEPS)
     lags = int(0.6 * length_s / step_s)
     if lags < 10:
@@ -61,7 +62,7 @@ def period_s(timelines: Sequence[Timeline]) -> float | None:
     for timeline in timelines:
         # The first tenth holds the step from the previous load, which is no swing.
         series = timeline.means(timeline.length_s / 10, step_s)[-_MAX_STEPS:]
-        if len(series) > lags:
+        if len(series) > 1.25 * lags:  # a shorter one would rest its last lags on a few steps
             series -= series.mean()
             products += np.correlate(series, series, "full")[len(series) - 1 :][:lags]
             # Each lag against its own two stretches, or a swing that dies down would seem quicker than it is.
@@ -94,6 +95,8 @@ def window(timeline: Timeline, period: float | None) -> Window:
     if timeline.length_s < BURST_BELOW_S or len(timeline.start_s) == 1:
         return Window(0.0, 0.0, np.ones(len(timeline.start_s), bool), 0, 0.0, np.zeros(_PARTS), 0.0)
     lead_in_s = _lead_in_s(timeline)
+    if period and _ONE_PERIOD_FROM * period <= timeline.length_s < lead_in_s + 0.95 * period:
+        lead_in_s = timeline.length_s - period  # its halves differ by the swing, not because it settled late
     available_s = timeline.length_s - lead_in_s
     periods = int(available_s / period + 0.05) if period else 0
     from_s = timeline.length_s - periods * period if period and periods else lead_in_s

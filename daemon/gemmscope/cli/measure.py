@@ -37,7 +37,7 @@ def run(
     python: options.Python = None,
     launcher: options.Launcher = None,
     precision: Annotated[str | None, text("SHARE", "Stop once the intervals are this tight. [1%]")] = None,
-    budget: Annotated[str | None, text("TIME", "Stop once the trials have taken this long. [10s an arm]")] = None,
+    budget: Annotated[str | None, text("TIME", "Stop once the trials have taken this long. [6s an arm]")] = None,
     margin: options.Margin = None,
     seed: Annotated[int | None, text("N", "For the data and the order of trials. [0]")] = None,
     name: Annotated[str | None, text("TEXT", "A name for the list of runs.")] = None,

@@ -7,8 +7,6 @@ from collections.abc import AsyncIterator, Iterator, Sequence
 from dataclasses import asdict
 from typing import Any
 
-from gemmscope.analysis.arm import Arm
-from gemmscope.analysis.summarize import arm_groups, pairs
 from gemmscope.experiment import pacing, plan, provenance
 from gemmscope.experiment.crew import Crew, Member
 from gemmscope.experiment.plan import ArmPlan
@@ -37,6 +35,8 @@ def naming(gemm: Gemm) -> Iterator[None]:
 
 
 class Orchestrator:
+    _elastic = True  # whether its default budget may grow; see Pacer
+
     def __init__(self, experiment: Experiment, crew: Crew, sampler: Sampler, watcher: Watcher) -> None:
         self._experiment, self._crew, self._sampler, self._watcher = experiment, crew, sampler, watcher
         self._plans = plan.arms(experiment)
@@ -122,32 +122,23 @@ class Orchestrator:
                 recorder.close()
 
     async def _measure(self, gemm: Gemm, kernels: Kernels, recorder: Recorder, budget_s: float) -> None:
-        experiment, plans = self._experiment, [arm for arm, _ in kernels.values()]
-        label = Problem(**asdict(gemm)).label
-        first_trial, end_s, overhead_s = len(recorder.recording.trials), time.monotonic() + budget_s, 0.0
-        seen: list[Arm] = []
-        for done, order in enumerate(plan.rounds(plans, experiment.seed)):
-            began_s = time.monotonic()
-            needed = plan.MIN_ROUNDS - done
-            room_s = (end_s - began_s) / needed - overhead_s if needed > 0 else budget_s / plan.MIN_ROUNDS
-            times_s = pacing.trial_times_s(experiment, plans, seen, self._on_cpu, room_s)
-            paused_s = sum(pacing.BURST_PAUSE_S for arm in plans if arm.regime == "burst")
-            if done and began_s + sum(times_s.values()) + paused_s + overhead_s > end_s:
-                self._notes.append(
-                    f"{label}: the budget of {budget_s:.3g} s ended after {done} trial{'s' * (done > 1)} an arm, before"
-                    f" every interval was within ±{100 * experiment.precision:g}% and clear of the margin."
-                )
-                return
-            self._watcher.step(f"{label}, round {done + 1}")
-            for arm in order:
-                pause_s = pacing.BURST_PAUSE_S if arm.regime == "burst" else 0.0
-                finished = await self._trial(gemm, arm, kernels[arm.name][1], times_s[arm.name], recorder, pause_s)
+        plans, label, whole = [arm for arm, _ in kernels.values()], Problem(**asdict(gemm)).label, recorder.recording
+        elastic = self._elastic and not self._experiment.budget
+        pacer = pacing.Pacer(self._experiment, plans, self._on_cpu, budget_s, elastic)
+        first_trial, first_sample, began_s = len(whole.trials), len(whole.samples), time.monotonic()
+        while True:
+            so_far = Recording(whole.trials[first_trial:], whole.batches, whole.samples[first_sample:])
+            trials = await asyncio.to_thread(pacer.next_round, so_far, time.monotonic() - began_s)
+            self._budget_s, budget_s = self._budget_s + pacer.budget_s - budget_s, pacer.budget_s
+            if not trials:
+                break
+            self._watcher.step(f"{label}, round {pacer.done}")
+            for arm, seconds in trials:
+                finished = await self._trial(gemm, arm, kernels[arm.name][1], seconds, recorder, pacing.pause_s(arm))
                 await recorder.save(finished, notes=self._all_notes())
                 await self._crew.release_fresh()
-            seen = await asyncio.to_thread(_timings, recorder.recording, first_trial)
-            if pacing.precise_enough(seen, pairs(seen, plans[0].name, experiment.margin), experiment.precision):
-                return
-            overhead_s = max(0.0, time.monotonic() - began_s - sum(times_s.values()) - paused_s)
+        if pacer.shortfall:
+            self._notes.append(f"{label}: {pacer.shortfall}.")
 
     async def _trial(
         self, gemm: Gemm, arm: ArmPlan, kernel: str, seconds: float, recorder: Recorder, pause_s: float = 0.0
@@ -179,11 +170,6 @@ class Orchestrator:
             **facts,
         )
         return trial, Batches(rows)
-
-
-def _timings(recording: Recording, first_trial: int) -> list[Arm]:
-    """Pacing looks at times alone, so it stays quick however much telemetry there is."""
-    return arm_groups(Recording(recording.trials[first_trial:], recording.batches))[0]
 
 
 @contextlib.asynccontextmanager

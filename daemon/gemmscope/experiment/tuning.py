@@ -45,6 +45,8 @@ class _Job:
 class Tuner(Orchestrator):
     """For an experiment of one arm, which has the default kernel."""
 
+    _elastic = False
+
     def _default_budget_s(self) -> float:
         return _CPU_BUDGET_S if self._on_cpu else _GPU_BUDGET_S
 
