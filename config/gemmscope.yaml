@@ -19,7 +19,7 @@
 #   port: 9877
 
 # telemetry:
-#   period: 100ms                 # between background samples; runs sample on their own
+#   period: 80ms                  # between background samples; runs sample on their own
 #   keep: 7d                      # the oldest samples go at this age,
 #   max_size: 1GB                 # or at this size; runs are never removed
 ##  replay: path/to/recording     # shows a recording's samples, labelled as a replay, in place of the sensors

@@ -35,6 +35,7 @@ HOLDS = {
     "normal": lambda x: abs(x.mean()) < 0.05 and abs(x.std() - 1) < 0.05,
     "integers": lambda x: set(x) == {-2, -1, 0, 1, 2},
     "sine": lambda x: np.allclose(x, np.sin(np.arange(len(x)))),
+    "shifted:8": lambda x: abs(x.mean() - 8) < 0.1 and 0.9 < x.std() < 1.1,
     "sparse:0.9": lambda x: 0.88 < (x == 0).mean() < 0.92 and not np.signbit(x[x == 0]).any(),
     "sorted": lambda x: (np.diff(x) >= 0).all() and x[0] < 0 < x[-1],
     "denormal": lambda x: (x > 0).all() and (x < np.finfo(np.float32).smallest_normal).all(),

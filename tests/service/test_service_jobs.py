@@ -41,6 +41,7 @@ def test_it_works_with_no_config_and_no_broker(tmp_path, home):
             assert "No jobs." in gemmscope("top").stdout
             resident = Path(f"/proc/{process.pid}/maps").read_text()
             assert "/scipy/" not in resident
+            assert "/numpy/" not in resident
         finally:
             process.terminate()
     assert process.returncode == 0

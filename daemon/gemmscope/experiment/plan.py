@@ -12,7 +12,7 @@ from gemmscope.experiment.spec import Experiment, Vary
 from gemmscope.jobs.benches import BENCHES, miopen_driver
 from gemmscope.jobs.setup import Setup, safe_assignments, safe_words
 from gemmscope.model.errors import InputError
-from gemmscope.worker.operands import Data
+from gemmscope.worker.patterns import Data
 
 T = TypeVar("T")
 MAX_ARMS = 256

@@ -13,7 +13,7 @@ from gemmscope.jobs.benches.bench import DEFAULT, OWN_DATA
 from gemmscope.jobs.benches.start import TUNING_FILE
 from gemmscope.model.errors import InputError
 from gemmscope.model.recording import CPU, DEFAULT_MARGIN
-from gemmscope.worker.operands import Data
+from gemmscope.worker.patterns import Data
 from gemmscope.worker.problem import Gemm
 
 T = TypeVar("T")

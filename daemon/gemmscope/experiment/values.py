@@ -12,7 +12,7 @@ from pydantic import ValidationInfo
 from gemmscope.jobs.benches import BENCHES, miopen_driver
 from gemmscope.jobs.benches.bench import OWN_DATA
 from gemmscope.worker import patterns
-from gemmscope.worker.operands import Data
+from gemmscope.worker.patterns import Data
 from gemmscope.worker.problem import TYPES
 from gemmscope.worker.protocol import RefusedError
 

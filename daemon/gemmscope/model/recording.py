@@ -1,12 +1,15 @@
 """Trials, batches and telemetry. Field names are the column names on disk; None is unknown."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections import defaultdict, deque
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields
-from typing import Any, NamedTuple
+from itertools import count, repeat
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
-import numpy as np
-from numpy.typing import NDArray
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
 
 DEFAULT_MARGIN = 0.01
 CPU = "cpu"
@@ -130,11 +133,40 @@ class Batches:
     """One trial's batches in time order, by column. NaN is unknown."""
 
     def __init__(self, rows: Iterable[Sequence[float | None]]) -> None:
+        import numpy as np  # here, because the resident service has no batches and is 15 MB smaller without it
+
         ordered = sorted(rows, key=lambda row: row[0] or 0)
-        self.start_ns: NDArray[np.int64] = np.array([row[0] for row in ordered], np.int64)
-        self._rest = np.array([row[1:] for row in ordered], np.float64).reshape(-1, len(Batch._fields) - 1)
-        self.duration_ns, gemms, self.cycles, self.enqueue_ns, self.gpu_busy_ns = self._rest.T
-        self.gemms = np.nan_to_num(gemms, nan=1.0)
+        rest = np.array([row[1:] for row in ordered], np.float64).reshape(-1, len(Batch._fields) - 1)
+        self._hold(np.array([row[0] for row in ordered], np.int64), rest)
+
+    def _hold(self, start_ns: "NDArray[np.int64]", rest: "NDArray[np.float64]") -> None:
+        import numpy as np
+
+        self.start_ns, self._rest = start_ns, rest
+        self.duration_ns, gemms, self.cycles, self.enqueue_ns, self.gpu_busy_ns = rest.T
+        self.gemms = np.where(np.isnan(gemms), 1.0, gemms)
+
+    @classmethod
+    def by_trial(cls, blocks: Iterable[Mapping[str, Sequence[Any]]], distinct: bool = False) -> dict[str, Self]:
+        """From blocks of columns, with no object for a row. With `distinct`, a repeated row counts once."""
+        import numpy as np
+
+        numbers: defaultdict[str, int] = defaultdict(count().__next__)
+        keys, rests = [np.empty((0, 2), np.int64)], [np.empty((0, len(Batch._fields) - 1))]
+        for block in blocks:
+            unknown = [math.nan] * len(block["trial"])
+            keys.append(np.array([list(map(numbers.__getitem__, block["trial"])), block["start_ns"]], np.int64).T)
+            rests.append(np.array([block.get(name, unknown) for name in Batch._fields[1:]], np.float64).T)
+        key, rest = np.concatenate(keys), np.concatenate(rests)
+        order = np.lexsort(key.T[::-1])
+        if distinct and not np.diff(key[order], axis=0).any(axis=1).all():
+            whole = np.hstack((key, np.nan_to_num(rest, nan=-1.0).view(np.int64)))
+            order = order[np.isin(order, np.unique(whole, axis=0, return_index=True)[1])]
+        found = {trial: cls.__new__(cls) for trial in numbers}
+        ends = np.cumsum(np.bincount(key[order, 0]))
+        for batches, rows in zip(found.values(), np.split(order, ends)[:-1], strict=True):
+            batches._hold(key[rows, 1], rest[rows])
+        return found
 
     def __len__(self) -> int:
         return len(self.start_ns)
@@ -187,6 +219,14 @@ class Recording:
 
 def columns(kind: type[Trial | Choice | Sample | HostSample]) -> list[str]:
     return [entry.name for entry in fields(kind)]
+
+
+def from_columns(kind: Any, block: Mapping[str, Sequence[Any]]) -> list[Any]:
+    """Records of `kind`, with None where the block lacks a column. A frozen class's __init__ takes thrice as long."""
+    records = list(map(object.__new__, repeat(kind, len(next(iter(block.values()))))))
+    for name in kind.__slots__:
+        deque(map(getattr(kind, name).__set__, records, block.get(name) or repeat(None)), 0)
+    return records
 
 
 def as_dict(sample: Sample | HostSample) -> dict[str, Any]:

@@ -89,7 +89,7 @@ class Metrics(Section):
 
 
 class Telemetry(Section):
-    period: Annotated[Seconds, Field(le=2)] = 0.1
+    period: Annotated[Seconds, Field(le=2)] = 0.08  # drivers refresh every 0.1 s, and none of that is missed
     keep: Seconds = 7 * 86400
     max_size: Annotated[Bytes, Field(ge=10**6)] = 10**9
     replay: File | None = None

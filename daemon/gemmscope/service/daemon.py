@@ -21,8 +21,15 @@ from gemmscope.telemetry.sources import SOURCES
 
 log = logging.getLogger(__name__)
 
-TURN_S = 0.2
+TURN_S = 0.25
 _JUMP_NS = 10**9
+
+
+async def _next_turn() -> float:
+    """Return how late it is. Turns lie on one grid, so that all duties share a wake-up."""
+    due_s = (time.monotonic() // TURN_S + 1) * TURN_S
+    await asyncio.sleep(due_s - time.monotonic())
+    return max(0.0, time.monotonic() - due_s)
 
 
 @contextlib.contextmanager
@@ -73,9 +80,7 @@ class Daemon:
     async def _heartbeat(self) -> None:
         node = self._node
         while True:
-            due_s = time.monotonic() + TURN_S
-            await asyncio.sleep(TURN_S)
-            node.loop_lag_s = max(0.0, time.monotonic() - due_s)
+            node.loop_lag_s = await _next_turn()
             if step_ns := clock.follow_wall_clock(_JUMP_NS):
                 log.warning("The wall clock jumped by %+.0f s. Samples follow it; runs keep their own.", step_ns / 1e9)
                 node.archive.clock_jumped()
@@ -86,7 +91,7 @@ class Daemon:
     async def _dispatch(self) -> None:
         """Apart from the heartbeat, because this may wait for the disk."""
         while True:
-            await asyncio.sleep(TURN_S)
+            await _next_turn()
             await self._node.queue_scheduled()
             with contextlib.suppress(RunError, OSError):  # the archive reports a failing disk; the jobs just wait
                 await self._node.queue.dispatch()

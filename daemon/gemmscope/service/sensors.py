@@ -74,7 +74,7 @@ class Sensors:
         return not any(sampler.running for feed in self._feeds for sampler in feed.stuck)
 
     async def _open(self, feed: _Feed) -> None:
-        feed.sampler = Sampler([feed.open_source], _QUEUE_SAMPLES, self._period_s)
+        feed.sampler = Sampler([feed.open_source], _QUEUE_SAMPLES, self._period_s, background=True)
         await feed.sampler.__aenter__()
         for gpu in feed.sampler.gpus:
             if gpu.address not in feed.addresses:

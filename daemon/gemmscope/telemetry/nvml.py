@@ -38,12 +38,13 @@ class _Gpu:
             Probe("clocks", 0.02, self._clocks),
             Probe("power", 0.02, self._power),
             Probe("limiters", 0.02, self._limiters),
-            Probe("temperature", 0.1, self._temperature),
-            Probe("utilization", 0.1, self._utilization),
-            Probe("processes", 0.1, self._processes),
-            Probe("limited shares", 0.25, self._limited_shares),
-            Probe("energy", 0.5, self._energy),
-            Probe("power limit", 1.0, self._limit),
+            Probe("temperature", 0.1, self._temperature, 0.5),
+            Probe("utilization", 0.1, self._utilization, 0.5),
+            Probe("processes", 0.1, self._processes, 0.5),
+            # These two are counters, so a slow reading loses nothing of their total. Each costs milliseconds.
+            Probe("limited shares", 0.25, self._limited_shares, 10.0),
+            Probe("energy", 0.5, self._energy, 10.0),
+            Probe("power limit", 1.0, self._limit, 2.0),
         ]
 
     def _clocks(self) -> Reading:

@@ -23,19 +23,24 @@ _MOMENTARY = ("energy_j",)
 @dataclass
 class _Schedule:
     probe: Probe
+    period_s: float
     due_s: float = 0.0
     reading: Reading = field(default_factory=dict)
 
 
 class Sampler:
     def __init__(
-        self, sources: Sequence[OpenSource], capacity: int = _QUEUE_SAMPLES, min_period_s: float = 0.0
+        self,
+        sources: Sequence[OpenSource],
+        capacity: int = _QUEUE_SAMPLES,
+        min_period_s: float = 0.0,
+        background: bool = False,
     ) -> None:
         self.devices: list[Device] = []
         self.latest: dict[str, Sample] = {}
         self.dropped = 0
         self.beat_s = time.monotonic()  # when a source last came back from its driver
-        self._sources, self._min_period_s = sources, min_period_s
+        self._sources, self._min_period_s, self._background = sources, min_period_s, background
         self._warnings: dict[str, str] = {}
         self._queue: deque[Sample | HostSample] = deque(maxlen=capacity)
         self._lock = threading.Lock()
@@ -112,6 +117,11 @@ class Sampler:
     def _warn(self, message: str, key: str | None = None) -> None:
         self._warnings.setdefault(key or message, message)
 
+    def _period_s(self, probe: Probe) -> float:
+        period_s = max(probe.period_s, probe.background_period_s * self._background)
+        step_s = self._min_period_s
+        return step_s * max(1, round(period_s / step_s)) if step_s else period_s
+
     def _serve(self, open_source: OpenSource, opened: threading.Event) -> None:
         try:
             source = open_source(self._warn)
@@ -121,7 +131,7 @@ class Sampler:
             opened.set()
             return
         self.devices += source.devices
-        schedules = [(device, [_Schedule(probe) for probe in device.probes]) for device in source.devices]
+        schedules = [(device, [_Schedule(x, self._period_s(x)) for x in device.probes]) for device in source.devices]
         due_s: float | None = 0.0
         while due_s is not None and not self._stop.wait(max(0.0, due_s - time.monotonic())):
             for device, schedule in schedules:
@@ -138,8 +148,7 @@ class Sampler:
             return
         for entry in due:
             # On a common grid, so that slow probes share a wake-up with the fast ones.
-            period_s = max(entry.probe.period_s, self._min_period_s)
-            entry.due_s = (round(now_s / period_s, 6) // 1 + 1) * period_s - 1e-7
+            entry.due_s = (round(now_s / entry.period_s, 6) // 1 + 1) * entry.period_s - 1e-7
             entry.reading = self._read(device, entry.probe)
         values = {name: value for entry in schedule for name, value in entry.reading.items() if value is not None}
         for entry in due:

@@ -26,6 +26,7 @@ class Probe:
     name: str
     period_s: float
     read: Callable[[], Reading]
+    background_period_s: float = 0.0  # between runs, for a probe that is dear or whose fields change slowly
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,8 @@ from typing import Any
 
 from . import check, operand_files, patterns
 from .backend import Backend, Kernel, Timer
-from .operands import CHUNK_ELEMENTS, Data, Operands
+from .operands import CHUNK_ELEMENTS, Operands
+from .patterns import Data
 from .problem import Gemm
 from .protocol import RefusedError
 from .runtime import DriverError

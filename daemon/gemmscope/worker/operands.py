@@ -7,10 +7,8 @@ import numpy as np
 
 from . import operand_files, patterns
 from .arrays import Array, Arrays
+from .patterns import Data
 from .problem import TYPES, Gemm
-
-# A pattern's name, or the paths of the two operand files under "a" and "b".
-Data = str | dict[str, str]
 
 CHUNK_ELEMENTS = 2**26  # bounds the temporary memory of a fill
 _READ_BACK_ELEMENTS = 2**20

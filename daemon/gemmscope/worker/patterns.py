@@ -1,13 +1,21 @@
 """The data patterns: their names, and their values in memory order."""
 
+from __future__ import annotations
+
 import math
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
-from .arrays import Array, Arrays
 from .problem import TYPES
 from .protocol import RefusedError
+
+if TYPE_CHECKING:  # the service checks names with this module, and needs no NumPy for that
+    from .arrays import Array, Arrays
+
+# A pattern's name, or the paths of the two operand files under "a" and "b".
+Data = str | dict[str, str]
 
 _PLAIN = ("zeros", "ones", "uniform", "normal", "sine", "sorted", "denormal")
 _MAX_PERIOD = 2**26
@@ -16,6 +24,7 @@ _WITH_ARGUMENT: dict[str, tuple[float | None, Callable[[float], bool], str]] = {
     "constant": (None, math.isfinite, "a number, as in constant:0.5"),
     "periodic": (4, lambda x: x.is_integer() and 1 <= x <= _MAX_PERIOD, "a period from 1 to 2^26, as in periodic:4"),
     "integers": (2, lambda x: x.is_integer() and x >= 1, "the largest magnitude, as in integers:2"),
+    "shifted": (None, math.isfinite, "the mean, as in shifted:1024"),
     "sparse": (0.5, lambda x: 0 <= x <= 1, "the share of zeros, as in sparse:0.9"),
 }
 NAMES = (*_PLAIN, *_WITH_ARGUMENT)
@@ -47,7 +56,7 @@ def parse(text: str) -> Pattern:
 
 def check_range(pattern: Pattern, dtype: str) -> None:
     largest = TYPES[dtype].largest
-    if pattern.name in ("constant", "integers") and abs(pattern.argument) > largest:
+    if pattern.name in ("constant", "integers", "shifted") and abs(pattern.argument) > largest:
         raise RefusedError(f"{pattern.name}:{pattern.argument:g} does not fit {dtype}, which ends at {largest:g}")
 
 
@@ -63,6 +72,7 @@ def generator(pattern: Pattern, dtype: str, arrays: Arrays) -> Callable[[int, in
     makers: dict[str, Callable[[int, int], Array]] = {
         "uniform": lambda _, count: arrays.uniform(count),
         "normal": lambda _, count: arrays.normal(count),
+        "shifted": lambda _, count: arrays.normal(count) + argument,
         "integers": lambda _, count: arrays.uniform(count) * (2 * argument + 1) // 1 - argument,
         "sine": lambda start, count: arrays.sin(arrays.positions(start, count)),
         # Adding zero clears the sign bit that a negative value leaves behind.

@@ -11,7 +11,7 @@ from . import environment
 from .backend import Backend, Progress
 from .bench import Bench, Screened
 from .cpu import CpuBackend
-from .operands import Data
+from .patterns import Data
 from .problem import Gemm
 from .protocol import NoGpuError
 
