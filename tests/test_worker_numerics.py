@@ -12,7 +12,7 @@ from gemmscope.worker.backend import Kernel
 from gemmscope.worker.bench import Bench
 from gemmscope.worker.cpu import CpuBackend
 from gemmscope.worker.operands import Operands
-from gemmscope.worker.problem import Gemm
+from gemmscope.worker.problem import Gemm, tolerance
 from gemmscope.worker.protocol import RefusedError
 
 GEMM = Gemm(96, 80, 128, "fp32")
@@ -110,7 +110,7 @@ def test_right_results_pass(dtype, data):
     gemm = Gemm(40, 24, 2000, dtype, "T", "N")
     found = filled(data, gemm)
     for kernel in CpuBackend().candidates(found):
-        assert check.relative_error(found, ARRAYS, kernel.bind(found)) <= check.tolerance(gemm, data)
+        assert check.relative_error(found, ARRAYS, kernel.bind(found)) <= tolerance(gemm, data)
 
 
 def test_wrong_results_fail():
@@ -120,12 +120,8 @@ def test_wrong_results_fail():
         return check.relative_error(found, ARRAYS, call)
 
     assert error(lambda: np.matmul(found.a[:, :-1], found.b, out=found.c[:, :-1])) == math.inf
-    assert error(lambda: np.matmul(found.a[:, :, 1:], found.b[:, 1:], out=found.c)) > 100 * check.tolerance(
-        GEMM, "normal"
-    )
-    assert error(lambda: np.matmul(found.a.astype(np.float16), found.b, out=found.c)) > 10 * check.tolerance(
-        GEMM, "normal"
-    )
+    assert error(lambda: np.matmul(found.a[:, :, 1:], found.b[:, 1:], out=found.c)) > 100 * tolerance(GEMM, "normal")
+    assert error(lambda: np.matmul(found.a.astype(np.float16), found.b, out=found.c)) > 10 * tolerance(GEMM, "normal")
 
 
 def test_the_alternative_is_never_the_default_or_a_wrong_kernel():
@@ -172,4 +168,4 @@ def test_stamps_that_cannot_be_true_are_dropped(rows, tick_ns):
 
 
 def test_tf32_does_not_pass_for_fp32_however_long_the_sum():
-    assert check.tolerance(Gemm(8, 8, 2**17, "fp32"), "normal") < 1e-4
+    assert tolerance(Gemm(8, 8, 2**17, "fp32"), "normal") < 1e-4

@@ -11,7 +11,7 @@ from . import check, operand_files, patterns
 from .backend import Backend, Kernel, Timer
 from .operands import CHUNK_ELEMENTS, Operands
 from .patterns import Data
-from .problem import Gemm
+from .problem import Gemm, tolerance
 from .protocol import RefusedError
 from .runtime import DriverError
 
@@ -87,7 +87,7 @@ class Bench:
         """On the data that the buffers hold now."""
         return {
             "error": error if math.isfinite(error) else None,
-            "correct": error <= check.tolerance(self.gemm, self._holds),
+            "correct": error <= tolerance(self.gemm, self._holds),
         }
 
     def _timer(self, kernel: Kernel, cache: str, launch: str) -> Timer:

@@ -8,16 +8,9 @@ import numpy as np
 
 from .arrays import Arrays
 from .operands import Operands
-from .problem import TYPES, Gemm
+from .problem import TYPES
 
 _LINES = 32  # rows and columns of the result that are recomputed
-
-
-def tolerance(gemm: Gemm, data: object) -> float:
-    kind = TYPES[gemm.dtype]
-    # Roundings of normal data cancel like a random walk. Other data can round the same way at every step.
-    steps = min(gemm.k / 2, 4 * math.sqrt(gemm.k)) if data == "normal" else gemm.k / 2
-    return 4 * kind.roundoff + steps * kind.sum_roundoff
 
 
 def _spread(size: int, count: int) -> slice:

@@ -1,5 +1,6 @@
 """A GEMM's shape and element type, column-major as in BLAS."""
 
+import math
 from dataclasses import dataclass
 
 
@@ -69,3 +70,11 @@ class Gemm:
     @property
     def flop(self) -> int:
         return 2 * self.m * self.n * self.k * self.batch
+
+
+def tolerance(gemm: Gemm, data: object) -> float:
+    """The largest relative error of a right result."""
+    kind = TYPES[gemm.dtype]
+    # Roundings of normal data cancel like a random walk. Other data can round the same way at every step.
+    steps = min(gemm.k / 2, 4 * math.sqrt(gemm.k)) if data == "normal" else gemm.k / 2
+    return 4 * kind.roundoff + steps * kind.sum_roundoff

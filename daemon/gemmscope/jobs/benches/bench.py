@@ -9,8 +9,7 @@ from typing import ClassVar, Generic, TypeVar
 from gemmscope.model.errors import InputError
 from gemmscope.model.outside import Record
 from gemmscope.worker import patterns
-from gemmscope.worker.check import tolerance
-from gemmscope.worker.problem import Gemm
+from gemmscope.worker.problem import Gemm, tolerance
 
 P = TypeVar("P")
 DEFAULT, ALTERNATIVE = "default", "alternative"
