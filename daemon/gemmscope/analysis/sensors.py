@@ -19,22 +19,11 @@ USUAL_LAG_S = 0.1
 _NEVER_ZERO = ("core_mhz", "mem_mhz", "power_w", "power_avg_w", "power_limit_w")
 
 
-def _value(sample: Sample, name: str) -> float | None:
-    """A column; or for a limiter, or `limited` for any of them, the share of time that it was active."""
-    if name == "limited":
-        return max((x for limiter in LIMITERS if (x := _value(sample, limiter)) is not None), default=None)
-    if name in LIMITERS:
-        share: float | None = getattr(sample, f"{name}_limited_share", None)
-        return share if share is not None or sample.limiters is None else float(name in sample.limiters)
-    value: float | None = getattr(sample, name)
-    return None if name in _NEVER_ZERO and value is not None and value <= 0 else value
-
-
 class Sensors:
     """One device's samples."""
 
     def __init__(self, samples: Sequence[Sample]) -> None:
-        self._samples = sorted(samples, key=lambda sample: sample.t_ns)
+        self._samples = sorted(samples, key=attrgetter("t_ns"))
         self._origin_ns = self._samples[0].t_ns if samples else 0
         self._columns: dict[str, tuple[Floats, Floats, Floats]] = {}
 
@@ -50,12 +39,36 @@ class Sensors:
         known = next((x for name in ("power_w", "power_avg_w") if len(x := self._column(name)[1])), None)
         return None if known is None else (float(known.min()), float(np.quantile(known, 0.99)))
 
+    @cached_property
+    def _times_s(self) -> Floats:
+        return (np.fromiter(map(attrgetter("t_ns"), self._samples), np.int64) - self._origin_ns) / 1e9
+
+    @cached_property
+    def _limiter_shares(self) -> dict[str, Floats]:
+        """The share of time that each was active, and as `limited`, that any was."""
+        flags = list(map(attrgetter("limiters"), self._samples))
+        places = {names: at for at, names in enumerate(set(flags))}
+        place = np.fromiter(map(places.__getitem__, flags), np.intp)
+        found = {x: np.array([np.nan if on is None else x in on for on in places], float)[place] for x in LIMITERS}
+        for name in ("power", "thermal"):
+            shares = self._values(f"{name}_limited_share")
+            found[name] = np.where(np.isnan(shares), found[name], shares)
+        return found | {"limited": np.fmax.reduce(list(found.values()))}
+
+    def _values(self, name: str) -> Floats:
+        """For each sample; NaN is unknown."""
+        if name in (*LIMITERS, "limited"):
+            return self._limiter_shares[name]
+        values = np.fromiter(map(attrgetter(name), self._samples), np.float64)
+        return np.where(values > 0, values, np.nan) if name in _NEVER_ZERO else values
+
     def _column(self, name: str) -> tuple[Floats, Floats, Floats]:
         """Times in seconds, the values known at them, and their running sum."""
         if name not in self._columns:
-            known = [(x.t_ns - self._origin_ns, value) for x in self._samples if (value := _value(x, name)) is not None]
-            times_ns, values = np.array(known, np.float64).reshape(-1, 2).T
-            self._columns[name] = (times_ns / 1e9, values, np.concatenate(([0.0], np.cumsum(values))))
+            times_s, values = self._times_s, self._values(name)
+            if not (known := ~np.isnan(values)).all():
+                times_s, values = times_s[known], values[known]
+            self._columns[name] = (times_s, values, np.concatenate(([0.0], np.cumsum(values))))
         return self._columns[name]
 
     def means(self, name: str, origin_ns: int, from_s: Floats, to_s: Floats) -> Floats:

@@ -1,7 +1,6 @@
 """The recording folder: CSV tables, and run.json."""
 
 import json
-from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -9,7 +8,17 @@ from typing import Any
 from gemmscope.formats.table import Table, write_table
 from gemmscope.formats.text import read_text
 from gemmscope.model.errors import InputError, Warn
-from gemmscope.model.recording import Batch, Batches, Choice, HostSample, Recording, Sample, Trial, columns
+from gemmscope.model.recording import (
+    Batch,
+    Batches,
+    Choice,
+    HostSample,
+    Recording,
+    Sample,
+    Trial,
+    columns,
+    from_columns,
+)
 
 SCHEMA = 1
 _META_LIMIT_BYTES = 16 * 2**20
@@ -30,7 +39,8 @@ _KINDS = {
     "calls": "integer",
     **dict.fromkeys(("error", "resolution"), "number"),
     **dict.fromkeys(("t_ns", "start_ns", "end_ns"), "timestamp"),
-    **dict.fromkeys(("m", "n", "k", "batch", "lda", "ldb", "ldc", "other_processes", *Batch._fields[1:]), "integer"),
+    **dict.fromkeys(("m", "n", "k", "batch", "lda", "ldb", "ldc", "other_processes", *Batch._fields[3:]), "integer"),
+    **dict.fromkeys(("duration_ns", "gemms"), "count"),
 }
 # Names with a fixed meaning, in the letter case that analysis compares them in.
 _CASE = {
@@ -67,16 +77,10 @@ def _read_trials(path: Path, warn: Warn) -> list[Trial]:
 def _read_batches(path: Path, trials: list[Trial], warn: Warn) -> dict[str, Batches]:
     table = Table(path, _kinds(["trial", *Batch._fields]), ("trial", "start_ns", "duration_ns"), warn)
     known = {trial.trial for trial in trials}
-    rows: defaultdict[str, dict[Batch, None]] = defaultdict(dict)  # a row that was pasted twice counts once
-    for line, row in table.rows():
-        trial = row.pop("trial")
-        for name in ("duration_ns", "gemms"):
-            if row.get(name) == 0:
-                raise table.error(line, f"column {name}: must be above 0")
-        rows[trial][Batch(**row)] = None
-    if strays := sorted(rows.keys() - known):
+    found = Batches.by_trial(table.blocks(), distinct=True)  # rows may have been pasted twice
+    if strays := sorted(found.keys() - known):
         warn(f"{path}: batches of trials that trials.csv lacks were left out: {', '.join(strays[:10])}.")
-    return {trial: Batches(batches) for trial, batches in rows.items() if trial in known}
+    return {trial: batches for trial, batches in found.items() if trial in known}
 
 
 def read_samples(path: Path, kind: Any, warn: Warn, needed: tuple[str, ...] = ("t_ns",)) -> list[Any]:
@@ -85,7 +89,13 @@ def read_samples(path: Path, kind: Any, warn: Warn, needed: tuple[str, ...] = ("
             return []
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
-    return [kind(**in_fixed_case(row)) for _, row in Table(path, _kinds(columns(kind)), needed, warn).rows()]
+    records = []
+    for block in Table(path, _kinds(columns(kind)), needed, warn).blocks():
+        for name in _CASE.keys() & block:
+            changed = {text: text and _CASE[name](text) for text in set(block[name])}
+            block[name] = [changed[text] for text in block[name]]
+        records += from_columns(kind, block)
+    return records
 
 
 def _read_meta(path: Path) -> dict[str, Any]:

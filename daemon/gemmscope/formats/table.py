@@ -1,16 +1,17 @@
 """CSV tables: columns found by name, and errors that name line and column."""
 
+import contextlib
 import csv
-import io
 import math
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from decimal import Decimal
 from functools import cached_property, partial
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from gemmscope.formats import numbers
+from gemmscope.formats import bulk, numbers
 from gemmscope.formats.text import read_text, split_lines
 from gemmscope.model.errors import InputError, Warn
 from gemmscope.model.recording import join_limiters, split_limiters
@@ -20,11 +21,15 @@ _DELIMITERS = ",;\t|"
 _HEADER_WITHIN_LINES = 30
 _MISSING = frozenset(("", "n/a", "[n/a]", "#n/a", "na", "nan", "null", "-", "--", "\\n", "[not supported]"))
 _ROWS_FOR_A_PATTERN = 20
+_ROWS_IN_A_BLOCK = 2000
+_LINE = re.compile(r"[^\r\n]+(?:\r\n?|\n)?|\r\n?|\n")
+_PLAIN_NUMBER = re.compile(r"[0-9]{1,10}(\.[0-9]{1,18})?")
+_TEXTS, _INTEGERS = ("text", "label"), ("integer", "count", "timestamp")
 _TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 # A spreadsheet would run such a cell as a formula, and reading would strip its spaces. An apostrophe guards both.
 _NEEDS_GUARD = re.compile(r"'*[=+\-@\s]|.*\s\Z", re.DOTALL)
 # Spreadsheets show 6 digits in this notation. A float's 17 lose only trailing zeros.
-_TIMESTAMP_DIGITS = 12
+_TIMESTAMP_DIGITS, _ROUNDED_NS = 12, 10**13
 
 
 def column_name(cell: str) -> str:
@@ -43,7 +48,7 @@ def possible_headers(lines: Sequence[str]) -> Iterator[tuple[int, str, list[str]
 
 
 class Table:
-    """`kinds` maps each wanted column to text, label, integer, timestamp, number, quantity, share, truth or limiters.
+    """`kinds` maps each wanted column to its kind, which is the end of an `_as_` method's name.
 
     A number may carry the unit that ends its column's name. `rename` turns a title into a name.
     """
@@ -58,9 +63,10 @@ class Table:
         text: str | None = None,
     ) -> None:
         self.path, self._kinds, self._required, self._warn, self._rename = path, kinds, required, warn, rename
-        self._text = read_text(path, _LIMIT_BYTES) if text is None else text
+        self._text = read_text(path, _LIMIT_BYTES, in_lines=True) if text is None else text
         self._header_line, self.delimiter, self.titles = self._find_header()
         self.header = [rename(title) for title in self.titles]
+        self._body_start = max(line.end() for line in islice(_LINE.finditer(self._text), self._header_line))
         for name in kinds:
             if self.header.count(name) > 1:
                 raise self.error(self._header_line, f"the column {name} stands twice")
@@ -78,10 +84,15 @@ class Table:
         raise InputError(f"{self.path}: found no header with the column{'s' * (len(closest) > 1)} {', '.join(closest)}")
 
     def cells(self) -> Iterator[tuple[int, list[str]]]:
-        lines = io.StringIO(self._text, newline="")
-        for _ in range(self._header_line):
-            lines.readline()
-        reader = csv.reader(lines, delimiter=self.delimiter, skipinitialspace=True)
+        unended = False
+
+        def lines() -> Iterator[str]:  # io.StringIO would copy the text, at four bytes a character
+            nonlocal unended
+            for found in _LINE.finditer(self._text, self._body_start):
+                unended = found[0][-1] not in "\r\n"
+                yield found[0]
+
+        reader = csv.reader(lines(), delimiter=self.delimiter, skipinitialspace=True)
         width = len(self.header)
         rows, shortest = 0, math.inf  # of the last column's cells
         try:
@@ -92,7 +103,7 @@ class Table:
                 if any(cell.strip() for cell in cells[width:]):
                     raise self.error(line, f"{len(cells)} cells, but the header has {width}")
                 last = cells[-1].strip()
-                if lines.tell() == len(self._text) and not self._text.endswith(("\n", "\r")):
+                if unended:
                     # A number that lost its last digits is still a number, but shorter than all before it.
                     clipped = rows >= _ROWS_FOR_A_PATTERN and (last or "0")[0].isdigit() and len(last) < shortest
                     if len(cells) < width or clipped:
@@ -113,29 +124,58 @@ class Table:
     def _is_header(self, cells: list[str]) -> bool:
         return all(self._rename(cell) == name for cell, name in zip(cells, self.header, strict=False))
 
-    def rows(self) -> Iterator[tuple[int, dict[str, Any]]]:
-        wanted = [
-            (name, self.header.index(name), self._converter(name, kind), kind in ("text", "label"))
-            for name, kind in self._kinds.items()
-            if name in self.header
-        ]
-        for line, cells in self.cells():
+    def rows(self, skip: int = 0) -> Iterator[tuple[int, dict[str, Any]]]:
+        wanted = self._wanted()
+        for line, cells in islice(self.cells(), skip, None):
             row: dict[str, Any] = {}
-            for name, position, convert, is_text in wanted:
-                cell = cells[position].strip()
-                if is_text and cell[:1] == "'" and _is_guarded(inner := cells[position].lstrip()[1:]):
-                    row[name] = inner
-                    continue
-                required = name in self._required
-                # A required name may be anything, even "NA".
-                missing = not cell or (cell.lower() in _MISSING and not (is_text and required))
-                if missing and required:
-                    raise self.error(line, f"column {name}: a value is needed")
+            for name, position, value_of in wanted:
                 try:
-                    row[name] = None if missing else convert(cell)
+                    row[name] = value_of(cells[position])
                 except ValueError as error:
                     raise self.error(line, f"column {name}: {error}") from None
             yield line, row
+
+    def blocks(self) -> Iterator[dict[str, list[Any]]]:
+        """What `rows` gives, by column. Many times quicker, up to the first row that is not plain."""
+        done, wanted = 0, self._wanted()
+        # A required number gives away the rows that are comments, or the header again.
+        if any(self._kinds[name] in _INTEGERS for name in self._required):
+            with contextlib.suppress(ValueError):
+                for cells in bulk.blocks(self._text, self._body_start, self.delimiter, len(self.header)):
+                    yield {name: self._column(name, cells[at], value_of) for name, at, value_of in wanted}
+                    done += len(cells[0])
+                return
+        rest = self.rows(done)
+        while rows := [row for _, row in islice(rest, _ROWS_IN_A_BLOCK)]:
+            yield {name: [row[name] for row in rows] for name in rows[0]}
+
+    def _column(self, name: str, cells: list[str], value_of: Callable[[str], Any]) -> list[Any]:
+        kind = self._kinds[name]
+        if kind in _INTEGERS and (values := bulk.integers(cells)):
+            rounded = kind == "timestamp" and not all(value % _ROUNDED_NS for value in values)
+            if not rounded and (kind != "count" or all(values)):
+                return values
+        return bulk.converted(cells, value_of)
+
+    def _wanted(self) -> list[tuple[str, int, Callable[[str], Any]]]:
+        return [(name, self.header.index(name), self._reader(name)) for name in self._kinds if name in self.header]
+
+    def _reader(self, name: str) -> Callable[[str], Any]:
+        kind, required = self._kinds[name], name in self._required
+        convert, is_text = self._converter(name, kind), kind in _TEXTS
+
+        def value_of(written: str) -> Any:
+            cell = written.strip()
+            if is_text and cell[:1] == "'" and _is_guarded(inner := written.lstrip()[1:]):
+                return inner
+            # A required name may be anything, even "NA".
+            if cell and (cell.lower() not in _MISSING or (is_text and required)):
+                return convert(cell)
+            if required:
+                raise ValueError("a value is needed")
+            return None
+
+        return value_of
 
     def _converter(self, name: str, kind: str) -> Callable[[str], Any]:
         if kind == "number" and (unit := name.rpartition("_")[2]) in numbers.UNITS:
@@ -173,14 +213,21 @@ class Table:
             raise ValueError(f"{cell!r} is {'negative' if value < 0 else 'too large'}")
         return value
 
+    def _as_count(self, cell: str) -> int:
+        if not (value := self._as_integer(cell)):
+            raise ValueError("must be above 0")
+        return value
+
     def _as_timestamp(self, cell: str) -> int:
         value = self._as_integer(cell)
         shortened = "e" in cell.lower() and len(self._decimal(cell).as_tuple().digits) < _TIMESTAMP_DIGITS
-        if shortened or (value > 10**18 and value % 10**13 == 0):  # or the same six digits, written out again
+        if shortened or (value > 10**18 and value % _ROUNDED_NS == 0):  # or the same six digits, written out again
             raise ValueError(f"{cell!r} has been rounded, as spreadsheets do; import this column as text")
         return value
 
     def _as_number(self, cell: str, unit: str | None = None) -> float:
+        if _PLAIN_NUMBER.fullmatch(cell) and (cell[-4:-3] != "." or self.decimal_mark == "."):
+            return float(cell)
         exact = numbers.parse_quantity(cell, unit, lambda: self.decimal_mark) if unit else self._decimal(cell)
         if not math.isfinite(value := float(exact)):
             raise ValueError(f"{cell!r} is too large")

@@ -1,11 +1,13 @@
 """Text files, in the encodings that people save them in."""
 
 import codecs
+import os
 import re
 from pathlib import Path
 
 from gemmscope.model.errors import InputError
 
+_STEP_BYTES = 2**20
 _MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
     (codecs.BOM_UTF32_BE, "utf-32"),
@@ -14,7 +16,7 @@ _MARKS = (
 )
 
 
-def _decode(raw: bytes) -> str:
+def _decode(raw: bytearray) -> str:
     for mark, encoding in _MARKS:
         if raw.startswith(mark):
             return raw.decode(encoding)
@@ -36,16 +38,26 @@ def without_colour(text: str) -> str:
     return re.sub(r"\x1b\[[0-9;?]*[A-Za-z]", "", text)
 
 
-def read_text(path: Path, limit_bytes: int) -> str:
+def _read_bytes(path: Path, limit_bytes: int, in_lines: bool) -> bytearray:
+    raw = bytearray()
+    with path.open("rb") as file:
+        too_large = os.fstat(file.fileno()).st_size > limit_bytes  # a pipe tells no size
+        while not too_large and (more := file.read(_STEP_BYTES)):
+            if in_lines and len(more) == _STEP_BYTES and b"\n" not in more and b"\r" not in more:
+                raise InputError(f"{path}: byte {len(raw)}: no line ends within 1 MiB, the limit for a row")
+            raw += more
+            too_large = len(raw) > limit_bytes
+    if too_large:
+        raise InputError(f"{path}: larger than {limit_bytes / 2**20:g} MiB, the limit for this kind of file")
+    return raw
+
+
+def read_text(path: Path, limit_bytes: int, in_lines: bool = False) -> str:
+    """With `in_lines`, an endless line is refused long before the limit."""
     try:
-        with path.open("rb") as file:
-            raw = b""
-            # In growing steps, because a read reserves as much memory as it may return.
-            while len(raw) <= limit_bytes and (more := file.read(max(2**20, len(raw)))):
-                raw += more
-        if len(raw) > limit_bytes:
-            raise InputError(f"{path}: larger than {limit_bytes / 2**20:g} MiB, the limit for this kind of file")
-        return _decode(raw).lstrip("\ufeff").rstrip("\x1a\0")
+        return _decode(_read_bytes(path, limit_bytes, in_lines)).lstrip("\ufeff").rstrip("\x1a\0")
+    except MemoryError:
+        raise InputError(f"{path}: too large for the memory that this process may use") from None
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
     except UnicodeDecodeError as error:

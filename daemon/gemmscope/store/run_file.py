@@ -8,7 +8,6 @@ import json
 import os
 import socket
 import sqlite3
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -25,12 +24,14 @@ from gemmscope.model.recording import (
     Sample,
     Trial,
     columns,
+    from_columns,
     join_limiters,
     split_limiters,
 )
 from gemmscope.store import schema
 
 _BUSY_TIMEOUT_S = 30
+_ROWS_IN_A_BLOCK = 500
 
 
 def _process_identity(pid: int) -> str | None:
@@ -112,7 +113,6 @@ def _reading(path: Path) -> Iterator[sqlite3.Connection]:
                 raise InputError(
                     f"{path}: store format {version} is from a newer gemmscope; this reads {schema.VERSION}"
                 )
-            db.row_factory = sqlite3.Row
             yield db
     except sqlite3.Error as error:
         raise InputError(f"{path}: {error}") from None
@@ -132,23 +132,29 @@ def read_meta(path: Path) -> dict[str, Any]:
         return _meta(database) | {"trials": database.execute("SELECT count(*) FROM trials").fetchone()[0]}
 
 
+def _blocks(database: sqlite3.Connection, table: str) -> Iterator[dict[str, Sequence[Any]]]:
+    cursor = database.execute(f"SELECT * FROM {table} ORDER BY rowid")
+    while rows := cursor.fetchmany(_ROWS_IN_A_BLOCK):
+        yield dict(zip((column[0] for column in cursor.description), zip(*rows, strict=True), strict=True))
+
+
 def _records(database: sqlite3.Connection, table: str, kind: Any, **converters: Any) -> list[Any]:
-    return [
-        kind(**dict(row) | {name: convert(row[name]) for name, convert in converters.items() if row[name] is not None})
-        for row in database.execute(f"SELECT * FROM {table} ORDER BY rowid")
-    ]
+    records = []
+    for block in _blocks(database, table):
+        for name, convert in converters.items():  # once for each distinct value, which its rows then share
+            values = {x: None if x is None else convert(x) for x in set(block[name])}
+            block[name] = list(map(values.__getitem__, block[name]))
+        records += from_columns(kind, block)
+    return records
 
 
 def read(path: Path) -> Recording:
     with _reading(path) as database:
         has_choices = database.execute("PRAGMA user_version").fetchone()[0] > 1
-        batches = defaultdict(list)
-        for trial, *batch in database.execute(f"SELECT trial, {', '.join(Batch._fields)} FROM batches ORDER BY rowid"):
-            batches[trial].append(batch)
         return Recording(
             _records(database, "trials", Trial, correct=bool),
-            {trial: Batches(rows) for trial, rows in batches.items()},
-            _records(database, "telemetry", Sample, limiters=split_limiters),
+            Batches.by_trial(_blocks(database, "batches")),
+            _records(database, "telemetry", Sample, device=str, limiters=split_limiters),
             _records(database, "host", HostSample),
             _meta(database),
             _records(database, "choices", Choice, fallback=bool) if has_choices else [],
