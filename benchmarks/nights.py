@@ -1,20 +1,35 @@
-"""How often `history` is right about 60 nights, and what a year of them costs it.
+"""What `check` says of real repeats, how often `history` is right about 60 nights, and what a year costs it.
 
-They are cut from real recordings, with scatter and heat added. Run: .venv/bin/python benchmarks/nights.py [SERIES]
+Nights are cut from real recordings, with scatter and heat added. Run: .venv/bin/python benchmarks/nights.py [SERIES]
 """
 
+import itertools
 import os
 import random
 import sys
 import tempfile
 import time
+from collections import Counter
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
 
-from gemmscope.analysis import history
+from gemmscope.analysis import gate, history
+from gemmscope.analysis.diff import Runs
 from gemmscope.workflows import history as workflow
-from nights import keep, night, software
+from nights import altered, cut, keep, night, software
+
+REPEATS = (
+    ("data/normal", "same/first", "same/second", "burst/sustained", "example/normal-default"),
+    ("data/ones", "neighbour/a", "example/ones-default", "same-kernel-other-data/ones"),
+)
+
+
+def repeats(cycles: bool) -> Counter[str]:
+    """The older recordings have no address, and spell their solutions otherwise."""
+    groups = [[altered(cut(x, solution=None, device=None), cycles=cycles) for x in group] for group in REPEATS]
+    pairs = (pair for group in groups for pair in itertools.permutations(group, 2))
+    return Counter(gate.check(Runs(*pair)).outcome.value for pair in pairs)
 
 
 def steps(seed: int, warm: int, changed: int) -> list[tuple[int, str]]:
@@ -30,6 +45,7 @@ def steps(seed: int, warm: int, changed: int) -> list[tuple[int, str]]:
 
 
 def main(count: int) -> None:
+    print(f"Repeats: {dict(repeats(True))}; without cycles: {dict(repeats(False))}.")
     right = alarms = 0
     for seed in range(count):
         chance = random.Random(-seed)

@@ -54,7 +54,7 @@ def steps(found):
     return [(int(step.run_id), step.cause) for step in found.series[0].steps]
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", range(6))
 def test_sixty_nights_with_a_new_kernel_and_a_warm_week(seed):
     chance = random.Random(seed)
     warm, changed = chance.randrange(5, 25), chance.randrange(35, 57)

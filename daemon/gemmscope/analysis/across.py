@@ -17,7 +17,7 @@ from gemmscope.model.recording import CPU, PROCESS, Recording
 
 HOST_DRIFT = 0.05
 TEMPERATURE = "temperature"
-# At its power limit, an H100 lost about 0.1% of its clock for each degree.
+# At the power limit, an H100 run that was 10 to 14 °C warmer than others clocked 1.0 to 1.4% lower.
 _WARMER_C = 5.0
 _SAME_POWER = 1.05
 _GPU_BUSY = 0.9
@@ -25,7 +25,7 @@ _GPU_BUSY = 0.9
 
 def drift_of(arm: Arm) -> float:
     """How far its time may move from run to run with nothing changed. No clock of ours sees the host's state."""
-    by_host = arm.level("device") == CPU or not arm.on_gpu or arm.timing == PROCESS
+    by_host = arm.level("device") == CPU or not arm.on_gpu or arm.timing in (PROCESS, BUSY_WINDOW)
     return HOST_DRIFT if by_host or (mean(arm.busy_share()) or 1.0) < _GPU_BUSY else DRIFT
 
 

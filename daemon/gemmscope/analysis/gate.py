@@ -41,7 +41,7 @@ _WRONG = "It failed its result check."
 _NO_SLOWER = "It is no slower, within the margin."
 _SHARED = "Another process shared the GPU, so the two times cannot be compared."
 _BY_VERDICT = {
-    Verdict.KERNEL_SELECTION: "Another kernel ran, and it is slower.",
+    Verdict.KERNEL_SELECTION: "The cause is another kernel.",
     Verdict.LAUNCH_OVERHEAD: "The GPU waited longer for the host.",
     Verdict.OTHER_WORK: "It is slower by more than the clock accounts for.",
 }

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import zip_longest
 
-from gemmscope.analysis.circumstances import Change
+from gemmscope.analysis.circumstances import KERNEL, Change
 from gemmscope.analysis.diff import Diff, label
 from gemmscope.analysis.gate import Check, Outcome, Result
 from gemmscope.analysis.logged import counted, in_place_of
@@ -20,12 +20,13 @@ _WORDS = {
     Outcome.WARNING: "Passed with a warning",
     Outcome.PASS: "Passed",
 }
+_OWN = ("kernel", "solution")  # other names of that kind are the shapes that a program logged
 _TROUBLES = {Outcome.REGRESSION: "failure", Outcome.UNDECIDED: "error"}
 _NAMES = {"power_limit_w": "power limit (W)", "device_name": "device", "kernel_asked": "kernel asked for"}
 
 
 def change(found: Change) -> str:
-    name = f"kernel for {found.name}" if found.kind == "kernel" and " " in found.name else found.name
+    name = f"kernel for {found.name}" if found.kind == KERNEL and found.name not in _OWN else found.name
     where = f" in {label(found.problem or '', found.arm)}" if found.arm else ""
     return f"{_NAMES.get(name, name)}{where}: {in_place_of(found.after or 'none', found.before or 'none')}"
 
@@ -53,7 +54,7 @@ def _notes(diff: Diff) -> Iterator[str]:
 
 def _overall(diff: Diff) -> str:
     if not diff.comparisons:
-        return "The two runs have nothing in common."
+        return f"The two runs have nothing in common. {wording.unfinished(diff) or ''}"
     verdicts = [comparison.verdict for comparison in diff.comparisons]
     same, unclear = verdicts.count(Verdict.NO_DIFFERENCE), verdicts.count(Verdict.INCONCLUSIVE)
     counts = {"moved": len(verdicts) - same - unclear, "inconclusive": unclear, "the same": same}
