@@ -19,6 +19,14 @@ groups:
         expr: gemmscope_arm_time_seconds > 1.05 * quantile_over_time(0.5, gemmscope_arm_time_seconds[7d])
         annotations:
           summary: "{{ $labels.experiment }} ({{ $labels.arm }}) is over 5% slower than its median of the week"
+      - alert: GemmSlowerThanItsLike
+        expr: |
+          gemmscope_arm_time_seconds{configured="true"} * on (instance, device) group_left (name) gemmscope_gpu_info
+            > on (name, experiment, problem, arm) group_left ()
+          1.15 * quantile by (name, experiment, problem, arm) (0.5,
+            gemmscope_arm_time_seconds{configured="true"} * on (instance, device) group_left (name) gemmscope_gpu_info)
+        annotations:
+          summary: "GPU {{ $labels.device }} on {{ $labels.instance }} is over 15% slower than its like; `gemmscope fleet run` says why"
       - alert: ExperimentFailed
         expr: gemmscope_last_run_success{configured="true"} == 0
         annotations:

@@ -34,7 +34,7 @@ def test_a_job_from_a_message_to_its_summary(service, broker, subscribe):
     client.send(job("left-over"), retain=True)
     mqtt = {"port": broker.port, "accept_jobs": True, "batch": "200ms"}
     service.start(mqtt=mqtt, experiments={"own": QUICK}, telemetry={"replay": str(ROOT / "tests/recordings/data")})
-    assert client.first("/status") == {"schema": 1, "state": "online"}
+    assert [client.first("/status")[key] for key in ("schema", "state", "gpus")] == [1, "online", []]
     assert "retained" in client.first("replies/left-over")["reason"]
 
     validate(job("a"), "job")

@@ -13,8 +13,20 @@ from gemmscope.model.errors import InputError, RunError
 Config = Annotated[Path, options.text("FILE", "A service config, whose mqtt section names the broker and the account.")]
 Run = Annotated[str, Argument(metavar="[RUN]", help="A fleet run's id or its start, or last.")]
 Timeout = Annotated[str, Option(metavar="TIME", help="How long to wait. Jobs that have not begun by then expire.")]
-Page = Annotated[Path | None, Option("--output", "-o", metavar="FILE.html", help="Also write a page.", readable=False)]
 _TIMEOUT, _TELL_PERIOD_S = "20min", 2.0
+
+
+def _page(path: Path | None) -> Path | None:
+    """Before the run, which may be long."""
+    if path and (path.suffix.lower() not in (".html", ".htm") or not path.parent.is_dir()):
+        raise InputError(f"--output: {path}: must end in .html, in a folder that exists")
+    return path
+
+
+Page = Annotated[
+    Path | None,
+    Option("--output", "-o", metavar="FILE.html", help="Also write a page.", readable=False, callback=_page),
+]
 
 
 def _timeout_s(text: str) -> float:

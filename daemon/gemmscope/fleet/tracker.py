@@ -102,10 +102,11 @@ class Tracker:
         self._online.add(node)
         if "" in self._nodes[node]:
             self._nodes[node] = {x.device: x for x in jobs_for(node, status, self._experiment.get("device", "auto"))}
+            self._changed |= {id(job): job for job in self._nodes[node].values()}
         for job in self._nodes[node].values():
             if job.state in ("offline", *OPEN):
                 self._set(job, "sent" if job.state == "offline" else job.state)
-                self._heard_s[id(job)], self._changed[id(job)] = time.monotonic(), job
+                self._heard_s[id(job)] = time.monotonic()
                 self._asked_s.pop(id(job), None)
 
     def _reply(self, job: Job, reply: Reply) -> None:
@@ -155,7 +156,8 @@ class Tracker:
             job.expires_s, self._changed[id(job)] = self._expires_s, job
         # Once accepted, it is sent as long expired: a node that has lost its memory must not run it again.
         expires = datetime.fromtimestamp(86400 if job.run_id else job.expires_s or 0, UTC).isoformat()
-        return payloads.encode({"id": self._prefix + job.device, "expires": expires, "experiment": self._experiment})
+        experiment = self._experiment | {"device": job.device}
+        return payloads.encode({"id": self._prefix + job.device, "expires": expires, "experiment": experiment})
 
     def due(self, most: int) -> Iterator[tuple[Job, bytes]]:
         """What to send now. Jobs that have been silent for too long are given up."""

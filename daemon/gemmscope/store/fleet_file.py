@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -63,7 +63,7 @@ def create(meta: dict[str, Any], jobs: Iterable[Job]) -> Path:
 
 
 def _row(job: Job) -> tuple[str, str, str]:
-    return job.node, job.device, json.dumps(asdict(job))
+    return job.node, job.device, json.dumps(vars(job))
 
 
 class FleetFile:

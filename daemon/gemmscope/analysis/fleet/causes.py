@@ -173,6 +173,8 @@ class Gap:
         works = clock is not None and self.least_work > self.margin
         if not clock or works:
             kind, evidence = self._of_the_work(library_costs)
+            if clock and clock.value < -self.margin:
+                evidence += f" A higher clock gave {-math.expm1(clock.value):.1%} back."
             found.append((kind, self.work or self.time, evidence))
         if clock and clock.low > (self.margin if works else max(self.margin, self.time / 2)):
             by_clock = self._of_the_clock(clock.value, kernel_costs)

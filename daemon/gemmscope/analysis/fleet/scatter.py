@@ -2,14 +2,15 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import ndtri, stdtrit
 
 _PRIOR_GPUS = 4  # the expected scatter weighs as much as this many GPUs
-_SKEW = 1.2  # healthy fleets have a tail of slow chips
+_LEAST_SKEW, _MOST_SKEW = 0.5, 1.2  # healthy fleets have a tail of slow chips
+_SKEW_PER_LOG_RATIO = 0.8  # of the two sides' variances
 _MAD_TO_SIGMA = 1.4826
 
 
@@ -28,6 +29,7 @@ class Scatter:
     sigma: float
     freedom: int
     count: int
+    skew: float = _MOST_SKEW
 
     def error(self, others: int = 1) -> float:
         """Of the gap between the median of that many other GPUs, and that of these."""
@@ -36,7 +38,7 @@ class Scatter:
     def limit(self, chance: float, others: int = 1) -> float:
         """The gap that healthy GPUs pass only by that chance: Student's, stretched by Cornish and Fisher's term."""
         z = -float(ndtri(chance))
-        stretch = 1 + _SKEW / math.sqrt(others) * (z * z - 1) / (6 * z)
+        stretch = 1 + self.skew / math.sqrt(others) * (z * z - 1) / (6 * z)
         return -float(stdtrit(self.freedom, chance)) * stretch * self.error(others)
 
 
@@ -53,4 +55,9 @@ def estimate(gaps: Sequence[float], expected: Expected, chance: float) -> Scatte
     while len(slow := every[(every > 0) & (every <= found.limit(chance))]) > taken:
         taken = len(slow)
         found = blended(max(robust, math.sqrt(np.mean(slow**2))), min(taken, len(every) // 2))
+    if len(slow) and len(fast := every[every < 0]):
+        # Less skew is believed only as far as this many GPUs can show that the two sides are alike.
+        ratio = max(1.0, float(np.mean(slow**2) / np.mean(fast**2)))
+        lopsided = _SKEW_PER_LOG_RATIO * math.log(ratio) + 3 / math.sqrt(len(every))
+        return replace(found, skew=min(_MOST_SKEW, max(_LEAST_SKEW, lopsided)))
     return found

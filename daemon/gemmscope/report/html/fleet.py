@@ -8,6 +8,7 @@ import numpy as np
 from gemmscope.analysis.fleet.records import Group, Kind, Outlier
 from gemmscope.report import fleet
 from gemmscope.report.html import fill, plot
+from gemmscope.report.html.charts import Panel
 from gemmscope.report.html.plot import Mark, Scale
 from gemmscope.report.wording import signed
 
@@ -38,14 +39,12 @@ def _chart(group: Group, colours: dict[str, str]) -> dict[str, Any]:
     slow = {f"{entry.node} {entry.device}" for entry in group.outliers}
     names = [f"{member.node} {member.device}" for member in members]
     styles = np.array([f"mean {colours.get(name, 'limit')}" if name in slow else "mean rest" for name in names])
+    marks = [
+        Mark(plot.dots(x[styles == style], y[styles == style], across, up), style)
+        for style in dict.fromkeys(["mean rest", *styles.tolist()])
+    ]
     return {
-        "title": f"{group.arm}: time over the typical, %",
-        "keys": [],
-        "ticks": up.ticks(6),
-        "marks": [
-            Mark(plot.dots(x[styles == style], y[styles == style], across, up), style)
-            for style in dict.fromkeys(["mean rest", *styles.tolist()])
-        ],
+        "panel": Panel(title=f"{group.arm}: time over the typical, %", ticks=up.ticks(6), marks=marks, keys=[]),
         "across": [(at, label) for at, label in across.ticks(5) if clocked or float(label).is_integer()],
         "unit": "Clock, MHz" if clocked else "Rank",
         "named": [name for name in colours if name in slow],
