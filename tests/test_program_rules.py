@@ -8,10 +8,13 @@ import pytest
 from commands import ROOT
 from gemmscope.analysis import launches
 from gemmscope.analysis.busy import busy_window
+from gemmscope.analysis.forcing import Case
 from gemmscope.analysis.summarize import summarize
+from gemmscope.experiment import pinning
 from gemmscope.model.recording import Batch, Batches, Choice, Recording, Sample, Trial
 from gemmscope.report import terminal
 from gemmscope.workflows import stored
+from simulated import Load, record
 
 SECOND_NS = 10**9
 LARGE, SMALL = (8192, 8192, 8192), (128, 128, 128)
@@ -67,11 +70,11 @@ def test_the_busy_window_is_found_by_either_sensor(lacks):
         assert busy_window(samples, trial.start_ns, start_ns - SECOND_NS // 5) is None
 
 
-def launch(arm, busy_s=4.0, idle_s=3.0, mhz=1650, picks=(), calls=1000, share=1.0, time_s=None):
+def launch(arm, busy_s=4.0, idle_s=3.0, mhz=1650, picks=(), calls=1000, share=1.0, time_s=None, first_s=0):
     return locals()
 
 
-def simulated(launched, kind="compare", sensors=True):
+def recorded(launched, kind, sensors):
     found, now_ns, noise = Recording(meta={"run_id": "simulated", "kind": kind}), 0, np.random.default_rng(0)
     for number, x in enumerate(launched):
         idle_ns, busy_ns = (round(x[key] * noise.normal(1e9, 3e6)) for key in ("idle_s", "busy_s"))
@@ -81,13 +84,19 @@ def simulated(launched, kind="compare", sensors=True):
         found.trials.append(Trial(trial, x["arm"], now_ns, end_ns, data=data, setup=x["arm"], timing=timing))
         found.batches[trial] = Batches([Batch(now_ns, round(x["time_s"] * 1e9) if x["time_s"] else end_ns - now_ns)])
         for shape, solution in dict(x["picks"]).items():
-            found.choices.append(Choice(trial, "hipblaslt", *shape, solution=str(solution), calls=x["calls"]))
+            for index, _, name in (text.partition(":") for text in str(solution).split()):
+                facts = {"solution": index or None, "kernel": name or None, "types": "f/f/f/f", "calls": x["calls"]}
+                found.choices.append(Choice(trial, "hipblaslt", *shape, **facts))
         for t_ns in range(now_ns, end_ns, SECOND_NS // 20) if sensors else ():
-            busy = t_ns >= now_ns + idle_ns
+            busy = t_ns >= now_ns + idle_ns or t_ns < now_ns + x["first_s"] * SECOND_NS
             reading = {"power_w": 700 if busy else 100, "busy_share": x["share"] * busy, "power_limit_w": 700}
             found.samples.append(Sample(t_ns, core_mhz=x["mhz"], **reading))
         now_ns = end_ns
-    return summarize(found)
+    return found
+
+
+def simulated(launched, kind="compare", sensors=True):
+    return summarize(recorded(launched, kind, sensors))
 
 
 ONE = {LARGE: 1, SMALL: 1}
@@ -107,6 +116,17 @@ ONE = {LARGE: 1, SMALL: 1}
         ({}, {"busy_s": 5, "mhz": 1320, "calls": 1250}, "clock_unproven"),
         ({"picks": {}}, {"busy_s": 5, "mhz": 1320, "picks": {}}, "clock_unproven"),
         ({}, {"busy_s": 8}, "work"),
+        ({"picks": {LARGE: "1:a"}}, {"busy_s": 8, "picks": {LARGE: "1"}}, "work"),  # it logged no names
+        ({"picks": {LARGE: ":a"}}, {"busy_s": 8, "picks": {LARGE: ":"}}, "work"),
+        ({"picks": {LARGE: "1:a"}}, {"busy_s": 8, "picks": {LARGE: "2:a"}}, "work"),  # another build's index
+        ({"picks": {LARGE: "1:a"}}, {"busy_s": 8, "picks": {LARGE: "1:b"}}, "kernel_work"),
+        # Work in a second stretch is no waiting.
+        ({"idle_s": 5.5, "first_s": 0.5}, {"idle_s": 6.5, "first_s": 1.5}, "clock_unproven"),
+        (
+            {"time_s": 1, "idle_s": 9, "first_s": 3},
+            {"time_s": 1.25, "idle_s": 9, "first_s": 3, "mhz": 1320},
+            "no_clock",
+        ),
         # An idle GPU's clock explains nothing.
         ({"busy_s": 0}, {"busy_s": 0, "idle_s": 6, "mhz": 825}, "no_clock"),
         ({"share": 0.15}, {"share": 0.15, "busy_s": 5, "mhz": 1320}, "clock_unproven"),
@@ -129,6 +149,53 @@ def test_one_of_many_random_choices_that_parts_two_commands_is_no_cause():
     arms = [launch("ab"[at % 2], 4 + 4 * (at % 2), picks={x: chance.integers(2) for x in shapes}) for at in range(8)]
     assert any(len({(x["arm"], x["picks"][shape]) for x in arms}) == 2 for shape in shapes)
     assert simulated(arms).comparisons[0].reason == "mixed_kernels"
+
+
+def sorted_launches(times_s, picks):
+    arms = [
+        launch("launch", time_s=t * (1 + 0.002 * (at * 7 % 5)), picks=x)
+        for at, (t, x) in enumerate(zip(times_s, picks, strict=True))
+    ]
+    return simulated(arms, "launches", sensors=False)
+
+
+def tracking(summary):
+    return [(x.problem, sorted(x.fast), sorted(x.slow)) for x in summary.launches.choices if x.tracks]
+
+
+def test_two_fast_solutions_and_two_slow_ones():
+    summary = sorted_launches([1, 1, 2, 2] * 4, [{LARGE: at % 4} for at in range(16)])
+    assert tracking(summary) == [("8192×8192×8192", ["0", "1"], ["2", "3"])]
+
+
+def test_a_second_choice_is_found_in_what_the_first_leaves():
+    picks = [{LARGE: at % 2, (4096, 4096, 4096): at // 2 % 2, SMALL: at // 4 % 2} for at in range(16)]
+    summary = sorted_launches([1, 1.6, 1.3, 1.9] * 4, picks)
+    assert tracking(summary) == [("8192×8192×8192", ["0"], ["1"]), ("4096×4096×4096", ["0"], ["1"])]
+
+
+def test_launches_with_other_shapes_made_no_other_choice():
+    summary = sorted_launches([1, 2] * 8, [{(8192, 512 << at % 2, 5120): 1} for at in range(16)])
+    assert (summary.launches.choices, summary.comparisons[0].verdict) == ([], "inconclusive")
+    assert "the GEMMs that they ask for" in " ".join(summary.comparisons[0].evidence)
+
+
+def test_one_slow_launch_is_named_with_its_choice_and_accuses_nothing():
+    summary = sorted_launches([1] * 11 + [2], [{LARGE: at // 11} for at in range(12)])
+    assert tracking(summary) == []
+    assert "Trial 11 stands apart as slow, and it alone chose as it did for 8192×8192×8192" in summary.findings[0]
+
+
+@pytest.mark.parametrize(("beside", "pinned"), [("", 2), (" 77", 0)])
+def test_a_trifle_is_not_forced_in_place_of_the_shape_that_cannot_be(beside, pinned):
+    arms = [launch("launch", time_s=1 + at % 2, picks={LARGE: f"{at % 2}{beside}", SMALL: at % 2}) for at in range(12)]
+    sorting = Case.of(recorded(arms, "launches", False), 0.01).sorting
+    assert len(pinning.pins(sorting).get("slow", [])) == pinned
+
+
+def test_an_index_of_another_build_is_no_other_kernel():
+    loads = {x: Load(work=work, trial={"setup": x, "solution": x}) for x, work in (("1001", 1), ("2417", 1.3))}
+    assert summarize(record(loads)).comparisons[0].verdict == "other_work"
 
 
 def random_program(chance, count, effect):

@@ -19,7 +19,9 @@ from gemmscope import region
 from gemmscope.analysis.summarize import summarize
 from gemmscope.experiment.programs import Timing
 from gemmscope.experiment.stopwatch import Pattern
+from gemmscope.formats.tools import hipblaslt_override
 from gemmscope.model.errors import InputError
+from gemmscope.model.outside import Record
 from gemmscope.telemetry.neighbours import Neighbours, Program
 from gemmscope.workflows import launches, programs, stored
 
@@ -95,6 +97,26 @@ def test_a_choice_that_only_goes_with_the_cause_is_cleared_by_forcing():
     assert {x.verdict for x in summary.comparisons} == {"inconclusive"}
 
 
+def test_forcing_keeps_the_users_own_pins_and_outlasts_a_failure(monkeypatch):
+    own = Record("hipblaslt", 512, 77, 768, "fp32", "T", "N", types="/".join(["f32_r"] * 4), solution="903")
+    Path("own.txt").write_text(hipblaslt_override.text(REVISION, [own]))
+    monkeypatch.setenv("HIPBLASLT_TUNING_OVERRIDE_FILE", "own.txt")
+    once = f"echo >> all; [ $(wc -l < all) != 15 ] && exec {shlex.join(encoder('solution'))}"
+    summary = launched(["sh", "-c", once])
+    assert (summary.launches.confirmed, sum(arm.trials for arm in summary.arms)) == (True, 19)
+    assert all([x.solution for x in arm.logged if "512×77" in x.problem] == ["903"] for arm in summary.arms)
+    assert ",903," in Path(summary.launches.override_file).read_text()
+
+
+def test_what_miopen_only_tried_is_no_choice():
+    found = watch("""
+        echo 'MIOpen(HIP): Command [LogCmdFindConvolution] ./bin/MIOpenDriver convfp16 -n 32 -c 64 -F 1'
+        echo 'MIOpen(HIP): Info [EvaluateInvokers] Selected: GemmFwdRest: : 2.5, workspace_sz = 0'
+        echo 'MIOpen(HIP): Info [FindConvFwdAlgorithm] FW Chosen Algorithm: Winograd , 0, 0.5'
+    """)
+    assert [choice.solution for choice in found.choices] == ["Winograd"]
+
+
 def test_an_override_that_the_library_ignores_confirms_nothing():
     summary = launched(encoder("solution"), revision="another")
     assert (summary.launches.confirmed, summary.launches.override_file) == (None, None)
@@ -106,13 +128,13 @@ def test_a_launch_that_fails_is_left_out_and_many_end_the_run():
     script = 'echo >> count; [ $(wc -l < count) {} 3 ] && echo "in 1 ms" && echo crash && exit 7; echo "in 40.0 ms"'
     summary = launched(["sh", "-c", script.format("-eq")], 6)
     assert [(arm.trials, arm.time_us) for arm in summary.arms] == [(5, 40_000)]
-    assert "Launch 3 is left out" in summary.notes[1]
+    assert "Launch 3 of 6 is left out" in summary.notes[1]
     summary = launched(["sh", "-c", script.format("-ge")], 6)
     assert (summary.status, summary.arms) == ("failed", [])
 
 
 def test_a_failing_command_is_never_timed_as_fast():
-    done = gemmscope("compare", "--json", "--warmup", 0, "sleep 0.01", "echo out of memory; exit 3", status=1)
+    done = gemmscope("compare", "--json", "--warmup", 0, "sleep 0.01", "(echo out of memory; exit 3) | cat", status=1)
     assert json.loads(done.stdout)["comparisons"] == []
     assert "ended with status 3\n  out of memory" in done.stderr
 
@@ -123,6 +145,9 @@ def test_a_failing_command_is_never_timed_as_fast():
         ("kill -SEGV $$", {}, "was killed (Segmentation fault)"),
         ("sleep 30", {"limit_s": 0.1}, "its time limit"),
         ("echo nothing", {"pattern": r"took (\S+)"}, "nothing in the output matches"),
+        ("echo took 1.2e+03 ms", {"pattern": r"([\d.]+) ms"}, "only a part of the number"),
+        ("echo took 12.5 ms", {"pattern": r"took (\d+)", "unit": "ms"}, "only a part of the number"),
+        ("echo 'error: NO solution found!'", {}, "ran no GEMM"),
         ("echo took 0 ms", {"pattern": r"took (\S+)"}, "no time or rate above zero"),
         ("echo took nan ms", {"pattern": r"took (\S+)"}, "no time or rate above zero"),
         ("echo took 1,336 ms", {"pattern": r"took (\S+)"}, "no time or rate above zero"),
@@ -193,7 +218,7 @@ def test_watch_shows_the_output_without_our_logs_and_knows_a_miopen_fallback():
 
 
 def test_nothing_outlives_a_launch_or_an_interruption():
-    watch("sleep 60 & echo $! > left")
+    watch("timeout 60 sleep 60 & echo $! > left; sleep 0.1")  # timeout makes a group of its own
     process = start("watch", "--json", "--", "sh", "-c", "trap '' INT; echo $$ > pid; mv pid running; exec sleep 60")
     wait_for(Path("running").exists)
     process.send_signal(signal.SIGINT)
@@ -202,12 +227,17 @@ def test_nothing_outlives_a_launch_or_an_interruption():
         assert not psutil.pid_exists(pid) or psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
 
 
-def test_secrets_in_a_command_are_not_stored(home):
+def test_secrets_in_a_command_are_not_stored(home, monkeypatch):
     script = "HF_TOKEN=hf_abcdefghijkl sh -c true --api-key sk-12345678 "
     done = gemmscope("compare", "-n", 1, script + "a", script + "b")
     kept = done.stdout + done.stderr + next(home.glob("runs/*.sqlite")).read_text("latin-1")
     assert "hf_abc" not in kept
     assert "sk-123" not in kept
+    monkeypatch.setenv("MY_TOKEN", "abcdefghij")
+    error = watch("API_KEY=0123456789 env | grep 'MY_TOKEN\\|API_KEY'; false").meta["error"]
+    assert ("MY_TOKEN=(hidden)" in error, "API_KEY=(hidden)" in error, "0123" in error) == (True, True, False)
+    arms = programs.arms_of(["python keypoints.py --max-tokens 8", "python forward_pass.py --max-tokens 16"], [], [])
+    assert [arm.arm for arm in arms] == ["keypoints.py+8", "forward_pass.py+16"]
 
 
 REGIONS = """

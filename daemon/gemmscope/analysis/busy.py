@@ -74,3 +74,10 @@ def busy_window(
         return None
     start_s, end_s = _sharpened(found, *power)
     return (from_ns + round(start_s * 1e9), from_ns + round(end_s * 1e9)) if end_s - start_s >= SHORTEST_S else None
+
+
+def busy_elsewhere_s(samples: Sequence[Sample], window: tuple[int, int]) -> float:
+    """How long the driver called the GPU busy in these samples, apart from that window and its blurred edges."""
+    times_s, shares = _series(samples, window[0], "busy_share")
+    outside = (times_s < -_EDGE_S / 2) | (times_s > (window[1] - window[0]) / 1e9 + _EDGE_S / 2)
+    return float((np.diff(times_s, append=times_s[-1:]) * shares)[outside & (shares >= _IN_USE)].sum())

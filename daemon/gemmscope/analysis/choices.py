@@ -1,5 +1,6 @@
 """Kernel identity of whole programs, from what their libraries logged."""
 
+import itertools
 import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -7,14 +8,18 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gemmscope.analysis.interval import Floats
 from gemmscope.model.recording import Choice, Problem
+
+Mask = NDArray[np.bool_]
 
 CHANCE = 0.04  # that any choice of a program is accused in error
 _BALANCED_REUSE = 300
 _WORST_KERNEL = 10  # times its share of the work; the worst seen is seven times slower than the best
 _HARMLESS = 0.2  # of the gap
+_FEW_PICKS = 5  # of more, each is only set against the rest
 _NEGLIGIBLE = 0.01  # of the work
 # Slower than any GPU is, so that the time in a shape has a ceiling.
 _SLOWEST_FLOPS, _SLOWEST_CALL_S = 1e11, 1e-4
@@ -62,6 +67,33 @@ def describe(picks: Sequence[Pick]) -> str:
     return " or ".join(sorted({" and ".join(sorted(x.label for x in pick)) or "no fallback" for pick in picks}))
 
 
+def comparable(picks: Sequence[Pick], one_build: bool = True) -> list[Pick]:
+    """With only what is known of every kernel, so that a missing name is no other kernel.
+
+    An index holds within one build of a library. Elsewhere the names decide, if there are any.
+    """
+    told = [{x.library for x in pick if x.solution or x.name} for pick in picks]
+    picks = [
+        frozenset(x for x in pick if x.solution or x.name or x.library not in some)
+        for pick, some in zip(picks, told, strict=True)
+    ]
+    kernels = {x for pick in picks for x in pick if not x.fallback}
+    nameless, unnumbered = ({x.library for x in kernels if not getattr(x, key)} for key in ("name", "solution"))
+
+    def known(x: Kernel) -> Kernel:
+        named = x.library not in nameless
+        numbered = x.library not in unnumbered and (one_build or not (named and (x.solution or "").isdigit()))
+        return x._replace(solution=x.solution if numbered else None, name=x.name if named else None)
+
+    return [frozenset(x if x.fallback else known(x) for x in pick) for pick in picks]
+
+
+def asked(picks: Sequence[Pick]) -> list[bool]:
+    """Which launches made a choice here. One that never asked for the shape did not, unless others fell back."""
+    fell_back = any(x.fallback for pick in picks for x in pick)
+    return [fell_back or bool(pick) for pick in picks]
+
+
 class Log:
     """One arm's choices, trial by trial."""
 
@@ -73,7 +105,9 @@ class Log:
             for choice in choices:
                 picks[site := site_of(choice)][at].add(kernel_of(choice))
                 calls[site][choice.library] += (choice.calls or 1) / len(trials)
-        self.picks: Mapping[Site, list[Pick]] = {site: [*map(frozenset, found)] for site, found in picks.items()}
+        self.picks: Mapping[Site, list[Pick]] = {
+            site: comparable([*map(frozenset, found)]) for site, found in picks.items()
+        }
         # A call that rocBLAS hands to hipBLASLt stands in both logs.
         self.calls = {site: max(by_library.values()) for site, by_library in calls.items()}
         # In FLOP, or their worth in time where the shape waits for memory.
@@ -111,10 +145,14 @@ class Log:
         return part * _WORST_KERNEL >= share and most_s >= share * length_s
 
 
-def splits(picks: Sequence[Pick]) -> dict[tuple[bool, ...], Pick]:
-    """The ways in which a site divides the trials. A division and its mirror image are one."""
-    found = {tuple((x == pick) != (picks[0] == pick) for x in picks): pick for pick in dict.fromkeys(picks)}
-    return {split: pick for split, pick in found.items() if any(split)}
+def splits(picks: Sequence[Pick]) -> set[tuple[bool, ...]]:
+    """The ways in which a site's choices divide the trials. A division and its mirror image are one."""
+    if not all(asked(picks)):
+        return set()
+    distinct = set(picks)
+    sizes = range(1, len(distinct) if len(distinct) <= _FEW_PICKS else 2)
+    sides = (side for size in sizes for side in itertools.combinations(distinct, size))
+    return {tuple((x in side) != (picks[0] in side) for x in picks) for side in sides}
 
 
 @dataclass
@@ -133,32 +171,35 @@ def _effect(picks: Sequence[Pick], log_time: Floats) -> float:
     return float(np.ptp(means))
 
 
-def _kind(site: Site, sides: Sequence[Sequence[Pick]], times: Sequence[Floats]) -> str | None:
-    first, second = map(set, sides)
-    if not all(any(side) for side in sides) and not any(x.fallback for pick in first | second for x in pick):
+def _kind(picks: Sequence[Pick], log_time: Floats, in_second: Mask) -> str | None:
+    sides = [np.flatnonzero(side & asked(picks)).tolist() for side in (~in_second, in_second)]
+    first, second = ({picks[at] for at in side} for side in sides)
+    if not (first and second):
         return "unshared"
     if first.isdisjoint(second):
         return "changed"
     if len(first | second) > 1:
-        gap = abs(times[0].mean() - times[1].mean())
-        return "harmless" if max(map(_effect, sides, times)) <= _HARMLESS * gap else "mixed"
-    return "same" if any(x.solution or x.name for x in sides[0][0]) else None
+        gap = abs(log_time[in_second].mean() - log_time[~in_second].mean())
+        effect = max(_effect([picks[at] for at in side], log_time[side]) for side in sides)
+        return "harmless" if effect <= _HARMLESS * gap else "mixed"
+    return "same" if any(x.solution or x.name for x in first.pop()) else None
 
 
-def contrast(logs: tuple[Log, Log], times: tuple[Floats, Floats], forced: bool) -> Contrast:
-    found = Contrast()
+def contrast(logs: tuple[Log, Log], times: tuple[Floats, Floats], forced: bool, one_build: bool) -> Contrast:
+    found, log_time = Contrast(), np.concatenate(times)
+    in_second = np.arange(len(log_time)) >= len(times[0])
     ways: set[tuple[bool, ...]] = set()
     for site in dict.fromkeys(site for log in logs for site in log.heaviest_first()):
-        sides = [log.picks.get(site) or [frozenset()] * len(log.trials) for log in logs]
-        kind = _kind(site, sides, times)
+        picks = [pick for log in logs for pick in log.picks.get(site) or [frozenset()] * len(log.trials)]
+        kind = _kind(picks := comparable(picks, one_build), log_time, in_second)
         if kind == "unshared" and all((log.share([site]) or 0.0) < _NEGLIGIBLE for log in logs if site in log.work):
             continue
         if kind:
             getattr(found, kind).append(site)
         if kind in ("changed", "mixed", "harmless"):
-            ways |= splits([*sides[0], *sides[1]]).keys()
+            ways |= splits(picks)
     # Where choices vary from launch to launch, one of many may part the arms by chance.
-    count = len(times[0]) + len(times[1])
-    if (found.mixed or found.harmless) and not forced and 2 * len(ways) / math.comb(count, len(times[0])) > CHANCE:
+    chance = 2 * max(1, len(ways)) / math.comb(len(log_time), len(times[0]))
+    if (found.mixed or found.harmless) and not forced and chance > CHANCE:
         found.changed, found.mixed = [], found.changed + found.mixed
     return found

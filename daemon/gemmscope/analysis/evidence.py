@@ -52,6 +52,9 @@ def _kernel(pair: Pair, reason: Reason) -> Iterator[str]:
         yield f"Another kernel ran ({_kernel_change(pair)})."
     elif pair.identity is Identity.SAME:
         one_solution_known = bool(pair.baseline.levels("solution")) != bool(pair.candidate.levels("solution"))
+        if not one_solution_known and pair.baseline.levels("solution") != pair.candidate.levels("solution"):
+            yield "Same kernel by name; its index differs, as it may between builds of a library."
+            return
         yield "Same kernel by name; one arm's configuration is unknown." if one_solution_known else "Same kernel."
     elif pair.identity is Identity.MIXED:
         yield "The kernel varied between the trials of one arm."

@@ -10,6 +10,7 @@ from gemmscope.analysis.arm import ON_CHIP, Arm
 from gemmscope.analysis.choices import describe
 from gemmscope.analysis.evidence import percent
 from gemmscope.analysis.forcing import Case
+from gemmscope.analysis.launches import lone_launch
 from gemmscope.analysis.limiter import ACTIVE_SHARE, at_power_limit
 from gemmscope.analysis.logged import counted, listed
 from gemmscope.analysis.sensors import LIMITERS
@@ -69,13 +70,17 @@ def _suspects(case: Case) -> Iterator[str]:
     sorting = case.sorting
     if sorting.tracking:
         odds = f"p = {sorting.chance:.2g}, allowing for every choice that varied"
-        judged = "tracks" if sorting.beyond_chance else "parts"
+        judged = "tracks the time" if sorting.beyond_chance else "parts the groups"
         doubt = "" if sorting.beyond_chance else ", but with so few launches that may be chance"
-        yield f"The choice of kernel for {listed(sorting.tracking)} {judged} the groups{doubt} ({odds})."
+        yield f"The choice of kernel for {listed([*sorting.tracking])} {judged}{doubt} ({odds})."
     if sorting.others:
-        yield f"The choice for {counted(len(sorting.others), 'shape')} varied without tracking the time."
+        yield f"The choice for {counted(len(sorting.others), 'shape')} varied, and was not shown to track the time."
     elif not sorting.tracking:
         yield "No logged choice of kernel varied." if sorting.launches.log else "No library logged a choice of kernel."
+    if lone := lone_launch(sorting, math.log1p(case.margin)):
+        alone = f", and it alone chose as it did for {listed(lone[1])}" if lone[1] else ""
+        trial = sorting.launches.trials[lone[0]].trial
+        yield f"Trial {trial} stands apart as slow{alone}; more launches can test that."
     if case.forced:
         size = f"Forced, the slow side's kernels take {math.expm1(case.forced.value):+.1%} against the fast side's"
         outcome = {True: "which confirms it", False: "so that choice is not the cause", None: "which settles nothing"}
@@ -107,4 +112,4 @@ def timing_notes(arms: Sequence[Arm]) -> Iterator[str]:
         )
     if unseen := [arm.name for arm in arms if not arm.on_gpu and arm.level("device") != CPU]:
         names = ", ".join(dict.fromkeys(unseen))
-        yield f"No stretch of work on the GPU could be matched with these arms, so they have no sensors: {names}."
+        yield f"These arms have no sensors, since no single stretch of work on the GPU could be matched: {names}."

@@ -89,7 +89,7 @@ class Case:
             VariedChoice(
                 site.label, self.accused and site in sorting.tracking, solutions(site, False), solutions(site, True)
             )
-            for site in sorting.tracking + sorting.others
+            for site in [*sorting.tracking, *sorting.others]
         ]
         return Launches(
             [x for x in trials if x not in slow], slow, choices, sorting.chance, self.confirmed, override_file

@@ -2,16 +2,16 @@
 
 import math
 from collections import Counter, defaultdict
+from collections.abc import Collection
 from dataclasses import dataclass, field
 
 import numpy as np
-from numpy.typing import NDArray
 
 from gemmscope.analysis.arm import Arm
-from gemmscope.analysis.choices import CHANCE, Pick, Site, splits
+from gemmscope.analysis.choices import CHANCE, Mask, Pick, Site, splits
 from gemmscope.analysis.interval import Floats
 
-Mask = NDArray[np.bool_]
+Split = tuple[bool, ...]
 
 FAST, SLOW = "fast", "slow"
 FORCED = "forced"  # the part of the recording in which each side's kernels were pinned
@@ -25,7 +25,8 @@ class Sorting:
 
     launches: Arm
     slow: Mask | None = None
-    tracking: list[Site] = field(default_factory=list)  # choices that part the groups, heaviest first
+    # Choices that the time follows, each with its own slow launches. Those that part the groups come first.
+    tracking: dict[Site, Mask] = field(default_factory=dict)
     others: list[Site] = field(default_factory=list)  # choices that varied too
     chance: float | None = None  # that some choice would track the time so closely, if none mattered
 
@@ -36,7 +37,8 @@ class Sorting:
     def picks(self, site: Site, slow: bool) -> list[Pick]:
         """The commonest first."""
         assert self.slow is not None
-        side = (pick for pick, is_slow in zip(self.launches.log.picks[site], self.slow, strict=True) if is_slow == slow)
+        sides = zip(self.launches.log.picks[site], self.tracking.get(site, self.slow), strict=True)
+        side = (pick for pick, is_slow in sides if is_slow == slow)
         return [pick for pick, _ in Counter(side).most_common()]
 
 
@@ -64,23 +66,46 @@ def _p_value(log_time: Floats, side: Mask) -> float:
     return float(mannwhitneyu(log_time[side], log_time[~side], method=method).pvalue)
 
 
+def _closest(log_time: Floats, ways: Collection[Split]) -> tuple[Split, Mask, float] | None:
+    """The division that the time follows best, its slow side, and the chance of so close a one among them all."""
+    tested = {x: _p_value(log_time, np.array(x)) for x in ways if _SMALLEST_GROUP <= sum(x) <= len(x) - _SMALLEST_GROUP}
+    if not (best := min(tested, key=tested.__getitem__, default=None)):
+        return None
+    side = np.array(best)
+    slow = side if np.median(log_time[side]) > np.median(log_time[~side]) else ~side
+    return best, slow, min(1.0, tested[best] * len(tested))
+
+
 def sort(launches: Arm, margin: float) -> Sorting:
     """`margin` is a log ratio."""
-    log_time, log = launches.log_time, launches.log
-    sites: defaultdict[tuple[bool, ...], list[Site]] = defaultdict(list)
-    for site in log.heaviest_first():
-        for split in splits(log.picks[site]):
+    # Shapes whose choices always move together are one test, however many they are.
+    sites: defaultdict[Split, list[Site]] = defaultdict(list)
+    for site in launches.log.heaviest_first():
+        for split in sorted(splits(launches.log.picks[site])):
             sites[split].append(site)
     varied = list(dict.fromkeys(site for found in sites.values() for site in found))
-    # Shapes whose choices always move together are one test, however many they are.
-    tested = {
-        x: _p_value(log_time, np.array(x)) for x in sites if _SMALLEST_GROUP <= sum(x) <= len(x) - _SMALLEST_GROUP
-    }
-    groups = slow_group(log_time, margin + 2 * launches.bias)  # one step of a printed digit is no gap
-    if best := min(tested, key=tested.__getitem__, default=None):
-        side, chance = np.array(best), min(1.0, tested[best] * len(tested))
-        side = side if np.median(log_time[side]) > np.median(log_time[~side]) else ~side
-        matters = log_time[side].mean() - log_time[~side].mean() > margin
-        if (chance <= CHANCE and matters) or (groups is not None and (groups == side).all()):
-            return Sorting(launches, side, sites[best], [x for x in varied if x not in sites[best]], chance)
-    return Sorting(launches, groups, [], varied)
+    groups = slow_group(launches.log_time, margin + 2 * launches.bias)  # one step of a printed digit is no gap
+    sorting, left = Sorting(launches, groups), launches.log_time.copy()
+    while found := _closest(left, [x for x in sites if not sorting.tracking.keys() & sites[x]]):
+        split, slow, chance = found
+        effect = left[slow].mean() - left[~slow].mean()
+        shown = chance <= CHANCE and effect > margin
+        if shown or (not sorting.tracking and groups is not None and (groups == slow).all()):
+            if not sorting.tracking:
+                sorting.slow, sorting.chance = slow, chance
+            sorting.tracking |= dict.fromkeys(sites[split], slow)
+        if not shown:
+            break
+        left[slow] -= effect  # a second choice shows in what the first leaves
+    sorting.others = [site for site in varied if site not in sorting.tracking]
+    return sorting
+
+
+def lone_launch(sorting: Sorting, margin: float) -> tuple[int, list[Site]] | None:
+    """One launch that is far slower than all others, and the shapes on which it alone chose as it did."""
+    log_time = sorting.launches.log_time
+    *rest, last = np.sort(log_time)
+    if sorting.slow is not None or len(rest) < 3 or last - rest[-1] <= max(margin, 2 * (rest[-1] - rest[0])):
+        return None
+    at, picks = int(np.argmax(log_time)), sorting.launches.log.picks
+    return at, [site for site in sorting.others if picks[site].count(picks[site][at]) == 1]

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from gemmscope.analysis.choices import Site, describe
-from gemmscope.analysis.pair import Identity, Pair
+from gemmscope.analysis.pair import Identity, Pair, one_build
 from gemmscope.analysis.rules import Reason
 
 _NAMED = 3
@@ -40,6 +40,9 @@ def _changes(pair: Pair, reason: Reason) -> Iterator[str]:
         yield f"So it did for {counted(rest, 'more shape')}."
     if (share := pair.slow.log.share(changed)) is not None and share < 0.995:
         yield f"That is {share:.{0 if share >= 0.1 else 2}%} of the logged work."
+    ran = [x for site in changed for pick in pair.slow.log.picks.get(site, []) for x in pick]
+    if not one_build(pair.slow, pair.fast) and any((x.solution or "").isdigit() and not x.name for x in ran):
+        yield "That rests on indices, and so on both having loaded the same build of the library."
     if reason is Reason.KERNEL_MINOR:
         yield "Those calls seem too few or too small to make this gap; calls that a graph replays are logged only once."
 

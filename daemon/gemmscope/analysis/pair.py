@@ -27,9 +27,16 @@ class Identity(Enum):
     UNKNOWN = "unknown"
 
 
+def one_build(first: Arm, second: Arm) -> bool:
+    """Whether the two surely loaded the same libraries, so that their solution indices mean the same."""
+    return first.levels("setup") == second.levels("setup") and not (first.apart or second.apart)
+
+
 def contrast(first: Arm, second: Arm) -> choices.Contrast:
     forced = bool(first.levels("kernel_asked") and second.levels("kernel_asked"))
-    return choices.contrast((first.log, second.log), (first.log_time, second.log_time), forced)
+    return choices.contrast(
+        (first.log, second.log), (first.log_time, second.log_time), forced, one_build(first, second)
+    )
 
 
 def _logged_identity(first: Arm, second: Arm) -> Identity:
@@ -56,6 +63,8 @@ def identity(first: Arm, second: Arm) -> Identity:
     ]
     if not known:
         return _logged_identity(first, second)
+    if len(known) == 2 and all(x.isdigit() for x in known[1][0] | known[1][1]) and not one_build(first, second):
+        known.pop()
     if any(a.isdisjoint(b) for a, b in known):
         return Identity.CHANGED
     return Identity.SAME if all(len(a | b) == 1 for a, b in known) else Identity.MIXED

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gemmscope.analysis.busy import SHORTEST_S, busy_window
+from gemmscope.analysis.busy import SHORTEST_S, busy_elsewhere_s, busy_window
 from gemmscope.analysis.interval import difference
 from gemmscope.analysis.sensors import Sensors
 from gemmscope.model.recording import PROCESS, REGION, REPORTED, Batches, Trial
@@ -18,6 +18,7 @@ BUSY_WINDOW = "busy_window"
 _TIMED_FROM_S = 1.0  # a shorter window is too coarse to be the time
 _EDGES_S = 0.07  # how far telemetry that refreshes at 10 Hz may put a window's length off, in every trial alike
 _SAME_REST_S = 0.2
+_ONE_STRETCH = 0.5  # with more work than this beside it, the window cannot speak for what was timed
 _WARM_UP_FROM = 3  # batches; of fewer, none can be spared
 
 
@@ -38,6 +39,7 @@ class _Seen:
     window: tuple[int, int] | None
     in_use: float | None
     step_s: float
+    elsewhere_s: float
 
     @property
     def window_s(self) -> float:
@@ -57,12 +59,15 @@ def _look(trial: Trial, batches: Batches, sensors: Sensors) -> _Seen:
     inside = [x for x in samples if window and window[0] <= x.t_ns <= window[1]]
     shares = [x.busy_share for x in inside if x.busy_share is not None]
     step_s = float(np.median(np.diff([x.t_ns for x in inside]))) / 1e9 if len(inside) > 1 else 0.0
-    return _Seen(trial, batches, window, float(np.median(shares)) if shares else None, step_s)
+    elsewhere_s = busy_elsewhere_s(samples, window) if window else 0.0
+    return _Seen(trial, batches, window, float(np.median(shares)) if shares else None, step_s, elsewhere_s)
 
 
 def _windows_suffice(arms: Sequence[Sequence[_Seen]]) -> bool:
     """Start-up takes seconds, and varies. It may be left out if it is the same in every arm."""
     if len(arms) < 2 or any(x.trial.timing != PROCESS or x.window_s < _TIMED_FROM_S for arm in arms for x in arm):
+        return False
+    if any(x.elsewhere_s > _SAME_REST_S for arm in arms for x in arm):
         return False
     first, *others = (np.array([x.batches.duration_ns.sum() / 1e9 - x.window_s for x in arm]) for arm in arms)
     gaps = [difference(rest_s, first) for rest_s in others]
@@ -82,7 +87,8 @@ def _run(seen: _Seen, by_window: bool) -> Run:
     time_ns = float(batches.duration_ns[later].sum() / batches.gemms[later].sum())
     share = seen.in_use
     if trial.timing == PROCESS and on_gpu:
-        share = min(1.0, (share or 1.0) * seen.window_s * 1e9 / batches.duration_ns.sum())
+        share = min(1.0, ((share or 1.0) * seen.window_s + seen.elsewhere_s) * 1e9 / batches.duration_ns.sum())
+    on_gpu &= seen.elsewhere_s <= _ONE_STRETCH * seen.window_s
     return Run(trial, seen.as_batch(time_ns), trial.timing, on_gpu, share, min(1.0, abs(trial.resolution or 0.0)) / 2)
 
 

@@ -86,7 +86,7 @@ def watch(
 
 
 def compare(
-    commands: Annotated[list[str], Argument(metavar='"CMD" "CMD"...', help="For sh. The first is the baseline.")],
+    commands: Annotated[list[str], Argument(metavar='"CMD" "CMD"...', help="For bash. The first is the baseline.")],
     rounds: Annotated[
         int | None, Option("-n", metavar="N", min=1, max=1000, help="Launches of each. [4 to 10, until it is clear]")
     ] = None,

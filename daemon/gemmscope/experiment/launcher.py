@@ -5,7 +5,7 @@ import contextlib
 import os
 import tempfile
 from collections.abc import AsyncIterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +17,7 @@ from gemmscope.experiment.progress import Watcher
 from gemmscope.experiment.recorder import Recorder
 from gemmscope.jobs import command, library_logs, lock
 from gemmscope.jobs.command import Echo, Ended
+from gemmscope.jobs.setup import scrubbed
 from gemmscope.model.errors import InputError
 from gemmscope.model.recording import CPU
 from gemmscope.store import home
@@ -122,6 +123,7 @@ class Launcher:
                 variables, output = self._environment(env, folder, logs), folder / "output"
                 async with self._sampler.own_program() as program:
                     ended = await command.run(argv, variables, output, limit_s, started, shown, echo)
+                ended = replace(ended, tail=scrubbed(ended.tail, argv, variables))
                 await self.recorder.save()
                 gpu = self._gpu(setup, ended, program.opened, first_sample)
                 yield Launch(ended, folder, output, gpu.address if gpu else CPU, gpu.name if gpu else None)

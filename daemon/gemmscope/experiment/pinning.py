@@ -8,8 +8,8 @@ import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from gemmscope.analysis.choices import Site, kernel_of, site_of
-from gemmscope.analysis.launches import Sorting
+from gemmscope.analysis.choices import Site, site_of
+from gemmscope.analysis.launches import FAST, SLOW, Sorting
 from gemmscope.formats.tools import hipblaslt_override
 from gemmscope.model.errors import RunError
 from gemmscope.model.outside import Record
@@ -18,17 +18,25 @@ from gemmscope.model.recording import Choice, columns
 VARIABLE = "HIPBLASLT_TUNING_OVERRIDE_FILE"
 _ASK = "import sys; from gemmscope.worker.lt import *; print(Lt(sys.argv[1], HIPBLASLT).version().partition(' ')[2])"
 _ASK_LIMIT_S = 60
+_MOST = 0.9  # of the work
 
 
-def pins(sorting: Sorting, slow: bool) -> list[Choice]:
-    """That side's commonest solution for each tracking shape that an override file can hold."""
-    found: dict[Site, Choice] = {}
-    for site in sorting.tracking:
-        indexed = [x for x in sorting.picks(site, slow)[0] if x.library == "hipblaslt" and (x.solution or "").isdigit()]
-        if len(indexed) == 1:  # two in one process differ in something that the file cannot match, such as the bias
-            logged = (x for trial in sorting.launches.log.trials for x in trial)
-            found[site] = next(x for x in logged if site_of(x) == site and kernel_of(x) == indexed[0])
-    return [choice for choice in found.values() if choice.types]
+def _pin(sorting: Sorting, site: Site, slow: bool) -> Choice | None:
+    indexed = [x for x in sorting.picks(site, slow)[0] if x.library == "hipblaslt" and (x.solution or "").isdigit()]
+    if len(indexed) != 1:  # two in one process differ in something that the file cannot match, such as the bias
+        return None
+    logged = (x for trial in sorting.launches.log.trials for x in trial if site_of(x) == site and x.types)
+    return next((x for x in logged if (x.library, x.solution) == indexed[0][:2]), None)
+
+
+def pins(sorting: Sorting) -> dict[str, list[Choice]]:
+    """Each side's commonest solutions. None at all if the file cannot hold most: that would test nothing."""
+    both = {site: (_pin(sorting, site, False), _pin(sorting, site, True)) for site in sorting.tracking}
+    held = {site: (fast, slow) for site, (fast, slow) in both.items() if fast and slow}
+    log = sorting.launches.log
+    if not held or (log.share([*held]) or 0.0) < _MOST * (log.share([*both]) or 1.0):
+        return {}
+    return {FAST: [fast for fast, _ in held.values()], SLOW: [slow for _, slow in held.values()]}
 
 
 def applied(wanted: Sequence[Choice], logged: Sequence[Choice]) -> bool:
@@ -64,10 +72,20 @@ async def revision(libraries: Iterable[Path]) -> str:
     return _from_header() or ""
 
 
+def _with_own_rows(text: str) -> str:
+    """The user's own pins must go on holding, if the library loads them."""
+    version, _, rows = text.partition("\n")
+    try:
+        own_version, _, own_rows = Path(os.environ[VARIABLE]).read_bytes().decode().partition("\n")
+    except (KeyError, OSError, ValueError):
+        return text
+    return f"{version}\n{own_rows.rstrip()}\n{rows}" if own_version == version and own_rows.strip() else text
+
+
 def write(path: Path, revision: str, wanted: Sequence[Choice]) -> None:
     records = [Record(**{name: getattr(pin, name) for name in columns(Choice)[1:]}) for pin in wanted]
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(hipblaslt_override.text(revision, records), encoding="utf-8")
+        path.write_text(_with_own_rows(hipblaslt_override.text(revision, records)), encoding="utf-8")
     except OSError as error:
         raise RunError(f"cannot write {path}: {error.strerror}") from None

@@ -8,14 +8,11 @@ from dataclasses import dataclass, field, replace
 from gemmscope.experiment import stopwatch
 from gemmscope.experiment.launcher import Launcher
 from gemmscope.experiment.stopwatch import Part, Pattern, Reading
-from gemmscope.jobs.command import Echo
+from gemmscope.jobs.command import Echo, FailedError
 from gemmscope.jobs.setup import safe_words
-from gemmscope.model.errors import RunError
 from gemmscope.model.recording import Batches, Choice, Trial, columns
 
-
-class FailedError(RunError):
-    """The command itself failed."""
+_NO_SOLUTION = "NO solution found"  # hipblaslt-bench
 
 
 @dataclass(frozen=True)
@@ -53,6 +50,8 @@ async def launch(launcher: Launcher, program: Program, timing: Timing, echo: Ech
     async with launcher.launch(program.label, program.argv, program.env, timing.limit_s, timing.logs, echo) as done:
         if failure := done.ended.failure:
             raise FailedError(f"`{program.label}` {failure}")
+        if _NO_SOLUTION in done.ended.tail:
+            raise FailedError(f"`{program.label}` ran no GEMM, though its status is 0{done.ended.tail}")
         reading = await asyncio.to_thread(stopwatch.read, done, timing.pattern, timing.region, timing.logs)
         return Result(reading, done.device, done.device_name)
 

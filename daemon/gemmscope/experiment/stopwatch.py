@@ -17,6 +17,7 @@ from gemmscope.formats import outside
 from gemmscope.formats.lines import read_lines
 from gemmscope.formats.text import without_colour
 from gemmscope.jobs import library_logs
+from gemmscope.jobs.command import FailedError
 from gemmscope.model.clock import now_ns
 from gemmscope.model.errors import InputError, RunError
 from gemmscope.model.outside import Record
@@ -28,6 +29,7 @@ _UNIT = re.compile(
     r"\s*(?:([nuµμm]?s)(?:ec(?:ond)?s?)?\b|(min)(?:utes?)?\b|(\w*/s(?:ec)?\b|[kmgtp]?flops\b))", re.IGNORECASE
 )
 _NUMBER = re.compile(r"(\d+|[1-9]\d{0,2}(,\d{3})+(?=\.))(\.\d*)?(e[+-]?\d+)?|\.\d+", re.IGNORECASE)
+_BEGUN, _GOES_ON = re.compile(r"\d(\.?[eE][+-]?|\.)?$"), re.compile(r"(\.|[eE][+-]?)?\d")
 _MOST_MATCHES = 100_000
 _MOST_REGIONS = 64
 _PLACED = ("hipblaslt", "cublaslt")  # whose logs are files, in which a region knows its place
@@ -73,6 +75,10 @@ class Pattern:
     def _batch(self, match: re.Match[str], start_ns: int) -> tuple[Batch, float]:
         """With the worth of its last digit."""
         text, after = (match[1] or "").strip(), _UNIT.match(match.string, max(0, match.end(1)))
+        if _BEGUN.search(match.string[: max(0, match.start(1))][-3:]) or _GOES_ON.match(
+            match.string, max(0, match.end(1))
+        ):
+            raise RunError(f"--pattern: caught {text!r:.40}, which is only a part of the number in {match[0]!r:.80}")
         value = float(text.replace(",", "")) if _NUMBER.fullmatch(text) else math.nan
         if not 1e-15 < value < 1e15:
             raise RunError(f"--pattern: caught {text!r:.40}, which is no time or rate above zero")
@@ -93,7 +99,9 @@ class Pattern:
         # Only their order is known.
         found = [self._batch(match, launch.ended.start_ns + at) for at, match in enumerate(matches)]
         if not found:
-            raise RunError(f"--pattern: nothing in the output matches {self.expression.pattern!r}{launch.ended.tail}")
+            raise FailedError(
+                f"--pattern: nothing in the output matches {self.expression.pattern!r}{launch.ended.tail}"
+            )
         span, (batches, resolutions) = (launch.ended.start_ns, launch.ended.end_ns), zip(*found, strict=True)
         return Part(None, REPORTED, *span, list(batches), records, resolution=max(resolutions))
 
@@ -145,7 +153,7 @@ def read(launch: Launch, pattern: Pattern | None, region: str | None, logs: bool
     ended, paths = launch.ended, [launch.output, *library_logs.files(launch.folder)]
     # Each file is one process's, and its summary at exit repeats its own calls only.
     found = [outside.scan(read_lines(path)) for path in paths] if logs else []
-    records = [record for findings in found for record in findings.records if record.library]
+    records = [record for findings in found for record in findings.records if record.library and record.calls]
     if pattern:
         parts = [pattern.part(launch, records)]
     elif not (parts := _regions(launch, records, region)):

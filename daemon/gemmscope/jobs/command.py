@@ -1,4 +1,4 @@
-"""Any command as a child process, in a group of its own, with its output kept in a file."""
+"""Any command as a child process, in a session of its own, with its output kept in a file."""
 
 import asyncio
 import contextlib
@@ -10,6 +10,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
+import psutil
+
 from gemmscope.model.clock import now_ns
 from gemmscope.model.errors import InputError, RunError
 
@@ -19,6 +21,10 @@ _TAIL_BYTES, _TAIL_LINES = 4096, 5
 _PATIENCE_S = 3.0
 
 Echo = Callable[[bytes], None]
+
+
+class FailedError(RunError):
+    """One launch of a command gave no time."""
 
 
 @dataclass(frozen=True)
@@ -70,11 +76,13 @@ class _Output:
         return "".join(f"\n  {line}" for line in lines[-_TAIL_LINES:])
 
 
-async def _end_group(process: asyncio.subprocess.Process) -> None:
-    """Whatever the command left behind would run beside the next launch."""
+async def _end_session(process: asyncio.subprocess.Process) -> None:
+    """Whatever the command left behind would run beside the next launch. `timeout` and shells make further groups."""
     for number in (signal.SIGTERM, signal.SIGKILL):
-        with contextlib.suppress(ProcessLookupError, PermissionError):
-            os.killpg(process.pid, number)
+        for pid in psutil.pids():
+            with contextlib.suppress(OSError):
+                if os.getsid(pid) == process.pid:
+                    os.kill(pid, number)
         with contextlib.suppress(TimeoutError):
             await asyncio.wait_for(process.wait(), _PATIENCE_S)
 
@@ -114,7 +122,7 @@ async def run(
                 status = await asyncio.wait_for(process.wait(), limit_s)
             end_ns = now_ns()
         finally:
-            await _end_group(process)
+            await _end_session(process)
         all(output.copy() for _ in range(_LAST_CHUNKS))
     if output.fault:
         raise RunError(f"cannot keep the command's output in {output_path}: {output.fault.strerror}; TMPDIR says where")

@@ -8,6 +8,9 @@ from dataclasses import dataclass
 from gemmscope.worker.environment import HIDDEN, hints_at_secret, without_secrets
 
 _FLAG = r"--?[\w-]+"
+_FILE = r"[\w./~-]+\.\w{1,4}"  # as forward_pass.py
+_SHORTEST_SECRET = 6
+_COUNT = re.compile(r"(tokens|passes)$")
 
 
 def safe_words(words: Sequence[str]) -> list[str]:
@@ -15,9 +18,9 @@ def safe_words(words: Sequence[str]) -> list[str]:
     safe = []
     for before, word in zip(["", *words], words, strict=False):
         assignments = dict(re.findall(r"\b([A-Z_][A-Z0-9_]*)=([^\s,]*)", word))
-        if re.fullmatch(_FLAG, before) and hints_at_secret(before):
+        if re.fullmatch(_FLAG, before) and hints_at_secret(before) and not _COUNT.search(before):
             safe.append(HIDDEN)
-        elif not re.fullmatch(_FLAG, word) and (
+        elif not re.fullmatch(f"{_FLAG}|{_FILE}", word) and (
             hints_at_secret(word) or HIDDEN in without_secrets(assignments).values()
         ):
             name = re.match(r"[\w-]+=(?=[^=])", word)
@@ -25,6 +28,24 @@ def safe_words(words: Sequence[str]) -> list[str]:
         else:
             safe.append(word)
     return safe
+
+
+def script_words(script: str) -> list[str]:
+    try:
+        return shlex.split(script)
+    except ValueError:
+        return script.split()
+
+
+def scrubbed(output: str, argv: Sequence[str], env: Mapping[str, str]) -> str:
+    """A command's output, without the secrets that it was given."""
+    words = [word for argument in argv for word in script_words(argument)]
+    hidden = [
+        word.partition("=")[2] or word for word, safe in zip(words, safe_words(words), strict=True) if word != safe
+    ]
+    for secret in [*hidden, *(value for name, value in env.items() if hints_at_secret(name) and "PWD" not in name)]:
+        output = output.replace(secret, HIDDEN) if len(secret) >= _SHORTEST_SECRET else output
+    return output
 
 
 def safe_assignments(variables: Mapping[str, str]) -> list[str]:

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from gemmscope.model import clock
 from gemmscope.model.errors import RunError
-from gemmscope.service import config, control, systemd, web
+from gemmscope.service import config, control, systemd
 from gemmscope.service.node import Node
 from gemmscope.store import home
 from gemmscope.telemetry.source import OpenSource
@@ -21,13 +21,13 @@ from gemmscope.telemetry.sources import SOURCES
 
 log = logging.getLogger(__name__)
 
-TURN_S = 0.25
+_TURN_S, _IDLE_TURN_S = 0.125, 0.5
 _JUMP_NS = 10**9
 
 
-async def _next_turn() -> float:
+async def _next_turn(period_s: float) -> float:
     """Return how late it is. Turns lie on one grid, so that all duties share a wake-up."""
-    due_s = (time.monotonic() // TURN_S + 1) * TURN_S
+    due_s = (time.monotonic() // period_s + 1) * period_s
     await asyncio.sleep(due_s - time.monotonic())
     return max(0.0, time.monotonic() - due_s)
 
@@ -77,10 +77,16 @@ class Daemon:
             await self._serve_metrics(None)
         log.info("Stopped.")
 
+    @property
+    def _turn_s(self) -> float:
+        """Waking is much of what an idle service costs."""
+        mqtt = self._node.config.mqtt
+        return _TURN_S if self._node.queue.jobs or (mqtt and mqtt.batch < _IDLE_TURN_S) else _IDLE_TURN_S
+
     async def _heartbeat(self) -> None:
         node = self._node
         while True:
-            node.loop_lag_s = await _next_turn()
+            node.loop_lag_s = await _next_turn(self._turn_s)
             if step_ns := clock.follow_wall_clock(_JUMP_NS):
                 log.warning("The wall clock jumped by %+.0f s. Samples follow it; runs keep their own.", step_ns / 1e9)
                 node.archive.clock_jumped()
@@ -91,7 +97,7 @@ class Daemon:
     async def _dispatch(self) -> None:
         """Apart from the heartbeat, because this may wait for the disk."""
         while True:
-            await _next_turn()
+            await _next_turn(self._turn_s)
             await self._node.queue_scheduled()
             with contextlib.suppress(RunError, OSError):  # the archive reports a failing disk; the jobs just wait
                 await self._node.queue.dispatch()
@@ -101,6 +107,8 @@ class Daemon:
             self._web.close()
             self._web = None
         if settings:
+            from gemmscope.service import web  # 2 MB that a node without metrics is spared
+
             self._web = await web.serve(self._node, settings)
 
     async def _reloads(self) -> None:

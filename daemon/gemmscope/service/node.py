@@ -136,7 +136,7 @@ class Node:
             self._link[0].describe(self._facts())
         for sample in samples:
             self._batches[sample.device or ""].append(sample)
-        due = everything or time.monotonic() - self._batched_s >= mqtt.batch
+        due = everything or time.monotonic() - self._batched_s >= 0.9 * mqtt.batch  # turns come a little early or late
         self._batched_s = time.monotonic() if due else self._batched_s
         for device in [device for device, batch in self._batches.items() if due or len(batch) >= _BATCH_SAMPLES]:
             self.backlog.add_samples(device, self._batches.pop(device), device.startswith(replay.PREFIX))

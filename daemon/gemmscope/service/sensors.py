@@ -93,7 +93,7 @@ class Sensors:
     async def _tend(self, feed: _Feed) -> None:
         retry_s = _FIRST_RETRY_S
         while True:
-            await asyncio.sleep(retry_s)
+            await asyncio.sleep(retry_s - time.monotonic() % _FIRST_RETRY_S)  # on the grid of the service's turns
             present = bool(feed.sampler and feed.sampler.devices)
             if present and not feed.hung and not feed.addresses & self._silent:
                 retry_s = _FIRST_RETRY_S

@@ -43,6 +43,9 @@ class Ledger:
         self._path = home / FILE
         self._database = database.connect(self._path, VERSION, _TABLES)
         self._thread = ThreadPoolExecutor(1, "ledger")
+        # The outbox was empty when this many jobs had finished, which spares the disk a question for every batch.
+        self._sent_up_to: int | None = None
+        self._finished = 0
 
     async def _run(self, *statements: Statement) -> list[Any]:
         """As one transaction, off the event loop. Returns the rows of the last statement."""
@@ -88,6 +91,7 @@ class Ledger:
             oldest = "SELECT rowid FROM results WHERE configured = ? ORDER BY rowid DESC LIMIT -1 OFFSET ?"
             statements.append(("REPLACE INTO results VALUES (?, ?, ?, ?)", row))
             statements.append((f"DELETE FROM results WHERE rowid IN ({oldest})", (job.configured, _KEPT_RESULTS)))
+        self._finished += 1  # any later question queues behind these statements
         await self._run(*statements, *([self._adding(again)] if again else []))
 
     async def outcome(self, run_id: str) -> dict[str, Any] | None:
@@ -99,7 +103,10 @@ class Ledger:
         return [{"name": name, "configured": bool(known), **json.loads(result)} for name, known, result in rows]
 
     async def next_unsent(self, skip: int = 0) -> tuple[str, str] | None:
+        if self._sent_up_to == (finished := self._finished):
+            return None
         rows = await self._run(("SELECT run_id, summary FROM outbox ORDER BY rowid LIMIT 1 OFFSET ?", (skip,)))
+        self._sent_up_to = None if rows or skip else finished
         return rows[0] if rows else None
 
     async def sent(self, run_id: str) -> None:

@@ -30,9 +30,9 @@ class HostSource:
     def __init__(self, warn: Warn) -> None:
         self._primed = False
         probes = [
-            Probe("load", 0.25, self._load, 2.0),
-            Probe("frequency", 2.0, _frequency, 10.0),
-            Probe("temperature", 2.0, _temperature, 10.0),
+            Probe("load", 0.25, self._load, 4.0),
+            Probe("frequency", 2.0, _frequency, 12.0),
+            Probe("temperature", 2.0, _temperature, 12.0),
         ]
         self.devices: Sequence[Device] = [Device(HOST, None, None, "psutil", HOST, probes)]
 

@@ -40,7 +40,7 @@ class _Gpu:
             Probe("limiters", 0.02, self._limiters),
             Probe("temperature", 0.1, self._temperature, 0.5),
             Probe("utilization", 0.1, self._utilization, 0.5),
-            Probe("processes", 0.1, self._processes, 0.5),
+            Probe("processes", 0.1, self._processes, 1.0),
             # These two are counters, so a slow reading loses nothing of their total. Each costs milliseconds.
             Probe("limited shares", 0.25, self._limited_shares, 10.0),
             Probe("energy", 0.5, self._energy, 10.0),

@@ -17,7 +17,7 @@ from gemmscope.telemetry.source import HOST, PIDS, Device, OpenSource, Probe, Re
 _QUEUE_SAMPLES = 200_000
 _DRIVER_PATIENCE_S = 10.0
 # A counter is only true at the moment of its reading. Every other field stands until it is read again.
-_MOMENTARY = ("energy_j",)
+_MOMENTARY = "energy_j"
 
 
 @dataclass
@@ -152,7 +152,7 @@ class Sampler:
             entry.reading = self._read(device, entry.probe)
         values = {name: value for entry in schedule for name, value in entry.reading.items() if value is not None}
         for entry in due:
-            entry.reading = {name: value for name, value in entry.reading.items() if name not in _MOMENTARY}
+            entry.reading.pop(_MOMENTARY, None)
         sample: Sample | HostSample
         if device.address == HOST:
             sample = HostSample(now_ns(), **values)

@@ -8,14 +8,15 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from gemmscope.analysis.forcing import LAUNCHES, Case
-from gemmscope.analysis.launches import FAST, FORCED, SLOW
+from gemmscope.analysis.launches import FAST, FORCED
 from gemmscope.experiment import pinning, plan, programs
 from gemmscope.experiment.launcher import Launcher
-from gemmscope.experiment.programs import FailedError, Program
+from gemmscope.experiment.programs import Program, Result
 from gemmscope.experiment.progress import Watcher
+from gemmscope.jobs.command import FailedError
 from gemmscope.model.recording import Choice, Recording
 from gemmscope.store import home
-from gemmscope.workflows.programs import Settings, started, warm_up
+from gemmscope.workflows.programs import Settings, started
 
 _OWN_DATA = "the program's own"
 _MAY_FAIL = 0.25  # of the launches
@@ -32,17 +33,25 @@ class _Run:
         self._launcher, self._program, self._watcher = launcher, program, watcher
         self._timing, self._margin = settings.timing, settings.margin
         self._facts: dict[str, str] = {}
+        self._may_fail = 0
 
-    async def repeat(self, count: int) -> None:
-        failed = 0
+    async def _launch(self, program: Program, what: str) -> Result | None:
+        self._watcher.step(what)
+        try:
+            return await programs.launch(self._launcher, program, self._timing)
+        except FailedError as error:
+            if (spare := self._may_fail - 1) < 0:
+                raise
+            self._may_fail = spare
+            self._launcher.notes.append(f"{what} is left out: {' '.join(str(error).split())}")
+            return None
+
+    async def repeat(self, count: int, warm_ups: int) -> None:
+        self._may_fail = int(_MAY_FAIL * count)
+        for _ in range(warm_ups):
+            await self._launch(self._program, "The warm-up")
         for number in range(1, count + 1):
-            self._watcher.step(f"Launch {number} of {count}")
-            try:
-                result = await programs.launch(self._launcher, self._program, self._timing)
-            except FailedError as error:
-                if (failed := failed + 1) > _MAY_FAIL * count:
-                    raise
-                self._launcher.notes.append(f"Launch {number} is left out: {' '.join(str(error).split())}")
+            if not (result := await self._launch(self._program, f"Launch {number} of {count}")):
                 continue
             if len(parts := result.reading.parts) > 1:
                 longest = max(parts, key=lambda part: sum(batch.duration_ns for batch in part.batches))
@@ -56,13 +65,16 @@ class _Run:
         return await asyncio.to_thread(Case.of, self._launcher.recorder.recording, self._margin)
 
     async def _forced_rounds(self, sides: Sequence[tuple[Program, list[Choice]]]) -> bool:
-        """Whether the library obeyed."""
+        """Whether the library obeyed. Launches are kept only if it always did."""
+        done, self._may_fail = [], plan.MIN_ROUNDS * len(sides)
         for order in itertools.islice(plan.rounds(sides, 0), plan.MIN_ROUNDS):
             for program, wanted in order:
-                self._watcher.step(f"Confirming: {program.arm}")
-                result = await programs.launch(self._launcher, program, self._timing)
-                if not pinning.applied(wanted, programs.choices_of(result.reading.parts[0], "")):
-                    return False
+                if result := await self._launch(program, f"A launch of {program.arm}"):
+                    if not pinning.applied(wanted, programs.choices_of(result.reading.parts[0], "")):
+                        return False
+                    done.append((program, result))
+        if all(sum(program is side for program, _ in done) >= plan.MIN_ROUNDS - 1 for side, _ in sides):
+            for program, result in done:
                 await programs.keep(self._launcher, program, result, FORCED)
         return True
 
@@ -70,8 +82,7 @@ class _Run:
         launcher, case = self._launcher, await self._case()
         if not (case and case.sorting.tracking):
             return
-        wanted = {FAST: pinning.pins(case.sorting, False), SLOW: pinning.pins(case.sorting, True)}
-        if not all(wanted.values()):
+        if not (wanted := pinning.pins(case.sorting)):
             launcher.notes.append("Only hipBLASLt lets a choice be forced from outside, and only one for each shape.")
             return
         revision = forcing.revision if forcing.revision is not None else self._facts.get("hipblaslt_revision")
@@ -102,8 +113,7 @@ async def launches(
 ) -> Recording:
     program = replace(Program.of("launch", argv), data=_OWN_DATA)
     async with started(LAUNCHES, [program], settings, watcher) as launcher:
-        await warm_up(launcher, [program], settings, watcher)
         run = _Run(launcher, program, settings, watcher)
-        await run.repeat(count)
+        await run.repeat(count, settings.warm_ups)
         await run.confirm(forcing)
     return launcher.recorder.recording

@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 import shlex
+import shutil
 from collections.abc import Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field, replace
@@ -16,7 +17,7 @@ from gemmscope.experiment.launcher import Launcher, launching
 from gemmscope.experiment.programs import Program, Timing
 from gemmscope.experiment.progress import Watcher
 from gemmscope.jobs.command import Echo
-from gemmscope.jobs.setup import safe_words
+from gemmscope.jobs.setup import safe_words, script_words
 from gemmscope.model.errors import InputError
 from gemmscope.model.recording import DEFAULT_MARGIN, Recording
 from gemmscope.telemetry.source import OpenSource
@@ -51,13 +52,6 @@ def started(
     return launching(meta, settings.device, settings.sources, watcher)
 
 
-async def warm_up(launcher: Launcher, arms: Sequence[Program], settings: Settings, watcher: Watcher) -> None:
-    """A first launch pays for cold files and caches, so it is not kept."""
-    for arm in [*arms] * settings.warm_ups:
-        watcher.step(f"Warming up {arm.arm}")
-        await programs.launch(launcher, arm, settings.timing)
-
-
 async def watch(argv: Sequence[str], settings: Settings, watcher: Watcher, echo: Echo) -> Recording:
     program = Program.of(Path(argv[0]).name or "command", argv)
     async with started("watch", [program], settings, watcher) as launcher:
@@ -65,21 +59,14 @@ async def watch(argv: Sequence[str], settings: Settings, watcher: Watcher, echo:
     return launcher.recorder.recording
 
 
-def _words(script: str) -> list[str]:
-    try:
-        return shlex.split(script)
-    except ValueError:
-        return script.split()
-
-
 def _safe_script(script: str) -> str:
-    words = _words(script)
+    words = script_words(script)
     return script if safe_words(words) == words else " ".join(safe_words(words))
 
 
 def _names(scripts: Sequence[str]) -> list[str]:
     """Each command by the words that set it apart."""
-    words = [safe_words(_words(script)) for script in scripts]
+    words = [safe_words(script_words(script)) for script in scripts]
     short = [[word.rpartition("/")[2] or word for word in entry] for entry in words]
     names = plan.distinguishing("command", short if len(set(map(tuple, short))) == len(short) else words)
     return [name if name not in names[:at] else f"{name}-{at + 1}" for at, name in enumerate(names)]
@@ -92,9 +79,11 @@ def arms_of(scripts: Sequence[str], names: Sequence[str], data: Sequence[str]) -
         raise InputError(f"--names: needs {len(scripts)} different names, one for each command")
     if len(data) not in (0, 1, len(scripts)) or not all(data):
         raise InputError(f"--data: needs one label for all commands, or {len(scripts)}")
+    # Without pipefail, a command that fails in front of `| tee` would be timed.
+    shell = (bash, "-o", "pipefail") if (bash := shutil.which("bash")) else ("/bin/sh",)
     labels = itertools.cycle(data or [None])
     return [
-        replace(Program(name, ("/bin/sh", "-c", script), _safe_script(script)), data=label)
+        replace(Program(name, (*shell, "-c", script), _safe_script(script)), data=label)
         for name, script, label in zip(names or _names(scripts), scripts, labels, strict=False)
     ]
 
@@ -106,7 +95,9 @@ def _settled(recording: Recording) -> bool:
 async def compare(arms: Sequence[Program], rounds: int | None, settings: Settings, watcher: Watcher) -> Recording:
     """Without `rounds`: until more launches would not change a verdict."""
     async with started("compare", arms, settings, watcher) as launcher:
-        await warm_up(launcher, arms, settings, watcher)
+        for arm in [*arms] * settings.warm_ups:  # a first launch pays for cold files and caches
+            watcher.step(f"Warming up {arm.arm}")
+            await programs.launch(launcher, arm, settings.timing)
         for done, order in enumerate(itertools.islice(plan.rounds(arms, 0), rounds or MOST_ROUNDS), 1):
             for arm in order:
                 watcher.step(f"Round {done}: {arm.arm}")
