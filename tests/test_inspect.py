@@ -171,6 +171,11 @@ def test_a_monitors_log_in_a_zone(shown):
     assert (utc["t_ns"] - east["t_ns"], utc["core_mhz"]) == (7200 * 10**9, 1400)
 
 
+def test_a_log_without_times_shows_none(shown):
+    [file] = shown(log="index, clocks.sm\n0, 1400\n0, 1800\n", as_json=True)["files"]
+    assert [(x["t_ns"], x["core_mhz"]) for x in file["samples"]] == [(None, 1400), (None, 1800)]
+
+
 def test_an_unknown_file_is_named(shown, tmp_path):
     files = shown(OWN / "hipblaslt.log", junk=bytes(range(256)), as_json=True)["files"]
     assert [file["format"] for file in files] == ["hipblaslt-log", "unknown"]

@@ -22,6 +22,12 @@ CASE_4 = (
 )
 SKINNY = "bf16 640×48×6144 T,N lda 6144 ldb 6144 ldc 640"
 
+NOTHING_SHOWS_THEM_WHOLE = (
+    "hipblaslt-bench/rocm6.4_docs_winner.txt",
+    "hipblaslt-log/rocm6.4_docs_mask32.log",
+    "counter_collection.csv",
+)
+
 # The fields to look at, and their values in each record.
 EXPECTED = {
     "hipblaslt-bench.txt": ("label solution kernel time_us correct best", [
@@ -181,7 +187,9 @@ def test_every_way_of_saving_reads_alike(name, tmp_path):
         assert (found.format, values(found), found.facts) == (clean.format, values(clean), clean.facts), way
 
 
-@pytest.mark.parametrize("name", [name for name in [*EXPECTED, *PUBLISHED] if not re.search("ufdb|pt2.[19]", name)])
+@pytest.mark.parametrize(
+    "name", [name for name in [*EXPECTED, *PUBLISHED] if not re.search("ufdb|tunable|overr", name)]
+)
 def test_a_cut_value_is_never_read_as_a_shorter_one(name, tmp_path):
     text, path = located(name).read_text().rstrip(), tmp_path / "cut"
     whole = values(read(located(name)))
@@ -209,6 +217,50 @@ def test_a_cut_line_is_no_second_choice_on_a_known_problem():
 def test_a_last_time_without_a_line_end_is_read_when_the_rate_bears_it_out(tmp_path):
     (tmp_path / "out").write_text((OWN / "rocblas-bench.txt").read_text().rstrip())
     assert read(tmp_path / "out").records[0].time_us == 12.345
+
+
+@pytest.mark.parametrize("name", [name for name in [*EXPECTED, *PUBLISHED] if name not in NOTHING_SHOWS_THEM_WHOLE])
+def test_a_whole_last_line_needs_no_line_end(name, tmp_path):
+    (tmp_path / "saved").write_text(located(name).read_text().rstrip("\n"))
+    assert values(read(tmp_path / "saved")) == values(read(located(name)))
+
+
+@pytest.mark.parametrize(
+    ("earlier", "last", "is_whole"),
+    [
+        ("140215 140215", "139871", True),
+        ("140215 140215", "13987", False),
+        ("93338 140215", "13987", False),
+        ("2 2", "2", True),
+        ("1", "1", False),
+        ("1 2 4 8", "1", False),
+        ("", "140215", False),
+    ],
+)
+def test_a_last_value_is_judged_by_its_neighbours(earlier, last, is_whole):
+    line = "--algo_method index --solution_index {}".format
+    assert lines.ends_like(line(last), map(line, earlier.split())) == is_whole
+
+
+@pytest.mark.parametrize("name", ["tunableop.csv", "rocblas-override.csv", "hipblaslt-override.txt"])
+def test_a_tuning_file_that_was_cut_is_read_as_the_library_would(name, tmp_path):
+    text, index = (OWN / name).read_text(), read(OWN / name).records[0].solution
+    (tmp_path / "cut").write_text(text[: text.rindex(index) + 2])
+    findings = read(tmp_path / "cut")
+    assert findings.records[-1].solution == index[:2]
+    assert any("as the library would" in note for note in findings.notes)
+
+
+@pytest.mark.parametrize("form", ["1.700.000.00{}.500", "170000000{}500.0", "1 700 000 00{} 500"])
+def test_a_kernel_trace_from_a_spreadsheet(form):
+    rows = ["Kernel_Name;Start_Timestamp;End_Timestamp", f"k;{form.format(1)};{form.format(8)}"]
+    assert [record.time_us for record in outside.scan(rows).records] == [7]
+
+
+def test_an_instance_above_anothers_errors_can_win():
+    excerpt = outside.scan((OWN / "ckprofiler-universal.txt").read_text().splitlines()[2:-1])
+    assert [record.correct for record in excerpt.records] == [None, False]  # its own errors may have been cut off
+    assert "Fastest usable: 6.500 µs" in " ".join(inspection.render("excerpt", excerpt))
 
 
 WRAPS = {

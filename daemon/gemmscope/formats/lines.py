@@ -1,13 +1,15 @@
 """The lines of a text file of any size and encoding, in bounded memory."""
 
 import codecs
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from gemmscope.model.errors import InputError
 
 LINE_LIMIT = 2**20  # characters; the rest of a longer line is dropped
 _CHUNK_BYTES = 2**18
+_TAIL_CHARACTERS = 16
+_AS_ZEROS = str.maketrans("123456789", "0" * 9)
 _MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32-le"),
     (codecs.BOM_UTF32_BE, "utf-32-be"),
@@ -20,6 +22,16 @@ class Unfinished(str):
     """A line without its end, so that its last word may be cut short."""
 
     __slots__ = ()
+
+
+def ends_like(line: str, earlier: Iterable[str]) -> bool:
+    """Whether a line is whole by its neighbours: some end as it does, digit for digit, and none goes on from there."""
+    tail = line[-_TAIL_CHARACTERS:].translate(_AS_ZEROS)
+    alike = [(x, at) for x in earlier if (at := x.translate(_AS_ZEROS).find(tail)) >= 0]
+    if not alike or any(at + len(tail) < len(x) for x, at in alike):
+        return False
+    # A short number soon outgrows its neighbours, unless it never changes.
+    return line[-3:].isdigit() or (len(alike) > 1 and all(x[-1:] == line[-1:] for x, _ in alike))
 
 
 def _as_windows_text(error: UnicodeError) -> tuple[str, int]:

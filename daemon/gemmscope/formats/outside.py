@@ -2,12 +2,13 @@
 
 import codecs
 import itertools
-import re
+from collections import deque
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from gemmscope.formats import miopen_db, monitors
-from gemmscope.formats.lines import Unfinished, encoding_of, read_lines
+from gemmscope.formats.lines import Unfinished, encoding_of, ends_like, read_lines
+from gemmscope.formats.text import without_colour
 from gemmscope.formats.tools import hipblaslt_override, rocblas_override, tunableop
 from gemmscope.formats.tools.bench_table import BenchTable
 from gemmscope.formats.tools.ckprofiler import CkProfiler
@@ -32,22 +33,27 @@ _BINARY_DATABASES = (".db", ".udb", ".db.bz2", ".fdb.txt.bz2")
 _HEAD_LINES = 200
 _HEAD_CHARACTERS = 2**22
 _SCANNED_CHARACTERS = 2**14  # of one line
-_COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
+_NEIGHBOURS = 200
 
 
 def _plain(lines: Iterable[str]) -> Iterator[str]:
     has_ends = False  # as when the lines come straight from a file
+    recent: deque[str] = deque(maxlen=_NEIGHBOURS)
     for line in lines:
         is_cut = isinstance(line, Unfinished)
         if line[-1:] in ("\n", "\r"):
             has_ends, line = True, line.rstrip("\r\n")
         elif has_ends:
             is_cut = True
-        if len(line) > _SCANNED_CHARACTERS:
-            is_cut, line = True, line[:_SCANNED_CHARACTERS]
+        if is_long := len(line) > _SCANNED_CHARACTERS:
+            line = line[:_SCANNED_CHARACTERS]
         if "\x1b" in line or "\xa0" in line:  # from a terminal, or from a web page
-            line = _COLOUR.sub("", line).replace("\xa0", " ")
-        yield Unfinished(line) if is_cut else line
+            line = without_colour(line).replace("\xa0", " ")
+        if is_long or is_cut:
+            yield Unfinished(line) if is_long or not ends_like(line, recent) else str(line)
+        else:
+            recent.append(line)
+            yield line
 
 
 def scan(lines: Iterable[str]) -> Findings:

@@ -10,12 +10,19 @@ from gemmscope.formats import outside
 from gemmscope.formats.tools.tally import UNKNOWN
 from gemmscope.model.errors import InputError, Warn
 from gemmscope.model.outside import Findings
+from gemmscope.model.recording import as_dict
 
 _KNOWN = (
     "gemmscope reads what hipblaslt-bench, rocblas-bench, ckProfiler, MIOpenDriver and rocprofv3 write; logs of "
     "hipBLASLt, rocBLAS, cuBLASLt and MIOpen; override, TunableOp and MIOpen database files; and logs of nvidia-smi, "
     "amd-smi and rocm-smi"
 )
+
+
+def _shown(findings: Findings) -> dict[str, Any]:
+    if findings.facts.get("times") != "assumed":
+        return vars(findings)
+    return vars(findings) | {"samples": [as_dict(sample) | {"t_ns": None} for sample in findings.samples]}
 
 
 @dataclass
@@ -28,7 +35,9 @@ class Inspected:
     def document(self) -> dict[str, Any]:
         """Records and samples stay as they are, so that a large file is not held twice."""
         return {
-            "files": [{"path": name, **vars(findings)} for name, findings in zip(self.names, self.files, strict=True)],
+            "files": [
+                {"path": name, **_shown(findings)} for name, findings in zip(self.names, self.files, strict=True)
+            ],
             "differences": [difference.as_dict() for difference in self.differences],
         }
 

@@ -132,7 +132,8 @@ class BenchTable(Reader):
         return abs(record.problem.flop / 1e3 / gflops / time_us - 1) < 1e-5
 
     def _described(self, record: Record, name: str, value: str, is_cut: bool) -> Record:
-        if is_cut:
+        # A solution's name is its kernel's, and then at most the settings for its launch.
+        if is_cut and not re.search(f"{re.escape(value[-12:])}(_WGM|$)", record.details.get("solution_name", "")):
             self.tally.cut_short()
             return record
         if name == "Solution name":

@@ -15,7 +15,9 @@ _SETTING = re.compile(r"\b(\w+) = +(\w+)(?= )")
 _TENSOR = re.compile(r"\b(a_m_k|b_k_n|c_m_n)\w*: dim 2, lengths \{(\d+), (\d+)\}, strides \{(\d+), (\d+)\}")
 _FOUND = re.compile(r"found \d+ instances")
 _ERROR = re.compile(r"max err: +(\S+?)(?:,|\s*$)")
-_ENDS_NAME = re.compile(r" PipelineVersion: v\d$")
+# No more can follow these. Only a Perf line has KBatch after the name, and Universal's names go on after their bracket.
+_ENDS_PERF = re.compile(r", KBatch \d\d$")
+_ENDS_BEST = re.compile(r" PipelineVersion: v\d$|GB/s$|(?<!Universal)<[^<>]*>$")
 _DTYPES = {"f64": "fp64", "f32": "fp32", "f16": "fp16", "f8": "fp8"}
 
 
@@ -110,12 +112,17 @@ class CkProfiler(Reader):
             f"Stride{matrix}": row_stride if by_rows else column_stride,
         }
 
+    def _is_whole(self, line: str, name: str | None, is_best: bool) -> bool:
+        if not is_best:
+            return bool(_ENDS_PERF.search(line))
+        return bool(_ENDS_BEST.search(line) or (name and any(x.kernel == name for x in self._run.timed)))
+
     def _read_time(self, line: str, found: re.Match[str]) -> str | None:
         is_best = "Best Perf" in line
         if not found[2] and not isinstance(line, Unfinished):
             return None
         name = (found[3] or "").strip() or None
-        if isinstance(line, Unfinished) and not (is_best and _ENDS_NAME.search(line)):
+        if isinstance(line, Unfinished) and not self._is_whole(line, name, is_best):
             self.tally.cut_short()
             name = None
         if is_best:
@@ -136,6 +143,8 @@ class CkProfiler(Reader):
         elif best:
             # Names are not unique, and `gemm` times its best again, so the fastest of that name is meant.
             own = [at for at, record in enumerate(records) if best.solution in (None, record.solution)]
+            if not (best.solution or run.has_start):  # an excerpt need not hold the best's own line
+                own = [at for at in own if records[at].time_us == best.time_us]
             if own:
                 at = min(own, key=lambda at: records[at].time_us or 1e100)
                 records[at] = replace(records[at], details=records[at].details | {"best": True})

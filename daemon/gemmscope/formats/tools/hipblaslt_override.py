@@ -7,7 +7,6 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from gemmscope.formats.lines import Unfinished
 from gemmscope.formats.tools import fields
 from gemmscope.formats.tools.tally import Tally
 from gemmscope.model.outside import Findings, Record
@@ -107,21 +106,14 @@ def _row(tally: Tally, number: int, line: str, header: list[str], is_under_heade
     start = found.start() if (found := fields.ROW.search(line)) else 0
     cells = line[start:].split(",")
     names = [name.strip().replace("soulution", "solution") for name in header] or list(_COLUMNS)
-    is_cut = isinstance(line, Unfinished)
-    whole = cells[:-1] if is_cut else cells
-    named = dict(zip(names, map(str.strip, whole), strict=False))
+    named = dict(zip(names, map(str.strip, cells), strict=False))
     solution = fields.index(named.get("solution_index"))
-    if is_cut and not solution:
-        tally.note(f"Line {number} lacks its line end, so its last value, {cells[-1][:20]!r}, may be cut short.")
     record = fields.gemm("hipblaslt", named, solution=solution, time_us=fields.number(named.get("us")) or None)
     if not record or (not header and len(cells) != len(_COLUMNS)):
         tally.note(f"Line {number} is ignored: it has neither a header that names its sizes, nor 37 fields.")
         return
     faults = _layout_faults(cells, header, is_under_header, line[:start].strip())
-    if causes := [
-        *_faults(dict(zip(names, whole, strict=False))),
-        *(() if solution or is_cut else ("it has no index",)),
-    ]:
+    if causes := [*_faults(dict(zip(names, cells, strict=False))), *(() if solution else ("it has no index",))]:
         faults = dict.fromkeys(("6.4", "7"), "; ".join(causes))
     if len(faults) == 2 and len(set(faults.values())) == 1:
         tally.note(f"Line {number} is ignored: {faults['7']}.")
@@ -147,10 +139,10 @@ def read(lines: Iterable[str]) -> Findings:
     header_line, has_version = -1, False
     fault: str | None = f"its first line must be '{_VERSION}' and the library's revision"
     for number, line in enumerate(lines, 1):
+        tally.loaded_as_is(line)
         if _VERSION.strip() in line and not has_version:
             has_version, fault = True, _version_fault(line, number)
-            if not isinstance(line, Unfinished):
-                tally.fact("hipblaslt_revision", line.partition(_VERSION.strip())[2].strip())
+            tally.fact("hipblaslt_revision", line.partition(_VERSION.strip())[2].strip())
         elif "transA" in line:
             header, header_line = line[line.index("transA") :].split(","), number
         elif fields.ROW.search(line):

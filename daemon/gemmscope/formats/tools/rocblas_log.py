@@ -68,6 +68,7 @@ class RocblasLog(Reader):
             return None
         if (at := line.find("rocblas-bench -")) >= 0:
             self.tally.forget_call()  # other routines launch GEMM kernels too
+            is_cut = is_cut and " --flags " not in line  # which is last, and is not read
             self._add(_command(line[at:], is_cut), BENCH, 1, is_cut)
             return FORMAT if "./rocblas-bench -f " in line or "--ldc" in line or is_cut else None
         if "rocblas_function:" in line:

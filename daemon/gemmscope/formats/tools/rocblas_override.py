@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from gemmscope.formats.lines import Unfinished
 from gemmscope.formats.tools import fields
 from gemmscope.formats.tools.tally import Reader, Tally
 from gemmscope.model.outside import Record
@@ -30,50 +29,45 @@ def text(pins: Sequence[Record]) -> str:
 def _faults(named: dict[str, str], prefix: str) -> Iterator[str]:
     if (prefix and named["transA"] == "N") or any(named[x] != "N" == named[x].strip() for x in _SIZES[:2]):
         yield "there is other text beside an N, which the library then takes for T"
-    yield from (
-        f"{x} is no whole number" for x in (*_SIZES[2:6], *_SIZES[8:]) if fields.size(named.get(x, "0")) is None
-    )
+    yield from (f"{x} is no whole number" for x in (*_SIZES[2:6], *_SIZES[8:]) if fields.size(named[x]) is None)
     yield from (
         f"{name} is {named[name]!r}, which is not the library's name of a type"
         for name in _REST[:3]
-        if name in named and not _TYPE.fullmatch(named[name])
+        if not _TYPE.fullmatch(named[name])
     )
-    if "solution_index" in named and not fields.integer(named["solution_index"]):
+    if not fields.integer(named["solution_index"]):
         yield "it has no index other than 0"
 
 
 class RocblasOverride(Reader):
     def __init__(self, tally: Tally) -> None:
         super().__init__(tally)
-        self._header: tuple[str, ...] = ()
+        self._has_header = False
 
     def read(self, line: str) -> str | None:
         if "transA" in line and "input_type" in line:
-            self._header = _SIZES + (_STRIDES if "stride_a" in line else ()) + _REST
+            self._has_header = True
             return FORMAT
         if not (start := fields.ROW.search(line)):
             return None
-        cells, is_cut = line[start.start() :].split(","), isinstance(line, Unfinished)
+        cells = line[start.start() :].split(",")
         names = {15: _SIZES + _REST, 18: _SIZES + _STRIDES + _REST}.get(len(cells))
-        if not self._header and not (names and _TYPE.fullmatch(cells[-2].strip())):
+        if not self._has_header and not (names and _TYPE.fullmatch(cells[-2].strip())):
             return None
-        if is_cut:
-            self.tally.cut_short()
-            names, cells = self._header if len(cells) <= len(self._header) else names, cells[:-1]
+        self.tally.loaded_as_is(line)
         row = ",".join(cells[:6])[:60]
         if not names:
             self.tally.note(f"The row {row},... is ignored: it has {len(cells)} fields, not 15 or 18.")
             return FORMAT
         named = dict(zip(names, cells, strict=False))
         faults = list(_faults(named, line[: start.start()]))
-        is_negative = named.get("solution_index", "").strip().startswith("-")
+        is_negative = named["solution_index"].strip().startswith("-")
         if faults:
             self.tally.note(f"The row {row},... is ignored: {'; '.join(faults)}.")
         elif is_negative:
             self.tally.note(f"The row {row},... is ignored by releases before August 2026: its index is negative.")
         named = {name: value.strip() for name, value in named.items()}
-        named |= fields.known(a_type=named.get("input_type"), b_type=named.get("input_type"))
-        named |= fields.known(c_type=named.get("output_type"))
+        named |= {"a_type": named["input_type"], "b_type": named["input_type"], "c_type": named["output_type"]}
         details = fields.known(beta=fields.number(named.get("beta")), ignored=bool(faults))
         if record := fields.gemm("rocblas", named, solution=fields.index(named.get("solution_index")), details=details):
             self.tally.result(record)

@@ -1,5 +1,6 @@
 """rocprofv3's kernel traces and counter files, as one record for each kernel and grid."""
 
+import contextlib
 import csv
 import random
 import re
@@ -8,6 +9,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from statistics import median
 
+from gemmscope.formats import numbers
 from gemmscope.formats.lines import Unfinished
 from gemmscope.formats.tools import fields
 from gemmscope.formats.tools.tally import Reader, Tally
@@ -32,6 +34,14 @@ class _Series:
             self.kept.append(value)
         elif (at := int(chance.random() * self.count)) < _KEPT_VALUES:
             self.kept[at] = value
+
+
+def _time_ns(cell: str) -> int | None:
+    """A spreadsheet may have grouped its digits. With an exponent, it has lost most of them."""
+    if (plain := fields.size(cell)) is None and cell and "e" not in cell.lower():
+        with contextlib.suppress(ValueError):
+            return fields.size(str(round(numbers.parse_decimal(cell.strip(), lambda: None))))
+    return plain
 
 
 class Rocprof(Reader):
@@ -67,7 +77,7 @@ class Rocprof(Reader):
         grid = row.get("Grid_Size") or "×".join(row.get(f"Grid_Size_{axis}", "") for axis in "XYZ")
         if grid.endswith("×") and grid.strip("×"):  # its last size is cut off
             grid = next((y for x, y, _ in self._series if x == row.get("Kernel_Name") and y.startswith(grid)), "")
-        start_ns, end_ns = fields.size(row.get("Start_Timestamp")), fields.size(row.get("End_Timestamp"))
+        start_ns, end_ns = _time_ns(row.get("Start_Timestamp", "")), _time_ns(row.get("End_Timestamp", ""))
         counter = row.get("Counter_Name", _TIME)
         value = fields.number(row.get("Counter_Value"))
         if counter == _TIME and start_ns is not None and end_ns is not None and end_ns >= start_ns:

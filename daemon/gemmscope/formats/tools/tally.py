@@ -5,6 +5,7 @@ from dataclasses import replace
 from operator import attrgetter
 from typing import Any, NamedTuple
 
+from gemmscope.formats.lines import Unfinished
 from gemmscope.model.outside import Findings, Record
 from gemmscope.model.recording import Problem
 
@@ -48,7 +49,13 @@ class Tally:
         return False
 
     def cut_short(self) -> None:
-        self.note("A line is cut short, or lacks its line end. Its last value may be incomplete, and was not read.")
+        self.note("A line may be cut short, so its last value was not read. If the file is whole, add a line end.")
+
+    def loaded_as_is(self, line: str) -> None:
+        """A library does not ask whether the last line of a tuning file is whole."""
+        if isinstance(line, Unfinished):
+            last = line.rpartition(",")[2]
+            self.note(f"The last line has no line end. It was read as the library would, up to {last[-40:]!r}.")
 
     def result(self, record: Record) -> bool:
         if room := self.has_room():

@@ -45,24 +45,21 @@ class TunableOp(Reader):
     def read(self, line: str) -> str | None:
         is_cut = isinstance(line, Unfinished)
         if "Validator," in line and (validator := _VALIDATOR.search(line)):
-            if not is_cut:
-                self.tally.fact(validator[1], validator[2].strip().rstrip(","))
+            self.tally.fact(validator[1], validator[2].strip().rstrip(","))
         elif "TunableOp_" in line and (row := _ROW.search(line)):
-            if row[9] or not is_cut:
-                self._read_row(row, is_cut)
+            if row[9] or not is_cut:  # or even its sizes may be cut short
+                self._read_row(row)
         elif ("Validator" in line or "TunableOp_" in line) and _RESAVED.match(line):
             self.tally.note("A line is ignored unless bare commas part its fields, without quotes or spaces.")
         elif not (is_cut and FORMAT in self.tally.formats):
             return None
-        if is_cut:
-            self.tally.cut_short()
+        self.tally.loaded_as_is(line)
         return FORMAT
 
-    def _read_row(self, row: re.Match[str], is_cut: bool) -> None:
+    def _read_row(self, row: re.Match[str]) -> None:
         operator, element, trans_a, trans_b, m, n, k, more, rest = row.groups()
-        cells = [cell.strip() for cell in rest.split(",")[1:]]
-        name, time_ms, *_ = [*(cells[:-1] if is_cut else cells), "", ""]
-        if not (name or is_cut):
+        name, time_ms, *_ = [*map(str.strip, rest.split(",")[1:]), "", ""]
+        if not name:
             self.tally.note("A row without a solution is ignored: it only lists a problem that is still to be tuned.")
         batch, leading, indexed = _BATCH.search(more), _LEADING.search(more), _INDEXED.fullmatch(name)
         lda, ldb, ldc = map(fields.size, leading.groups() if leading else ("", "", ""))
