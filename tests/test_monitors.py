@@ -129,6 +129,27 @@ def test_each_is_recognised_and_survives_windows(read, path):
     assert read(text.encode("latin-1")) == read(text)
 
 
+def prefixed(prefix, text):
+    return "".join(prefix + line for line in text.splitlines(keepends=True))
+
+
+@pytest.mark.parametrize("name", ["query-nounits.csv", "h100-dmon.txt", "amd-metric.txt", "rocm.json"])
+def test_prefixes_of_launchers(read, name):
+    text = (FILES / name).read_text()
+    for prefix in (" 0: ", "[rank0]: ", "[1,0]<stdout>:", "gpu-1  | ", "2031-02-03T04:05:06.7Z node7: "):
+        saved = "3: step 1\n" + prefixed(prefix, text)
+        assert monitors.recognises(saved.splitlines())
+        assert [replace(x, t_ns=0) for x in read(saved).samples] == [replace(x, t_ns=0) for x in read(text).samples]
+    assert read(prefixed("0: ", text)) == read(text)
+    with pytest.raises(InputError, match="mixes the logs of '0:' and '1:'"):
+        read(prefixed("0: ", text) + prefixed("1: ", text))
+
+
+def test_a_time_before_each_line_stamps_a_log_without_times(read):
+    found = read(prefixed("2026-03-24T15:04:05Z ", "# gpu pwr gtemp\n 0 50 40\n") + "2026-03-24T15:04:07Z 0 60 40\n")
+    assert [x.t_ns for x in found.samples] == [T, T + 2 * S]
+
+
 @pytest.mark.parametrize(
     "text",
     [
@@ -164,6 +185,7 @@ SAVED = {
     ),
     "the command on top": "$ nvidia-smi --query-gpu=timestamp,index,power.draw,utilization.gpu --format=csv\n" + QUERY,
     "a complaint": QUERY.replace("Active\n", "Active\nUnable to determine the device handle\n", 1),
+    "a program's output": QUERY.replace("Active\n", "Active\nstep 3, loss 0.25\n"),
     "pasted, in colour": "```\n" + QUERY.replace("timestamp", "\x1b[1mtimestamp\x1b[0m") + "```\n",
     "day first": QUERY.replace("2026/03/24", "24.03.2026"),
     "month first": re.sub(r"2026/03/24 15(\S+),", r"3/24/26 3\1 PM,", QUERY),

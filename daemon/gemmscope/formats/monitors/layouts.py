@@ -8,6 +8,7 @@ from typing import Any
 
 from gemmscope.formats.monitors.log import Rows, Source
 from gemmscope.formats.table import Table, possible_headers
+from gemmscope.formats.timestamps import is_timestamp
 
 Accepts = Callable[[list[str]], bool]  # whether these names are the format's header
 _UNIT = re.compile(r"W|MHz|%|[KMG]?B|Mb/s|ns|[^\x00-\x7f]*\??C", re.IGNORECASE)
@@ -30,8 +31,10 @@ def csv_rows(source: Source, accepts: Accepts) -> Rows:
     table = Table(source.path, {}, csv_header(source.lines, accepts) or (), source.warn, name_of, source.text)
     source.usual_mark = "." if table.delimiter == "," else None
     for line, cells in table.cells():
-        # A tool's complaint, or the date that a shell loop printed, fills one cell alone.
-        if any(cells[1:]) or (len(cells) == 1 and re.match(r"[\d\[]", cells[0])):
+        # A shell loop's date fills one cell alone. Other output starts with words, and leaves most cells empty.
+        filled = sum(map(bool, cells))
+        is_other = 2 * filled <= len(cells) and re.match(r"\W*[A-Za-z]\S* ", cells[0]) and not is_timestamp(cells[0])
+        if (any(cells[1:]) and not is_other) or (len(cells) == 1 and re.match(r"[\d\[]", cells[0])):
             yield line, dict(zip(table.header, map(str.strip, cells), strict=False))
 
 

@@ -38,6 +38,7 @@ class Source:
     text: str
     warn: Warn
     usual_mark: str | None = "."  # the decimal mark, where no number proves one
+    stamps: dict[int, str] = field(default_factory=dict)  # the times that stood before the lines, by their numbers
 
     @cached_property
     def lines(self) -> list[str]:
@@ -126,7 +127,9 @@ def _readings(source: Source, kind: Format) -> list[tuple[int, str | None, Readi
 
 
 def _stamp_lines(source: Source, lines: Sequence[int], devices: Sequence[str | None]) -> list[str] | None:
-    """A shell loop that prints the date before each reading."""
+    """A program that stamps each line, or a shell loop that prints the date before each reading."""
+    if all(line in source.stamps for line in lines):
+        return [source.stamps[line] for line in lines]
     marks = [at for at, text in enumerate(source.lines, 1) if len(text) < 40 and timestamps.is_timestamp(text.strip())]
     places = [bisect(marks, line) - 1 for line in lines]
     if min(places) < 0 or len(set(zip(places, devices, strict=True))) < len(lines):
@@ -159,7 +162,7 @@ def findings(source: Source, kind: Format, zone: tzinfo | None) -> Findings:
         times_ns = times.ns if times.dated else [t_ns - times.ns[0] for t_ns in times.ns]
         if not times.dated:
             result.facts["times"] = "assumed"
-            result.notes.append("The log has times of day but no dates, so its times count from its first row.")
+            result.notes.append("The log has times of day but no dates, so they cannot be placed.")
         elif times.wall_clock:
             result.facts["timezone"] = timestamps.offset_text(timestamps.offset_s(times_ns[0], zone))
             result.notes.append(timestamps.zone_note("log", times_ns[0], zone))
@@ -170,7 +173,7 @@ def findings(source: Source, kind: Format, zone: tzinfo | None) -> Findings:
         counters = {device: itertools.count(0, SECOND_NS) for device in devices}
         times_ns = [next(counters[device]) for device in devices]
         result.facts["times"] = "assumed"
-        result.notes.append("The log has no times. Where they are needed, its readings are taken to be 1 s apart.")
+        result.notes.append("The log has no times. `import` takes its readings to be 1 s apart.")
     for t_ns, device, (_, _, reading) in zip(times_ns, devices, rows, strict=True):
         if name := reading.pop("name", None):
             result.facts[device or "gpu"] = name
