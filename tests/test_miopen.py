@@ -173,6 +173,13 @@ def test_a_find_db_reads_the_same_however_it_was_saved(save, content):
     ]
 
 
+def test_decimal_commas_and_joined_lines_are_not_misread(save):
+    for line in (f"{SMALL}={CK}:50,69,0,miopenConvolutionFwdAlgoGEMM\n", text({SMALL: TUNED}).rstrip() + CLEAN):
+        warnings = []
+        assert miopen.audit(save(line), [], warnings.append).keys == 0
+        assert "line 1: damaged" in warnings[0]
+
+
 def test_a_line_cut_inside_an_item_loses_no_winner(save):
     old, line = save({KEY: TUNED, SMALL: TUNED}, "old"), text({SMALL: TUNED})
     for length in range(line.index(CK) + 1, line.index(f";{NAIVE}")):
@@ -180,6 +187,7 @@ def test_a_line_cut_inside_an_item_loses_no_winner(save):
         found = miopen.diff(old, save(CLEAN + line[:length]), warnings.append)
         assert (found.lost_winners, found.removed_keys) == ([], [SMALL])
         assert "line 2: damaged or cut short" in warnings[0]
+    assert miopen.diff(old, save(CLEAN + line.rstrip()), pytest.fail).removed_keys == []
     miopen.diff(old, save(CLEAN + line[: line.index(CK)]), warnings.append)
     assert "line 2 has no line end" in warnings[-1]
 

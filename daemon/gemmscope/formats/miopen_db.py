@@ -24,13 +24,14 @@ _Value = TypeVar("_Value")
 _HEAD_LINES = 200
 _UNPACKED_LIMIT_BYTES = 2**30
 _KEY = re.compile(r"(?<![\w-])(\d+(?:[-x]-?\d+){12,}[-x][A-Z][\w-]*)=", re.ASCII)  # shipped files have negative sizes
-_TIMED = re.compile(r"=(?:miopenConvolution\w+:|[^:;]+:[-+.\de]+,\d+,[A-Za-z])")
+_TIMED = re.compile(r"miopenConvolution\w+Algo|=[^:;]+:[-+.\de]+,\d+,[A-Za-z]")
 _ALGORITHMS = [
     f"miopenConvolution{direction}Algo{kind}"
     for direction in ("Fwd", "BwdData", "BwdWeights")
     for kind in ("GEMM", "Direct", "FFT", "Winograd", "ImplicitGEMM")
 ]
 _CUT_SHORT = {name[:length] for name in _ALGORITHMS for length in range(len(name))}
+_ENDS_ITEM = (*_ALGORITHMS, "<unused>", "not used")
 _DTYPE = re.compile(r"[-x](FP16|BF16|FP32|FP64|FP8)[-x]")
 _ROWS = """
     SELECT solver, params, spatial_dim, in_channels, in_h, in_w, in_d, fil_h, fil_w, fil_d, out_channels, batchsize,
@@ -68,7 +69,8 @@ def _timings(text: str) -> dict[str, _Timing]:
             solver, time, workspace, _ = values.split(",", 3)
         else:
             time, workspace, algorithm = values.split(",")[:3]
-        if algorithm in _CUT_SHORT:
+        # Decimal commas, or two lines run together, leave something else in the algorithm's place.
+        if algorithm in _CUT_SHORT or not algorithm.isidentifier() or not solver.strip():
             raise ValueError(algorithm)
         time_ms = float(time)
         timing = (time_ms if 1e-30 < time_ms < 1e30 else math.inf, int(workspace), sys.intern(algorithm))
@@ -88,14 +90,14 @@ def _entries(
                 skipped.setdefault("not an entry", []).append(number)
             continue
         try:
-            values = parse(line[match.end() :].strip())
+            values = parse(line[match.end() :].strip(' \t"'))
         except ValueError:
             values = {}
         if not values or match[1] in seen:
             cause = "repeats a key, and MIOpen takes the first" if values else "damaged or cut short"
             skipped.setdefault(cause, []).append(number)
             continue
-        if isinstance(line, Unfinished):
+        if isinstance(line, Unfinished) and not line.endswith(_ENDS_ITEM):
             warn(f"{path}: line {number} has no line end; if the file was cut short there, this key lacks solvers")
         seen.add(match[1])
         yield match[1], values
