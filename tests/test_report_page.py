@@ -130,7 +130,8 @@ def test_an_awkward_run_fits_a_phone_and_loses_no_sentence(show, name):
     assert width == PHONE["width"]
     assert not re.search(r"\b(nan|inf|None)\b", text)
     sentences = [line for x in summary.comparisons for line in (*x.evidence, *x.next_steps)]
-    assert all(line in seen for line in (SAYS[name], *summary.notes, *summary.findings, *sentences))
+    said = (SAYS[name], *summary.notes, *summary.findings, *sentences)
+    assert all(line.replace("`", "") in seen.replace("`", "") for line in said)  # commands become code
     assert all(seen.index(finding) < seen.index(line) for finding in summary.findings for line in sentences)
 
 

@@ -27,6 +27,7 @@ from gemmscope.report.text import cell_len, printable
 from gemmscope.workflows import report, run, stored
 from gemmscope.workflows.repeat import repeat
 from gemmscope.workflows.report import Report
+from simulated import Load, record
 
 
 def parsed(text):
@@ -55,7 +56,28 @@ def test_any_sentence_reads_as_it_was_written(pieces):
     assert words(page) == printable(text).split()
 
 
+def test_a_tuning_run_leads_with_its_pick_in_the_words_of_its_comparison():
+    facts = {key: {"kernel": key, "kernel_asked": key} for key in ("default", "a")}
+    found = record({key: Load(work=1 + (key == "a"), trial=facts[key]) for key in facts}, trials=2, length_s=0.4)
+    figures = {"solution": None, "time_us": 1, "cycles": None, "error": 0, "correct": True}
+    kernels = [{"id": key, "kernel": key, **figures} for key in facts]
+    entry = {"problem": found.trials[0].problem._asdict(), "kernels": kernels, "left_out": 0}
+    found = with_meta(found, margin=0.01, tuning=[entry | {"challenger": "a", "finished": True}])
+    pick, comparison, *_ = Report(found, "x").markdown().split("\n\n")
+    assert "Keep the default" in pick
+    assert re.search(r"is (\S+) \S+ slower", pick)[1] == re.search(r"is (\S+) slower", comparison)[1]
+    assert "Keep the default" not in Report(with_meta(found, tuning=[7]), "x").html()
+
+
+def test_a_wrong_result_does_not_lead():
+    works = {"base": 1, "wrong": 0.2, "right": 0.8}
+    loads = {key: Load(work=work, trial={"kernel": key, "correct": key != "wrong"}) for key, work in works.items()}
+    assert Report(record(loads, trials=2, length_s=0.4), "x").markdown().startswith("**right takes")
+
+
 def test_our_own_commands_become_code():
+    page = Report(with_meta(Recording(), run_id="x", notes=["Try `gemmscope <b>`."]), "x").html()
+    assert "Try <code>gemmscope &lt;b&gt;</code>." in page
     assert parsed(markdown.sentence("Try `gemmscope run`, then.")) == "<p>Try <code>gemmscope run</code>, then.</p>\n"
 
 

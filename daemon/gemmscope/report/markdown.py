@@ -56,7 +56,7 @@ def _table(arms: Sequence[ArmSummary], first: Sequence[str]) -> Iterator[str]:
 
 
 def _blocks(summary: Summary, repeat: facts.Repeat) -> Iterator[str]:
-    problems, ranked = wording.by_problem(summary), wording.ranked(summary.comparisons)
+    problems, ranked = wording.by_problem(summary), wording.ranked(summary.comparisons, summary.arms)
     shown = ranked[:_MOST_COMPARISONS]
     if unfinished := wording.unfinished(summary):
         yield f"**{sentence(unfinished)}**"

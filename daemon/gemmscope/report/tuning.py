@@ -21,12 +21,20 @@ def _gap(ratio: Ratio, more: str, less: str) -> str:
     return f"{abs(ratio.value - 1):.1%} ({spread}) {more if ratio.value >= 1 else less}"
 
 
+def _speed(gain: Ratio) -> str:
+    """Twice the time is 100% slower, as in every other summary."""
+    if gain.value < 1:
+        gain = Ratio(1 / gain.value, gain.high and 1 / gain.high, gain.low and 1 / gain.low)
+        return _gap(gain, "slower", "faster")
+    return _gap(gain, "faster", "slower")
+
+
 def _headline(tuning: Tuning, margin: float) -> str:
     if tuning.outcome == "unfinished":
         return "No pick: the tuning did not finish."
     if not tuning.gain:
         return "Keep the default: no other kernel ran and passed its check." if tuning.pick else "No kernel was right."
-    speed, within = _gap(tuning.gain, "faster", "slower"), f"the {100 * margin:g}% margin"
+    speed, within = _speed(tuning.gain), f"the {100 * margin:g}% margin"
     advice = "Keep the default" if tuning.pick == DEFAULT else f"Pick {_name(tuning.pick)}"
     best = f"The best other kernel, {tuning.challenger}, is {speed}"
     return {
@@ -44,6 +52,11 @@ def _burst(tuning: Tuning) -> str:
         return "A burst on ones would have crowned the same kernel."
     cost = f", which takes {_gap(x, 'more', 'less')} time in sustained use" if (x := tuning.burst_cost) else ""
     return f"A burst on ones would have crowned {_name(tuning.burst_pick)}{cost}."
+
+
+def findings(tunings: Sequence[Tuning], margin: float) -> list[str]:
+    """For a report, which otherwise shows only the final."""
+    return [f"{x.problem}. {_headline(x, margin)} {_burst(x)}".strip() for x in tunings]
 
 
 def _row(x: Entrant) -> tuple[str, ...]:

@@ -77,7 +77,12 @@ def by_problem(summary: Summary) -> dict[str, list[ArmSummary]]:
     return found
 
 
-def ranked(comparisons: Sequence[Comparison]) -> list[Comparison]:
-    """Gaps with a cause, then those without, then the rest; the largest first."""
+def ranked(comparisons: Sequence[Comparison], arms: Sequence[ArmSummary] = ()) -> list[Comparison]:
+    """Gaps with a cause, then those without, then the rest; the largest first, but a wrong result never leads."""
     last = {Verdict.INCONCLUSIVE: 1, Verdict.NO_DIFFERENCE: 2}
-    return sorted(comparisons, key=lambda x: (last.get(x.verdict, 0), -abs(math.log(x.time_ratio.value or 1e-9))))
+    wrong = {(arm.problem, arm.name) for arm in arms if arm.correct is False}
+
+    def place(x: Comparison) -> tuple[int, bool, float]:
+        return last.get(x.verdict, 0), (x.problem, x.candidate) in wrong, -abs(math.log(x.time_ratio.value or 1e-9))
+
+    return sorted(comparisons, key=place)

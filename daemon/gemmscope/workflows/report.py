@@ -8,9 +8,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from gemmscope.analysis.summarize import summarize
+from gemmscope.analysis.tuning import tunings
 from gemmscope.model.errors import InputError
 from gemmscope.model.recording import Recording
-from gemmscope.report import markdown
+from gemmscope.model.summary import Summary
+from gemmscope.report import markdown, tuning
 from gemmscope.report.anonymous import without_names
 from gemmscope.report.html import page
 from gemmscope.workflows.repeat import repeat
@@ -36,17 +38,23 @@ class Report:
     baseline: str | None = None
     margin: float | None = None
 
-    def html(self) -> str:
+    def _summary(self) -> Summary:
         summary = summarize(self.recording, self.baseline, self.margin)
-        return page.render(self.recording, summary, repeat(self.recording, self.reference, self.baseline, self.margin))
+        with contextlib.suppress(AttributeError, LookupError, TypeError):  # a run.json that is not as we write it
+            picks = tuning.findings(tunings(self.recording), self.recording.meta["margin"])
+            return replace(summary, findings=picks + summary.findings)
+        return summary
+
+    def html(self) -> str:
+        again = repeat(self.recording, self.reference, self.baseline, self.margin)
+        return page.render(self.recording, self._summary(), again)
 
     def markdown(self, keep_names: bool = False) -> str:
         report = self if keep_names else self._anonymous()
-        recording = report.recording
-        again = repeat(recording, report.reference, report.baseline, self.margin)
+        again = repeat(report.recording, report.reference, report.baseline, self.margin)
         if again != repeat(self.recording, self.reference, self.baseline, self.margin):
             again = replace(again, lead=f"{_STAND_INS} {again.lead}")
-        return markdown.render(summarize(recording, report.baseline, self.margin), again)
+        return markdown.render(report._summary(), again)
 
     def _anonymous(self) -> "Report":
         if self.baseline is not None and all(trial.arm != self.baseline for trial in self.recording.trials):

@@ -4,17 +4,24 @@ A page is a template that extends `frame.html` and draws with the macros of `par
 placed in percent over lines that stretch, so that it keeps its size at any width.
 """
 
+import re
 from functools import cache
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup, escape
 
 import gemmscope
 from gemmscope.report.text import printable
 
 
+def _prose(text: str) -> Markup:
+    """Our sentences quote commands in backticks."""
+    return Markup(re.sub(r"`(gemmscope [^`]*)`", r"<code>\1</code>", str(escape(printable(text)))))
+
+
 @cache
 def _environment() -> Environment:
-    return Environment(
+    environment = Environment(
         loader=PackageLoader(__name__),
         autoescape=True,
         undefined=StrictUndefined,
@@ -23,6 +30,8 @@ def _environment() -> Environment:
         # Not for markup, which is a kind of str.
         finalize=lambda value: printable(value) if type(value) is str else value,
     )
+    environment.filters["prose"] = _prose
+    return environment
 
 
 def fill(template: str, **values: object) -> str:

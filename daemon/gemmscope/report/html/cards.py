@@ -84,6 +84,7 @@ def _apart(arm: ArmSummary, other: ArmSummary) -> str:
         _DATA[level] if factor == "data" and level in _DATA else f"{factor} {level}"
         for factor, level in arm.factors.items()
         if other.factors.get(factor) != level and len(level) <= _LEVEL_CHARACTERS
+        if level != arm.name or level in _DATA
     )
 
 

@@ -112,7 +112,7 @@ def render(recording: Recording, summary: Summary, repeat: facts.Repeat) -> str:
         unfinished=wording.unfinished(summary),
         devices=wording.devices(summary.arms),
         notes=wording.notes(summary),
-        cards=cards(summary, wording.ranked(summary.comparisons)),
+        cards=cards(summary, wording.ranked(summary.comparisons, summary.arms)),
         colours=colours,
         sections=sections,
         choices=facts.choices(summary.arms),
