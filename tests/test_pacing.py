@@ -1,13 +1,34 @@
 """Trial lengths, lead-in and the stopping rule."""
 
+from collections import Counter
+from dataclasses import replace
+
+import numpy as np
 import pytest
 
+import simulated_gpu
 from gemmscope.analysis.summarize import arm_groups, pairs
 from gemmscope.analysis.window import Timeline, window
 from gemmscope.experiment import pacing, plan
 from gemmscope.model.recording import Batch, Batches
 from gemmscope.workflows.flags import Request
 from simulated import Load, record
+from simulated_study import follow
+
+LIGHT = simulated_gpu.Load(1650, capped=False, draw=0.7, trace=0, driver_bias=0)
+HEAVY = replace(LIGHT, mhz=1350, capped=True)
+
+
+def gpu(period_s):
+    found = simulated_gpu.Gpu(np.random.default_rng(0), simulated_gpu.Kernel((8192,) * 3))
+    found.period_s, found.reads_power = period_s, True
+    return found
+
+
+def wanted_s(load, round_budget_s=100, **options):
+    experiment, _ = Request(vary={"data": ["ones"]}).experiments()
+    (seen,) = arm_groups(record({"ones": load}, **options))
+    return pacing.trial_times_s(experiment, plan.arms(experiment), seen, False, round_budget_s)["ones"]
 
 
 def stops(candidate, precision=0.01, **options):
@@ -32,6 +53,42 @@ def test_trials_fit_what_the_first_round_showed_and_the_budget():
         {"ones": 1.3, "normal": 2.1, "sine": 4.4}, abs=0.05
     )
     assert sum(pacing.trial_times_s(experiment, plans, seen, False, 3).values()) == pytest.approx(2.85)
+
+
+@pytest.mark.parametrize(("power_w", "seconds"), [(480, 0.75), (690, 1.3), (None, 1.3), (760, 2.2)])
+def test_a_steady_load_waits_for_the_controller_unless_it_is_light(power_w, seconds):
+    assert wanted_s(Load(sample={"power_w": power_w, "power_limit_w": 700}), trials=1, length_s=1.5) == seconds
+
+
+def test_a_swing_is_searched_for_its_period_and_then_kept_brief_if_time_is_short():
+    assert wanted_s(Load(swing=0.05), trials=1, length_s=1.5) == 2.2
+    assert wanted_s(Load(swing=0.05), round_budget_s=2.5, trials=1) == pytest.approx(1.5, abs=0.03)
+    assert wanted_s(Load(swing=0.05, period_s=3), trials=1) == pytest.approx(4.4)
+
+
+@pytest.mark.parametrize(
+    ("loads", "most_s"), [([LIGHT, HEAVY], 15), ([LIGHT, replace(LIGHT, work=0.95), HEAVY, HEAVY], 24)]
+)
+def test_a_verdict_is_quick_under_the_usual_controller(loads, most_s):
+    pacer = follow(usual := gpu(1.0), dict(zip("abcd", loads, strict=False)))
+    assert (pacer.shortfall, pacer.budget_s) == (None, 24)
+    assert usual.now_s <= most_s
+    assert min(Counter(trial.arm for trial in usual.recording.trials).values()) >= 4
+
+
+def test_only_the_default_budget_grows_under_a_slow_controller():
+    assert follow(slow := gpu(4.0), {"a": LIGHT, "b": HEAVY}).shortfall is None
+    assert slow.now_s > 24
+    assert [arm.period_s for arm in arm_groups(slow.recording)[0] if arm.name == "b"] == [pytest.approx(4, rel=0.05)]
+    assert "the budget of 12 s ended" in follow(slow := gpu(4.0), {"a": LIGHT, "b": HEAVY}, budget=12).shortfall
+    assert slow.now_s <= 12
+
+
+def test_an_arm_whose_answer_stands_sits_out_a_third_of_the_rounds_at_most():
+    pacer = follow(usual := gpu(1.0), {"a": LIGHT, "far": HEAVY, "edge": replace(LIGHT, work=1.01)}, budget=40)
+    counts = Counter(trial.arm for trial in usual.recording.trials)
+    assert pacer.done > 8
+    assert 2 / 3 * pacer.done <= counts["far"] < counts["edge"]
 
 
 @pytest.mark.parametrize(("slow_until_s", "lead_in_s"), [(0.2, 1.1), (4, 4), (9, 1.1)])

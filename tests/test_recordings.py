@@ -144,6 +144,12 @@ def test_work_beside_a_real_clock_effect_is_stated_with_both_shares():
     assert compare(without_cycles(planted), "normal").verdict == "inconclusive"
 
 
+@pytest.mark.parametrize("view", [lambda found: found, without_cycles])
+def test_a_loose_sensitivity_does_not_swallow_planted_work(view):
+    planted = with_extra_work(recording("both"), "a-normal", 1.1)
+    assert compare(view(planted), "a-normal").verdict in ("other_work", "inconclusive")
+
+
 def test_a_hungry_kernel_loses_through_the_clock():
     found = compare(recording("hungry"), "b")
     assert (found.clock_factor.value, found.work_factor.value) == pytest.approx((1.038, 1), abs=0.004)

@@ -194,6 +194,35 @@ def test_a_swing_that_outlasts_the_trials_widens_the_interval():
     assert "had not settled" in summary.notes[0]
 
 
+def test_a_draw_above_the_limit_cannot_last():
+    def found(**options):
+        return compare(Load(), Load(work=1.03, sample={"power_w": 740, "power_limit_w": 700}), **options)
+
+    assert found().time_ratio.high > 1.03 * 1.05
+    assert found(length_s=9, trials=2, noise=0).verdict == "other_work"  # by then, it is the sensor that is wrong
+
+
+def test_trials_that_all_rest_on_one_clock_step_leave_room_for_the_next():
+    def half_width(load):
+        return compare(Load(), load, noise=0).time_ratio.half_width
+
+    assert half_width(Load()) < 0.0005
+    found = record({"a": Load(), "b": Load()}, noise=0)
+    for trial in "1357":
+        rows = list(found.batches[trial])
+        found.batches[trial] = Batches([x._replace(gemms=x.gemms // 2) for x in rows[:5]] + rows[5:])
+    assert summarize(found).comparisons[0].time_ratio.half_width == pytest.approx(0.01 / 5, rel=0.01)
+
+
+@pytest.mark.parametrize("load", [Load(swing=0.05, period_s=2), Load(ramp=0.05)])
+def test_trials_that_proved_too_short_are_left_out(load):
+    found = record({"a": load}, trials=3, length_s=6)
+    found.batches["0"] = Batches(list(found.batches["0"])[:75])
+    summary = summarize(found)
+    assert summary.arms[0].trials == 2
+    assert "too short" in summary.notes[0]
+
+
 def test_a_busy_host_beside_another_kernel_is_unclear():
     assert compare(Load(queueing=0.01), Load(queueing=0.99, work=3, trial=OTHER_KERNEL)).reason == "host_unclear"
     slower_but_busier = Load(queueing=0.99, idle=0.15, work=3, trial=OTHER_KERNEL)

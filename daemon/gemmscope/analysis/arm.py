@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -22,8 +22,8 @@ UNKNOWN_REGIME = "unknown"
 _LAGS_S = (0.0, 0.05, 0.1, 0.15, 0.2, 0.25)
 _DRIVER_STEP_S = 0.1
 _CONFLICT = math.log(1.5)  # twice the largest error that a driver has shown
+_OUTGROWN = 1.9
 _OVER_LIMIT = 1.02  # over a second, a controller keeps within this
-_SLOWEST_ANSWER_S = 8.0  # a reading that stays above the limit for longer is the sensor's error
 # These change slowly, so a sample close to a short trial still speaks for it.
 _SLOW = ("other_processes", "temp_c", "power_limit_w")
 
@@ -38,27 +38,40 @@ class Timed:
 
     def per_ns(self, column: Floats) -> float:
         known = self.window.chosen & np.isfinite(column)
-        if 2 * known.sum() <= self.window.chosen.sum():
+        if 2 * np.count_nonzero(known) <= np.count_nonzero(self.window.chosen):
             return math.nan
         return float(column[known].sum() / self.batches.duration_ns[known].sum())
 
-    def driver_points(self, sensors: Sensors, lag_s: float) -> Points:
+    @cached_property
+    def _steps(self) -> tuple[float, Floats, Floats]:
+        """A step as long as the driver's, and the log time and the end of each."""
         timeline = self.timeline
-        if not self.on_gpu:
-            return np.empty(0), np.empty(0)
         step_s = max(_DRIVER_STEP_S, timeline.length_s / len(self.batches))
         times = timeline.means(min(RESOLVES_S, timeline.length_s), step_s)
-        ends_s = timeline.length_s - step_s * np.arange(len(times))[::-1] + lag_s
+        return step_s, times, timeline.length_s - step_s * np.arange(len(times))[::-1]
+
+    def driver_points(self, sensors: Sensors, lag_s: float) -> Points:
+        if not self.on_gpu:
+            return np.empty(0), np.empty(0)
+        timeline, (step_s, times, ends_s) = self.timeline, self._steps
+        ends_s = ends_s + lag_s
         clocks = np.log(sensors.means("core_mhz", timeline.origin_ns, ends_s - step_s, ends_s))
         # With a wrong lag, the last readings would be those of whatever ran next.
         usable = np.isfinite(clocks) & (ends_s <= timeline.length_s)
         return clocks[usable], times[usable]
 
 
-def _whole(trials: list[Timed]) -> list[Timed]:
-    """Trials that were too short for a period only served to find it, once two others hold one."""
+def _counted(trials: list[Timed]) -> list[Timed]:
+    """Trials that proved too short only served to find the right length, once two others have it."""
+    if trials[0].trial.timing:
+        return trials
     whole = [timed for timed in trials if timed.window.periods]
-    return whole if len(whole) > 1 and not trials[0].trial.timing else trials
+    if len(whole) > 1 and np.mean([timed.window.swing for timed in whole]) >= window.STEADY_WITHIN:
+        return whole
+    # In seconds and in GEMMs, so that a trial is not left out for being fast or slow.
+    sizes = np.array([(timed.timeline.length_s, timed.batches.gemms.sum()) for timed in trials])
+    outgrown = (sizes[-2:] > _OUTGROWN * sizes[:, None]).all(axis=(1, 2)) & (sizes[:, 0] > CONTROLLER_S)
+    return [timed for timed, too_short in zip(trials, outgrown, strict=True) if not too_short]
 
 
 class Arm:
@@ -69,19 +82,23 @@ class Arm:
         self.group = group  # the problem, with its device and part where those set it apart
         timelines = [Timeline(run.batches) for run in runs]
         self.period_s = window.period_s(timelines)
-        self.timed = _whole(
+        self.timed = _counted(
             [
                 Timed(run.trial, run.batches, timeline, window.window(timeline, self.period_s), run.on_gpu)
                 for run, timeline in zip(runs, timelines, strict=True)
             ]
         )
         self.trials = [timed.trial for timed in self.timed]
+        self.left_out = len(runs) - len(self.trials)
         self.timing = runs[0].timing
         self.apart: float | None = None  # the drift to allow for, once it is set against an arm of another run
         self.log = Log([choices.get(trial.trial, []) for trial in self.trials])
         self._busy_shares = np.array([run.busy_share for run in runs], np.float64)
         self._sensors = sensors
+        self._shares: dict[str, Floats] = {}
+        self._means: dict[str, float | None] = {}
         windows = [timed.window for timed in self.timed]
+        self.unseen_step = window.unseen_step(timelines)
         self.drift = float(np.mean([entry.drift for entry in windows]))
         self.swing = float(np.mean([entry.swing for entry in windows]))
         self.lead_in_s = float(np.median([entry.lead_in_s for entry in windows]))
@@ -123,8 +140,8 @@ class Arm:
     @property
     def overdrawn(self) -> float:
         """The log of a draw above the limit, which cannot last: the controller has yet to answer."""
-        if self.timing or self.period_s or not CONTROLLER_S <= self.longest_s <= _SLOWEST_ANSWER_S:
-            return 0.0
+        if self.timing or not CONTROLLER_S <= self.longest_s <= window.SLOWEST_CONTROLLER_S:
+            return 0.0  # a reading that stays above the limit for longer is the sensor's error
         return math.log(self.load) if self.load and self.load > _OVER_LIMIT else 0.0
 
     @property
@@ -136,7 +153,9 @@ class Arm:
 
     def share(self, column: str) -> Floats:
         """For each trial, the share of its time that `enqueue_ns` or `gpu_busy_ns` took."""
-        return np.array([timed.per_ns(getattr(timed.batches, column)) for timed in self.timed])
+        if column not in self._shares:
+            self._shares[column] = np.array([timed.per_ns(getattr(timed.batches, column)) for timed in self.timed])
+        return self._shares[column]
 
     def busy_share(self) -> Floats:
         """For each trial: as our worker measured it, or else by the driver."""
@@ -146,7 +165,8 @@ class Arm:
         found = []
         for timed in self.timed:
             origin_ns, from_s, to_s = timed.timeline.origin_ns, timed.window.from_s, timed.timeline.length_s
-            if self.timing not in (None, REGION) and to_s >= RESOLVES_S:
+            can_spare_one = len(self._sensors.between(origin_ns, origin_ns + round(to_s * 1e9))) > 2
+            if self.timing not in (None, REGION) and to_s >= RESOLVES_S and can_spare_one:
                 to_s = max(RESOLVES_S, to_s - USUAL_LAG_S)  # a busy window's last reading may already be an idle one
             if to_s < RESOLVES_S and name in _SLOW:
                 found.append(self._sensors.mean(name, origin_ns, -RESOLVES_S, to_s + RESOLVES_S))
@@ -163,10 +183,13 @@ class Arm:
 
     def sensed(self, name: str) -> float | None:
         """A telemetry column, or a limiter's share of the time, within the trials' windows."""
-        return mean(self._sensed(name))
+        if name not in self._means:
+            self._means[name] = mean(self._sensed(name))
+        return self._means[name]
 
     @cached_property
     def _lag_s(self) -> float:
+        @cache
         def tracking(lag_s: float) -> float:
             points = [timed.driver_points(self._sensors, lag_s) for timed in self.timed]
             return sensitivity.correlation(points, sensitivity.MIN_DRIVER_SWING) or 0.0
@@ -200,6 +223,10 @@ class Arm:
         """Clock against time over whole trials: the lead-in is often the only time that a quiet arm's clock moves."""
         if source == DRIVER:
             return [timed.driver_points(self._sensors, self._lag_s) for timed in self.timed]
+        return self._chip_points
+
+    @cached_property
+    def _chip_points(self) -> list[Points]:
         found = []
         for timed in self.timed:
             usable = timed.batches.cycles > 0

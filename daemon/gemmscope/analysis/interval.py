@@ -30,6 +30,9 @@ class Interval:
     def widened(self, amount: float) -> "Interval":
         return Interval(self.value, self.low - amount, self.high + amount)
 
+    def at_least(self, half_width: float) -> "Interval":
+        return self.spanning(Interval(self.value, self.value - half_width, self.value + half_width))
+
     def spanning(self, *others: "Interval") -> "Interval":
         return Interval(self.value, min(x.low for x in (self, *others)), max(x.high for x in (self, *others)))
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from gemmscope.analysis import sensitivity
 from gemmscope.analysis.arm import DRIVER, ON_CHIP, Arm
-from gemmscope.analysis.interval import Interval, difference, mean
+from gemmscope.analysis.interval import Floats, Interval, difference, mean
 from gemmscope.analysis.limiter import at_power_limit
 from gemmscope.analysis.sensitivity import Slope
 from gemmscope.model.recording import PROCESS
@@ -56,8 +56,14 @@ def time_bias(first: Arm, second: Arm) -> float:
     return math.hypot(first.bias, second.bias, _TIMER_FLOOR, drift(first, second))
 
 
+def _gap(first: Arm, second: Arm, firsts: Floats, seconds: Floats) -> Interval:
+    """In something that moves with the clock."""
+    found = difference(firsts, seconds, time_bias(first, second))
+    return found.at_least(math.hypot(first.unseen_step, second.unseen_step))
+
+
 def time_ratio(slow: Arm, fast: Arm) -> Interval:
-    return difference(slow.log_time, fast.log_time, time_bias(slow, fast))
+    return _gap(slow, fast, slow.log_time, fast.log_time)
 
 
 def _slopes(low: Arm, high: Arm, source: str, same_kernel: bool) -> list[Slope]:
@@ -76,6 +82,36 @@ def _slopes(low: Arm, high: Arm, source: str, same_kernel: bool) -> list[Slope]:
             top = float(np.quantile(np.concatenate([clocks for clocks, _ in points]), _TOP_QUANTILE))
             found += filter(None, [sensitivity.slope(points, on_chip, top)])
     return found
+
+
+def _bends(arm: Arm) -> bool:
+    """Its shape can reach the memory's limit just above the clocks that were seen."""
+    return arm.reuse is not None and arm.reuse < BALANCED_REUSE
+
+
+def may_wait_for_memory(arm: Arm) -> bool:
+    """Its shape may be bound by the memory at some clocks, and by the arithmetic at others."""
+    return arm.reuse is not None and arm.reuse < COMPUTE_BOUND_REUSE
+
+
+def _where_they_meet(
+    slow: Arm, fast: Arm, clock: float, slopes: list[Slope], work_bias: float
+) -> tuple[Interval, Interval] | None:
+    """The clock and work factors, from each trial's batches nearest to one log clock.
+
+    The lower arm runs fast for a moment as it begins. Only the rest of the way then depends on the sensitivity.
+    """
+    slow_near, fast_near = (sensitivity.nearest(arm.points(ON_CHIP), clock) for arm in (slow, fast))
+    if slow_near is None or fast_near is None:
+        return None
+    reached = min(float(clocks.mean()) for clocks, _ in (slow_near, fast_near))
+    s = sensitivity.between(slopes, min(reached, clock), clock, 0.5, _bends(slow))
+    clocks, works = [], []
+    for share in (s.value, s.low, s.high):
+        slow_time, fast_time = (times + share * (near - clock) for near, times in (slow_near, fast_near))
+        clocks.append(_gap(slow, fast, slow.log_time - slow_time, fast.log_time - fast_time))
+        works.append(difference(slow_time, fast_time, work_bias))
+    return clocks[0].spanning(*clocks), works[0].spanning(*works)
 
 
 def _source_bias(slow: Arm, source: str, drop: Interval) -> float:
@@ -112,7 +148,7 @@ def split(slow: Arm, fast: Arm, same_kernel: bool, margin: float) -> Split | Non
         return None
     slow_clock, fast_clock = slow.log_clock(source), fast.log_clock(source)
     work_bias = math.hypot(_WORK_FLOOR, drift(slow, fast))
-    drop = difference(fast_clock, slow_clock, time_bias(slow, fast))
+    drop = _gap(slow, fast, fast_clock, slow_clock)
     memory_drop = _memory_drop(slow, fast)
     low, high = (slow, fast) if drop.value >= 0 else (fast, slow)
     slopes = _slopes(low, high, source, same_kernel)
@@ -121,9 +157,9 @@ def split(slow: Arm, fast: Arm, same_kernel: bool, margin: float) -> Split | Non
     shown, shown_by = _evidence(slopes, source, reuse, cycles.reach <= margin)
     unmeasured = 1.0 if shown_by in ("cycles", "shape") else 0.0 if reuse and reuse < MEMORY_BOUND_REUSE else 0.5
     ends = (math.log(arm.clock_mhz(source)) for arm in (low, high))
-    s = sensitivity.between(slopes, next(ends), next(ends), unmeasured)
-    if reuse is not None and reuse < BALANCED_REUSE:
-        shown = min(shown, s.low)  # such a shape can reach the memory's limit just above the clocks that were seen
+    s = sensitivity.between(slopes, next(ends), next(ends), unmeasured, _bends(slow))
+    if _bends(slow):
+        shown = min(shown, s.low)
     if source == DRIVER and slow.timing and (busy := mean(slow.busy_share())) is not None:
         # The clock acts only while the GPU works. A stated time may have left the waiting out.
         s = Interval(s.value * busy, s.low * busy, s.high * (busy if slow.timing == PROCESS else 1))
@@ -148,6 +184,13 @@ def split(slow: Arm, fast: Arm, same_kernel: bool, margin: float) -> Split | Non
         clock_at(s.value, bias).spanning(clock_at(s.low, bias), clock_at(s.high, bias)) for bias in (source_bias, 0.0)
     )
     work = work_at(s.value).spanning(work_at(s.low), work_at(s.high))
+    if source == ON_CHIP and same_kernel and may_wait_for_memory(slow) and not memory_drop and not slow.timing:
+        met = _where_they_meet(slow, fast, math.log(high.clock_mhz(source)), slopes, work_bias)
+        if met and met[1].high - met[1].low < work.high - work.low:
+            clock, work = met
+            at_face_value = clock
+            if drop.low > 0 and (least := min(1.0, clock.low / drop.value)) > shown:
+                shown, shown_by = least, "measured"
     # Trials without a clock count for the time alone; the factors must still multiply to it.
     work_value = float(np.mean(slow.log_time) - np.mean(fast.log_time)) - clock.value
     work = Interval(work_value, work_value, work_value).spanning(work)

@@ -10,7 +10,7 @@ from gemmscope.analysis.grid import Legs, legs
 from gemmscope.analysis.interval import Interval, mean
 from gemmscope.analysis.limiter import Limiter
 from gemmscope.analysis.pair import WORK_CONDITIONS, WORKLOAD, Identity, Pair
-from gemmscope.analysis.path import MEMORY_BOUND_REUSE, Split, interleaved
+from gemmscope.analysis.path import MEMORY_BOUND_REUSE, Split, interleaved, may_wait_for_memory
 from gemmscope.model.recording import REGION, REPORTED
 from gemmscope.model.summary import Verdict
 
@@ -117,6 +117,9 @@ def _shown_clock_effect(pair: Pair, split: Split) -> float:
 
 def _clock_accounts(pair: Pair, split: Split) -> bool:
     gap = pair.time.value
+    # The highest sensitivity is the benefit of a doubt, which a shape that may wait for the memory does not get alone.
+    if may_wait_for_memory(pair.slow) and split.work.value > max(pair.margin, _MINOR * gap):
+        return False
     left_over = gap - split.at_face_value.high
     return _shown_clock_effect(pair, split) >= gap / 2 and left_over <= max(pair.margin, _MINOR / 2 * gap)
 

@@ -31,10 +31,15 @@ class Slope:
 def correlation(trials: Sequence[Points], min_swing: float) -> float | None:
     """Of throughput with clock, within trials."""
     moving = [(clock, time) for clock, time in trials if len(clock) > 2]
-    if not moving or max(np.ptp(clock) for clock, _ in moving) < min_swing:
+    if not moving:
         return None
-    clock = np.concatenate([np.exp(x) / np.exp(x).mean() - 1 for x, _ in moving])
-    throughput = np.concatenate([np.exp(-y) / np.exp(-y).mean() - 1 for _, y in moving])
+    counts = np.array([len(clock) for clock, _ in moving])
+    starts, (clocks, times) = np.cumsum(counts) - counts, map(np.concatenate, zip(*moving, strict=True))
+    if (np.maximum.reduceat(clocks, starts) - np.minimum.reduceat(clocks, starts)).max() < min_swing:
+        return None
+    clock, throughput = (
+        x / np.repeat(np.add.reduceat(x, starts) / counts, counts) - 1 for x in (np.exp(clocks), np.exp(-times))
+    )
     scale = math.sqrt(float((clock**2).sum() * (throughput**2).sum()))
     return float((clock * throughput).sum() / scale) if scale > 1e-15 else 0.0
 
@@ -65,11 +70,25 @@ def slope(trials: Sequence[Points], on_chip: bool, above: float = -math.inf) -> 
     return Slope(Interval(*ends), float(np.median(pairs[:, 0])), float(np.median(pairs[:, 1])))
 
 
-def between(slopes: Sequence[Slope], low_clock: float, high_clock: float, guess: float) -> Interval:
+def nearest(trials: Sequence[Points], clock: float) -> Points | None:
+    """For each trial, the mean log clock and log time of its few batches that came nearest to a log clock."""
+    if any(len(clocks) < _MIN_PAIRS for clocks, _ in trials):
+        return None
+    found = []
+    for clocks, times in trials:
+        distances = np.abs(clocks - clock)
+        near = distances <= np.partition(distances, _MIN_PAIRS - 1)[_MIN_PAIRS - 1] + MIN_SWING / 2
+        found.append((clocks[near].mean(), times[near].mean()))
+    near_clocks, near_times = np.array(found).T
+    return near_clocks, near_times
+
+
+def between(slopes: Sequence[Slope], low_clock: float, high_clock: float, guess: float, bends: bool) -> Interval:
     """The mean sensitivity between two log clocks.
 
     It can only grow as the clock falls. So where it was not measured, a slope at a lower clock bounds it from above,
     and one at a higher clock from below. With no slope at all it is `guess`, within all that is possible.
+    If the kernel `bends`, no slope is carried on above the clocks that were seen: the middle of the bounds stands in.
     """
     if not slopes:
         return Interval(guess, 0.0, 1.0)
@@ -87,6 +106,8 @@ def between(slopes: Sequence[Slope], low_clock: float, high_clock: float, guess:
             # Slopes out of order belong to different curves, and either may hold.
             bounds.append((low, high) if low <= high else (min(x.low for x in below), max(x.high for x in above)))
     middles = [(entry.from_clock + entry.to_clock) / 2 for entry in ordered]
-    value = float(np.interp(clocks, middles, [entry.sensitivity.value for entry in ordered]).mean())
+    values = np.interp(clocks, middles, [entry.sensitivity.value for entry in ordered])
+    unseen = bends & (clocks > max(entry.to_clock for entry in slopes))
+    value = float(np.where(unseen, np.mean(bounds, axis=1), values).mean())
     low, high = np.mean(bounds, axis=0).tolist()
     return Interval(value, min(low, value), max(high, value))

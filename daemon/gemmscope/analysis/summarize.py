@@ -74,6 +74,8 @@ def notes(recording: Recording, arms: Sequence[Arm]) -> Iterator[str]:
         yield f"Measured in bursts, which sustained load may not match: {bursts}."
     if short := names(arm for arm in on_gpu if arm.regime != "burst" and arm.longest_s < CONTROLLER_S):
         yield f"Trials under {CONTROLLER_S} s may end before the power controller has answered: {short}."
+    if searched := names(arm for arm in arms if arm.left_out):
+        yield f"Trials that proved too short for the clock's swing were left out of: {searched}."
     if moving := names(arm for arm in on_gpu if arm.unsettled):
         yield f"The time had not settled when these arms' trials ended; longer ones may differ: {moving}."
     if (

@@ -12,6 +12,7 @@ from gemmscope.model.recording import Batches
 BURST_BELOW_S = 0.1
 # Power controllers average over about a second, so their answer to a new load takes that long to show.
 CONTROLLER_S = 1.1
+SLOWEST_CONTROLLER_S = 8.0  # that is looked for
 STEADY_WITHIN = 0.005
 _STEP_S = 0.02
 _MAX_STEPS = 4096
@@ -21,6 +22,7 @@ _SMOOTHING_S = 0.1
 _MIN_AUTOCORRELATION = 0.3
 # A period is known to about a tenth, and that much of a swing stays in the mean.
 _UNCANCELLED = 0.1
+_CLOCK_STEP = 0.01  # a GPU's clock moves in steps of up to this share
 
 
 class Timeline:
@@ -32,12 +34,14 @@ class Timeline:
         self.middle_s = self.start_s + batches.duration_ns / 2e9
         self.length_s = float(self.start_s[-1] + batches.duration_ns[-1] / 1e9)
         self.log_time = np.log(batches.duration_ns / batches.gemms)
-        self._running = np.concatenate(([0.0], np.cumsum(self.log_time * np.diff(self.start_s, append=self.length_s))))
+        self._edges_s = np.concatenate((self.start_s, [self.length_s]))
+        self._running = np.concatenate(([0.0], np.cumsum(self.log_time * np.diff(self._edges_s))))
 
     def means(self, from_s: float, step_s: float) -> Floats:
         """The mean of each whole step between `from_s` and the end."""
         edges = self.length_s - step_s * np.arange(int((self.length_s - from_s) / step_s + 1e-9), -1, -1)
-        return np.diff(np.interp(edges, np.append(self.start_s, self.length_s), self._running)) / step_s
+        running = np.interp(edges, self._edges_s, self._running)
+        return np.asarray(running[1:] - running[:-1]) / step_s
 
 
 @dataclass(frozen=True)
@@ -110,6 +114,16 @@ def window(timeline: Timeline, period: float | None) -> Window:
     return Window(
         lead_in_s, from_s, chosen, periods, float(smoothed.std()), profile - profile.mean(), float(parts[-1] - parts[0])
     )
+
+
+def unseen_step(timelines: Sequence[Timeline]) -> float:
+    """A clock that moves as trials begin comes to rest on one of its steps, and not always the same one.
+
+    After n trials on one step, the chance of another is about 1 in n + 1, though they show no scatter at all.
+    """
+    long = [timeline for timeline in timelines if timeline.length_s > 3 * _SMOOTHING_S]
+    moves = [np.ptp(x.means(0, max(_SMOOTHING_S, x.length_s / _MAX_STEPS))) for x in long]
+    return min(_CLOCK_STEP, float(max(moves, default=0.0))) / (len(timelines) + 1)
 
 
 def unresolved_swing(windows: Sequence[Window]) -> float:

@@ -7,7 +7,7 @@ from gemmscope.analysis.arm import Arm
 from gemmscope.analysis.interval import Interval, contrast
 from gemmscope.analysis.pair import Pair
 from gemmscope.analysis.summarize import arm_groups, pairs
-from gemmscope.analysis.window import CONTROLLER_S, STEADY_WITHIN
+from gemmscope.analysis.window import CONTROLLER_S, SLOWEST_CONTROLLER_S, STEADY_WITHIN
 from gemmscope.experiment.plan import MIN_ROUNDS, ArmPlan, rounds
 from gemmscope.experiment.spec import Experiment
 from gemmscope.model.recording import Recording
@@ -19,6 +19,7 @@ _SEARCH_S = 2 * CONTROLLER_S  # shows that period twice
 _QUIET_TRIAL_S = CONTROLLER_S + 0.2
 _LIGHT_TRIAL_S = 0.75  # after a heavier load, the clock takes a third of this to recover
 _LIGHT_LOAD = 0.9  # of the power limit
+_SLOW_SCATTER = 0.015  # three times that of real trials over whole periods
 _LONGEST_TRIAL_S = 30.0
 _SHORTEST_TRIAL_S = 0.02
 _CPU_TRIAL_S = 0.25
@@ -28,20 +29,33 @@ _LEAST_ATTENDANCE = 2 / 3  # of the rounds
 _LEAST_GAIN = 1 / 3  # of the other arm's
 
 
+def _light(arm: Arm) -> bool:
+    return arm.load is not None and arm.load < _LIGHT_LOAD
+
+
+def _swings_slowly(arm: Arm) -> bool:
+    """Near the power limit, a swing shows no period; or trials differ as if each caught another part of one."""
+    if _light(arm) or arm.longest_s > SLOWEST_CONTROLLER_S:
+        return False
+    scattered = len(arm.trials) > 1 and arm.log_time.std(ddof=1) > _SLOW_SCATTER
+    return bool(scattered or (not arm.period_s and arm.swing > 2 * STEADY_WITHIN))
+
+
 def _wanted_s(seen: Arm | None, brief: bool = False) -> float:
     """Long enough for the lead-in and one whole period after it; or longer each time, until that period shows."""
     if seen is None:
         return _FIRST_TRIAL_S
-    light = seen.load is not None and seen.load < _LIGHT_LOAD
-    if not seen.unsettled and seen.swing < STEADY_WITHIN / (1 if light else 2):
-        return _LIGHT_TRIAL_S if light else _QUIET_TRIAL_S
+    too_short = seen.overdrawn or _swings_slowly(seen) or (seen.unsettled and not seen.period_s)
+    if not (too_short or seen.unsettled) and seen.swing < STEADY_WITHIN / (1 if _light(seen) else 2):
+        usual_s = _LIGHT_TRIAL_S if _light(seen) else _QUIET_TRIAL_S
+        return usual_s if seen.longest_s < 1.5 * _SEARCH_S else seen.longest_s
     if seen.longest_s < 0.9 * _SEARCH_S:
         return _SEARCH_S
-    if seen.period_s:
-        # A brief trial's period holds the controller's first and deepest dip, so its allowance is larger.
-        lead_in_s = max(seen.lead_in_s, seen.period_s / 2, 0.0 if brief else CONTROLLER_S)
-        return max(_FIRST_TRIAL_S, lead_in_s + seen.period_s)
-    return 2 * seen.longest_s if seen.unsettled else seen.longest_s
+    if too_short or not seen.period_s:
+        return seen.longest_s * (2 if too_short else 1)
+    # A brief trial's period holds the controller's first and deepest dip, so its allowance is larger.
+    lead_in_s = 0.0 if brief and seen.lead_in_s <= CONTROLLER_S else max(CONTROLLER_S, seen.lead_in_s)
+    return max(_FIRST_TRIAL_S, max(lead_in_s, seen.period_s / 2) + seen.period_s)
 
 
 def trial_times_s(
@@ -128,8 +142,8 @@ class Pacer:
         seen = arm_groups(so_far)[0] if self.done else []
         if not (due := self._due(seen) if self.done else self._plans):
             return []
-        if self._elastic and seen:
-            stretch = min(_MOST_STRETCH, max(map(_wanted_s, seen)) / _SEARCH_S)
+        if self._elastic and (heavy := [arm for arm in seen if not _light(arm)]):
+            stretch = min(_MOST_STRETCH, max(map(_wanted_s, heavy)) / _SEARCH_S)
             self.budget_s = max(self.budget_s, stretch * self._usual_budget_s)
         overhead_s = max(0.0, spent_s - self._began_s - self._planned_s)
         needed = MIN_ROUNDS - self.done
