@@ -4,7 +4,7 @@ from gemmscope.analysis.arm import DRIVER
 from gemmscope.analysis.evidence import percent
 from gemmscope.analysis.pair import Identity, Pair
 from gemmscope.analysis.rules import Reason
-from gemmscope.model.recording import REGION
+from gemmscope.model.recording import REGION, REPORTED
 from gemmscope.model.summary import Verdict
 
 _BY_LIMITER = {
@@ -87,6 +87,8 @@ def next_steps(pair: Pair, reason: Reason) -> list[str]:
         return [_FOR_PROGRAMS[reason]]
     if reason in _BY_REASON:
         return [_BY_REASON[reason]]
+    if reason is Reason.CLOCK_UNPROVEN and pair.slow.timing == REPORTED and pair.slow.reuse is None and pair.limiter:
+        return ["Give the shape, which can show that the GEMM follows the clock; or count cycles with `gemmscope run`."]
     if reason is Reason.CLOCK_UNPROVEN:
         from_driver = pair.split is not None and pair.split.source == DRIVER
         return [_RECORD_CYCLES if from_driver else "Add an arm whose data makes the clock swing, such as normal."]

@@ -1,6 +1,5 @@
 """Which of the tools' kernels wins on a problem, what its error is, and what split-K buys and costs."""
 
-import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -44,7 +43,7 @@ def _winner(ranked: Sequence[Arm], margin: float) -> Iterator[str]:
     if close := [pair.candidate.name for pair in unlike if pair.time.low <= MOST_BY_DATA]:
         yield f"Its lead over {' and '.join(close)} may come from their data, which are not the same."
     if far := [pair.candidate.name for pair in unlike if pair.time.low > MOST_BY_DATA]:
-        yield f"Its lead over {' and '.join(far)} is beyond the {math.exp(MOST_BY_DATA):.2g} times seen from data."
+        yield f"Its lead over {' and '.join(far)} is more than data is known to make."
     if wrong := [arm.name for arm in ranked[: ranked.index(best)] if _failed(arm)]:
         yield f"Do not use {' or '.join(wrong)}: faster, but wrong."
 

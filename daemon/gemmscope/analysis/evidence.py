@@ -83,7 +83,10 @@ def _power(pair: Pair) -> str:
 def _clock(pair: Pair, split: Split) -> Iterator[str]:
     before, after = (arm.clock_mhz(split.source) for arm in (pair.baseline, pair.candidate))
     source = "driver's" if split.source == DRIVER else "on-chip"
-    yield f"The {source} clock went from {before:.0f} to {after:.0f} MHz{_power(pair)}."
+    if round(before) == round(after):
+        yield f"The {source} clock stayed at {after:.0f} MHz{_power(pair).replace('and power', 'and power went')}."
+    else:
+        yield f"The {source} clock went from {before:.0f} to {after:.0f} MHz{_power(pair)}."
     if split.memory_drop:
         before, after = (arm.sensed("mem_mhz") or 0.0 for arm in (pair.baseline, pair.candidate))
         yield f"The memory clock went from {before:.0f} to {after:.0f} MHz."
