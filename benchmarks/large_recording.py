@@ -23,12 +23,12 @@ from gemmscope.store.run_file import RunWriter
 from gemmscope.workflows.stored import EXAMPLE
 
 BATCHES_IN_A_SHORT_TRIAL, LONG_TRIALS = 160, 8
-SAMPLE_NS, SAMPLES_IN_A_REFRESH, SAMPLES_IN_A_HOST_SAMPLE = 10**7, 10, 25
+SAMPLE_NS, SAMPLES_IN_A_REFRESH, SAMPLES_IN_A_HOST_SAMPLE = 2 * 10**7, 5, 12
 REPEATS = 3
 
 
 def stretched(trials, batches_each):
-    """The example's trials, with their batches repeated and jittered. The sensors are read 100 times a second."""
+    """The example's trials, with their batches repeated and jittered. It has 50 samples a second, and so has this."""
     source, random = recording_folder.read(EXAMPLE, print), np.random.default_rng(0)
     found = Recording(meta=source.meta | {"run_id": "large"})
     now_ns, energy_j = source.trials[0].start_ns, 0.0
@@ -42,7 +42,7 @@ def stretched(trials, batches_each):
         found.batches[str(number)] = Batches(rows.tolist())
         for at, t_ns in enumerate(range(now_ns, end_ns, SAMPLE_NS)):
             if at % SAMPLES_IN_A_REFRESH == 0:
-                _, duration_ns, _, cycles, _, _ = rows[min(at, batches_each - 1)].tolist()
+                _, duration_ns, _, cycles, _, _ = rows[at * batches_each * SAMPLE_NS // (end_ns - now_ns)].tolist()
                 power_w, average_w = random.normal(690, 10, 2).round(3).tolist()
                 energy_j = round(energy_j + power_w / 10, 3)
                 clocks = float(round(cycles / duration_ns * 1e3)), None, 2619.0

@@ -74,15 +74,21 @@ class Sensors:
     def means(self, name: str, origin_ns: int, from_s: Floats, to_s: Floats) -> Floats:
         """The mean within each span, in seconds after `origin_ns`; NaN where there is no sample."""
         times_s, _, running = self._column(name)
-        first, last = (np.searchsorted(times_s, edge + (origin_ns - self._origin_ns) / 1e9) for edge in (from_s, to_s))
+        shift_s = (origin_ns - self._origin_ns) / 1e9
+        first, last = times_s.searchsorted(from_s + shift_s), times_s.searchsorted(to_s + shift_s)
         return np.asarray((running[last] - running[first]) / np.where(last > first, last - first, np.nan))
 
+    def _places(self, name: str, origin_ns: int, from_s: float, to_s: float) -> list[int]:
+        shift_s = (origin_ns - self._origin_ns) / 1e9
+        return list(self._column(name)[0].searchsorted((from_s + shift_s, to_s + shift_s)).tolist())
+
     def mean(self, name: str, origin_ns: int, from_s: float, to_s: float) -> float:
-        return float(self.means(name, origin_ns, np.array([from_s]), np.array([to_s]))[0])
+        (first, last), running = self._places(name, origin_ns, from_s, to_s), self._column(name)[2]
+        return float(running[last] - running[first]) / (last - first) if last > first else math.nan
 
     def power_w(self, origin_ns: int, from_s: float, to_s: float) -> float:
         times_s, energy_j, _ = self._column("energy_j")
-        first, last = np.searchsorted(times_s, np.array([from_s, to_s]) + (origin_ns - self._origin_ns) / 1e9)
+        first, last = self._places("energy_j", origin_ns, from_s, to_s)
         span_s = times_s[last - 1] - times_s[first] if last - first > 1 else 0.0
         rising = span_s > 0 and energy_j[last - 1] > energy_j[first] and (np.diff(energy_j[first:last]) >= 0).all()
         from_energy = float((energy_j[last - 1] - energy_j[first]) / span_s) if rising else math.nan

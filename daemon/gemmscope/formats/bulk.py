@@ -1,50 +1,69 @@
-"""A table's plain rows, a block at a time and by column. Whatever needs a closer look raises ValueError."""
+"""A table's plain rows, a block at a time, with no object for a cell. Whatever is not plain raises ValueError."""
 
 import csv
 from collections.abc import Callable, Iterator
-from itertools import chain, repeat
 from typing import Any
 
-_BLOCK_CHARACTERS = 2**17  # also the longest cell that the csv module takes
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
+
+_BLOCK_CHARACTERS = 2**19
+_WIDEST = 64  # bytes of a cell that is wanted
+_DIGITS = 19  # any such number fits in 64 bits
+_NEWLINE, _QUOTE, _ZERO = b'\n"0'
 
 
-def blocks(text: str, start: int, delimiter: str, width: int) -> Iterator[list[list[str]]]:
-    """Each line must be one whole row, with its line end."""
+class Block:
+    """Whole lines, each with one cell for each column."""
+
+    def __init__(self, text: str, delimiter: str, width: int) -> None:
+        raw = text.encode().replace(b"\r\n", b"\n")
+        self._bytes = data = np.frombuffer(bytes(_WIDEST) + raw, np.uint8)
+        self._ends = np.flatnonzero((data == ord(delimiter)) | (data == _NEWLINE)).reshape(-1, width)
+        self._lengths = np.diff(self._ends.ravel(), prepend=_WIDEST - 1).reshape(-1, width) - 1
+        self.rows = len(self._ends)
+        if b"\r" in raw or b"\0" in raw or self._lengths.max() > csv.field_size_limit():
+            raise ValueError("mixed line ends, or no text")
+        if raw.count(b"\n") != self.rows or (data[self._ends[:, -1]] != _NEWLINE).any():
+            raise ValueError("rows of another width")
+        if b'"' in raw:
+            first, last = data[self._ends - self._lengths], data[self._ends - 1]
+            quoted = (self._lengths > 1) & (first == _QUOTE) & (last == _QUOTE)
+            if raw.count(b'"') != 2 * quoted.sum():
+                raise ValueError("quotes that do more than enclose a cell")
+            self._ends, self._lengths = self._ends - quoted, self._lengths - 2 * quoted
+
+    def _cells(self, column: int, padding: int) -> NDArray[np.uint8]:
+        """A row of bytes for each, aligned to the right."""
+        lengths = self._lengths[:, column]
+        if (widest := max(1, lengths.max())) > _WIDEST:
+            raise ValueError("a long cell")
+        cells: NDArray[np.uint8] = sliding_window_view(self._bytes, widest)[self._ends[:, column] - widest]
+        if lengths.min() < widest:
+            cells[np.arange(widest) < (widest - lengths)[:, None]] = padding
+        return cells
+
+    def integers(self, column: int) -> NDArray[np.int64] | None:
+        """None unless all are bare digits, below 2**63."""
+        digits = self._cells(column, _ZERO) - np.uint8(_ZERO)
+        if not self._lengths[:, column].all() or digits.shape[1] > _DIGITS or digits.max() > 9:
+            return None
+        values = (digits @ 10 ** np.arange(digits.shape[1], dtype=np.uint64)[::-1]).view(np.int64)
+        return values if values.min() >= 0 else None
+
+    def converted(self, column: int, convert: Callable[[str], Any]) -> list[Any]:
+        """Readings repeat, so each distinct cell is converted once, and its rows share the value."""
+        padded = self._cells(column, 0)
+        cells = padded.view(f"S{padded.shape[1]}").ravel()
+        changes = np.concatenate(([True], cells[1:] != cells[:-1]))
+        texts = cells[changes].tolist()
+        values = {text: convert(text.lstrip(b"\0").decode()) for text in set(texts)}
+        return list(np.fromiter(map(values.__getitem__, texts), object)[np.cumsum(changes) - 1].tolist())
+
+
+def blocks(text: str, start: int, delimiter: str, width: int) -> Iterator[Block]:
     while start < len(text):
         end = text.rindex("\n", start, start + _BLOCK_CHARACTERS) + 1
-        block, start = text[start:end].replace("\r\n", "\n"), end
-        if "\r" in block:
-            raise ValueError("mixed line ends")
-        lines = block[:-1].split("\n")
-        if '"' in block:
-            cells = _quoted(lines, delimiter, width)
-        elif set(map(str.count, lines, repeat(delimiter))) == {width - 1}:
-            cells = delimiter.join(lines).split(delimiter)
-        else:
-            raise ValueError("rows of another width")
-        yield [cells[at::width] for at in range(width)]
-
-
-def _quoted(lines: list[str], delimiter: str, width: int) -> list[str]:
-    try:
-        rows = list(csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True))
-    except csv.Error as error:
-        raise ValueError(str(error)) from None
-    if len(rows) != len(lines) or set(map(len, rows)) != {width}:
-        raise ValueError("rows of another width, or of several lines")
-    return list(chain.from_iterable(rows))
-
-
-def integers(cells: list[str]) -> list[int] | None:
-    """None unless all are bare digits that fit in 63 bits."""
-    digits = "".join(cells)
-    if not (digits.isascii() and digits.encode().isdigit() and all(cells)):
-        return None
-    values = list(map(int, cells))
-    return values if max(values) < 2**63 else None
-
-
-def converted(cells: list[str], convert: Callable[[str], Any]) -> list[Any]:
-    """Readings repeat, so each distinct cell is converted once, and its rows share the value."""
-    values = {cell: convert(cell) for cell in set(cells)}
-    return list(map(values.__getitem__, cells))
+        yield Block(text[start:end], delimiter, width)
+        start = end

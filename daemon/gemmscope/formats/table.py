@@ -9,19 +9,22 @@ from decimal import Decimal
 from functools import cached_property, partial
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from gemmscope.formats import bulk, numbers
+from gemmscope.formats import numbers
 from gemmscope.formats.text import read_text, split_lines
 from gemmscope.model.errors import InputError, Warn
 from gemmscope.model.recording import join_limiters, split_limiters
+
+if TYPE_CHECKING:
+    from gemmscope.formats.bulk import Block
 
 _LIMIT_BYTES = 2**30
 _DELIMITERS = ",;\t|"
 _HEADER_WITHIN_LINES = 30
 _MISSING = frozenset(("", "n/a", "[n/a]", "#n/a", "na", "nan", "null", "-", "--", "\\n", "[not supported]"))
 _ROWS_FOR_A_PATTERN = 20
-_ROWS_IN_A_BLOCK = 2000
+_ROWS_IN_A_BLOCK, _BULK_FROM_CHARACTERS = 2000, 2**19
 _LINE = re.compile(r"[^\r\n]+(?:\r\n?|\n)?|\r\n?|\n")
 _PLAIN_NUMBER = re.compile(r"[0-9]{1,10}(\.[0-9]{1,18})?")
 _TEXTS, _INTEGERS = ("text", "label"), ("integer", "count", "timestamp")
@@ -135,27 +138,21 @@ class Table:
                     raise self.error(line, f"column {name}: {error}") from None
             yield line, row
 
-    def blocks(self) -> Iterator[dict[str, list[Any]]]:
+    def blocks(self) -> Iterator[dict[str, Sequence[Any]]]:
         """What `rows` gives, by column. Many times quicker, up to the first row that is not plain."""
         done, wanted = 0, self._wanted()
-        # A required number gives away the rows that are comments, or the header again.
-        if any(self._kinds[name] in _INTEGERS for name in self._required):
+        # A required number gives away the rows that are blank, comments, or the header again.
+        if len(self._text) >= _BULK_FROM_CHARACTERS and any(self._kinds[x] in _INTEGERS for x in self._required):
+            from gemmscope.formats import bulk  # the service reads a small table without NumPy
+
             with contextlib.suppress(ValueError):
-                for cells in bulk.blocks(self._text, self._body_start, self.delimiter, len(self.header)):
-                    yield {name: self._column(name, cells[at], value_of) for name, at, value_of in wanted}
-                    done += len(cells[0])
+                for block in bulk.blocks(self._text, self._body_start, self.delimiter, len(self.header)):
+                    yield {name: _column(block, at, self._kinds[name], value_of) for name, at, value_of in wanted}
+                    done += block.rows
                 return
         rest = self.rows(done)
         while rows := [row for _, row in islice(rest, _ROWS_IN_A_BLOCK)]:
             yield {name: [row[name] for row in rows] for name in rows[0]}
-
-    def _column(self, name: str, cells: list[str], value_of: Callable[[str], Any]) -> list[Any]:
-        kind = self._kinds[name]
-        if kind in _INTEGERS and (values := bulk.integers(cells)):
-            rounded = kind == "timestamp" and not all(value % _ROUNDED_NS for value in values)
-            if not rounded and (kind != "count" or all(values)):
-                return values
-        return bulk.converted(cells, value_of)
 
     def _wanted(self) -> list[tuple[str, int, Callable[[str], Any]]]:
         return [(name, self.header.index(name), self._reader(name)) for name in self._kinds if name in self.header]
@@ -246,6 +243,14 @@ class Table:
 
     def _as_limiters(self, cell: str) -> tuple[str, ...]:
         return split_limiters(cell)
+
+
+def _column(block: "Block", position: int, kind: str, value_of: Callable[[str], Any]) -> Sequence[Any]:
+    values = block.integers(position) if kind in _INTEGERS else None
+    # A zero, or a time that may have been rounded, is for the converter to judge.
+    if values is not None and (kind == "integer" or (values % _ROUNDED_NS).all()):
+        return values.data
+    return block.converted(position, value_of)
 
 
 def _is_guarded(text: str) -> bool:

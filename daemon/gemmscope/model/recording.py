@@ -154,9 +154,10 @@ class Batches:
         numbers: defaultdict[str, int] = defaultdict(count().__next__)
         keys, rests = [np.empty((0, 2), np.int64)], [np.empty((0, len(Batch._fields) - 1))]
         for block in blocks:
-            unknown = [math.nan] * len(block["trial"])
-            keys.append(np.array([list(map(numbers.__getitem__, block["trial"])), block["start_ns"]], np.int64).T)
-            rests.append(np.array([block.get(name, unknown) for name in Batch._fields[1:]], np.float64).T)
+            unknown = np.full(len(block["trial"]), np.nan)
+            trials = np.fromiter(map(numbers.__getitem__, block["trial"]), np.int64)
+            keys.append(np.column_stack((trials, np.array(block["start_ns"], np.int64))))
+            rests.append(np.column_stack([np.array(block.get(name, unknown), float) for name in Batch._fields[1:]]))
         key, rest = np.concatenate(keys), np.concatenate(rests)
         order = np.lexsort(key.T[::-1])
         if distinct and not np.diff(key[order], axis=0).any(axis=1).all():
