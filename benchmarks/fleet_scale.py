@@ -119,7 +119,8 @@ def fleet_run(nodes, selector, broker):
         f"fleet run: {dict(Counter(job['state'] for job in result['jobs']))} in {took_s:.1f} s, with"
         f" {usage.ru_utime + usage.ru_stime:.1f} s of CPU and {usage.ru_maxrss / 1024:.0f} MiB;"
         f" {sum(map(len, ready.values())) / 1e6:.0f} MB of summaries, {asked.total() - len(asked)} asked for again;"
-        f" {len({(x['node'], x['device']) for x in result['outliers']})} slow GPUs, of {len(range(7, len(ready), 1000))} capped"
+        f" {len({(x['node'], x['device']) for x in result['outliers']})} slow GPUs,"
+        f" of {len(range(7, len(ready), 1000))} capped"
     )
 
 

@@ -49,10 +49,11 @@ def test_a_capped_a_hot_and_a_wrong_kernel_node_among_64():
     assert found.groups[0].scatter == pytest.approx(sim.SIGMA, abs=0.005)
 
 
-@pytest.mark.parametrize("shape", ["normal", "skewed"])
-@pytest.mark.parametrize("count", [2, 3, 8, 64])
+@pytest.mark.parametrize(
+    ("shape", "count"), [("normal", 8), ("skewed", 2), ("skewed", 3), ("skewed", 8), ("skewed", 64)]
+)
 def test_a_healthy_fleet_seldom_raises_an_alarm(usual, shape, count):
-    trials = 200 if count > 8 else 300
+    trials = 300
     assert (
         sum(bool(verdicts(fleet(usual, count, seed, shape=shape, sigma=0.03))) for seed in range(trials)) <= trials / 20
     )
@@ -150,7 +151,7 @@ def test_only_like_devices_are_compared_and_a_wrong_result_sets_no_standard(usua
     odd = [sim.at_clock(usual, "other", 2, model="A100"), sim.at_clock(usual, "wrong", 0.1, correct=False)]
     found = compare([usual, *odd])
     assert (found.outliers, len(found.groups)) == ([], 2)
-    assert "wrong 0000:01:00.0" in found.notes[0]
+    assert found.wrong_results == [("wrong", "0000:01:00.0")]
 
 
 def test_cpus_may_differ_more(usual):

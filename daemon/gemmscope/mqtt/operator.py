@@ -40,7 +40,7 @@ class Operator:
         self._answers: list[Any] = []
         self._unacknowledged: list[int] = []
         self._sending: dict[int, Callable[[str], None]] = {}
-        self._retained_s = 0.0
+        self._heard_s = self._retained_s = 0.0
 
     def _failure(self, cause: object) -> BrokerError:
         return BrokerError(f"MQTT broker {self._broker.host}:{self._broker.port}: {cause}")
@@ -48,19 +48,20 @@ class Operator:
     def _heard(self, _: object, __: object, message: paho.MQTTMessage) -> None:
         self._on_message(message.topic, bytes(message.payload))
         self._unacknowledged += [message.mid] * bool(message.qos)
-        self._retained_s = time.monotonic() if message.retain else self._retained_s
+        self._heard_s = time.monotonic()
+        self._retained_s = self._heard_s if message.retain else self._retained_s
 
     def _published(self, _: object, __: object, mid: int, code: Any, ___: object) -> None:
         if (on_refusal := self._sending.pop(mid, None)) and code.is_failure:
             on_refusal(str(code))
 
     def _await(self, answers: int) -> None:
-        deadline_s = time.monotonic() + _TIMEOUT_S
+        self._heard_s = time.monotonic()  # the answer may stand behind all that the broker has kept for us
         while len(self._answers) < answers:
             status = self._client.loop(0.1)
             if refusal := next((code for code in self._answers if code.is_failure), None):
                 raise self._failure(refusal)
-            if status or time.monotonic() > deadline_s:
+            if status or time.monotonic() > self._heard_s + _TIMEOUT_S:
                 raise self._failure("it does not answer as an MQTT 5 broker")
 
     def connect(self, topics: Sequence[str]) -> None:

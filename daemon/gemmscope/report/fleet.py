@@ -54,7 +54,7 @@ class Result:
 
     @property
     def missing(self) -> dict[str, list[str]]:
-        """The jobs that are not done, by state and reason. A node's name stands for all of its jobs."""
+        """What could not be compared, by its reason. A node's name stands for all of its jobs."""
         of_node = Counter(job.node for job in self.jobs)
         alike = Counter((job.node, job.state, job.reason) for job in self.jobs)
         found: dict[str, dict[str, None]] = {}
@@ -62,6 +62,8 @@ class Result:
             whole = alike[job.node, job.state, job.reason] == of_node[job.node]
             label = _state(job.state).capitalize() + (f" ({job.reason})" if job.reason else "")
             found.setdefault(label, {})[job.node if whole else f"{job.node} {job.device}"] = None
+        if wrong := self.comparison.wrong_results:
+            found["Gave a wrong result, so that arm is left out"] = dict.fromkeys(map(" ".join, wrong))
         return {label: list(places) for label, places in sorted(found.items())}
 
     @property
@@ -77,7 +79,8 @@ class Result:
     @property
     def coverage(self) -> str:
         unfinished = f" It is unfinished: `gemmscope fleet resume {self.run_id}`." * (self.status != "done")
-        return f"Jobs: {counts(Counter(job.state for job in self.jobs))}.{unfinished}"
+        wrong = f"Wrong results came from {count}. " if (count := len(self.comparison.wrong_results)) else ""
+        return f"{wrong}Jobs: {counts(Counter(job.state for job in self.jobs))}.{unfinished}"
 
     def document(self) -> dict[str, Any]:
         jobs = [
@@ -89,7 +92,14 @@ class Result:
         ]
         head = {"schema": 1, "run_id": self.run_id, "name": self.name, "status": self.status}
         outliers = [*map(asdict, self.comparison.outliers)]
-        return head | {"outliers": outliers, "notes": self.notes, "jobs": jobs, "groups": groups}
+        wrong = [{"node": node, "device": device} for node, device in self.comparison.wrong_results]
+        return head | {
+            "outliers": outliers,
+            "wrong_results": wrong,
+            "notes": self.notes,
+            "jobs": jobs,
+            "groups": groups,
+        }
 
 
 def _state(state: str) -> str:

@@ -123,10 +123,7 @@ def _differences(gap: Gap) -> Iterable[str]:
         yield f"a power limit of {gpu.power_limit_w:.0f} W against {usual.power_limit_w:.0f}"
 
 
-def _notes(standards: Sequence[_Standard], groups: Sequence[Group], wrong: Sequence[Reading]) -> Iterable[str]:
-    if wrong:
-        places = list(dict.fromkeys(f"{x.node} {x.device}" for x in wrong))
-        yield f"Wrong results, whose times were left out, came from: {', '.join(places)}."
+def _notes(standards: Sequence[_Standard], groups: Sequence[Group]) -> Iterable[str]:
     slow = {(x.node, x.device) for group in groups for x in group.outliers}
     gaps = [(x.gap(gpu), x.time_limit) for x in standards for gpu in x.readings if (gpu.node, gpu.device) not in slow]
     if fast := [gap.gpu for gap, limit in gaps if gap.time < -limit]:
@@ -166,4 +163,5 @@ def compare(readings: Sequence[Reading], margin: float = DEFAULT_MARGIN) -> Comp
     standards = [_Standard(like, margin, chance) for like in likes]
     groups = [_group(x, [*filter(None, _outliers(x, margin, chance, kernel_chance))]) for x in standards]
     groups.sort(key=lambda group: (group.model, group.problem, group.arm))
-    return Comparison(groups, list(_notes(standards, groups, [x for x in readings if x.correct is False])))
+    wrong = sorted({(x.node, x.device) for x in readings if x.correct is False})
+    return Comparison(groups, wrong, list(_notes(standards, groups)))

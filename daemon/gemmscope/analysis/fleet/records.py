@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from enum import StrEnum
 
 Libraries = tuple[tuple[str, str], ...]  # names and versions
-_MEDIANS = ("core_mhz", "mem_mhz", "power_w", "power_limit_w", "temp_c", "gpu_idle_share", "clock_sensitivity")
+_MEDIANS = "core_mhz mem_mhz power_w power_limit_w temp_c gpu_idle_share clock_sensitivity other_processes"
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,7 +53,7 @@ def typical(readings: Sequence[Reading]) -> Reading:
         known = [value for x in alike if (value := getattr(x, name)) is not None]
         return statistics.median(known) if known else None
 
-    medians = {name: median(name) for name in _MEDIANS}
+    medians = {name: median(name) for name in _MEDIANS.split()}
     return replace(ordered[len(ordered) // 2], clock_source=source, libraries=libraries, **medians)  # type: ignore[arg-type]
 
 
@@ -113,6 +113,7 @@ class Group:
 @dataclass(frozen=True)
 class Comparison:
     groups: list[Group]
+    wrong_results: list[tuple[str, str]]  # the nodes and devices that failed a check
     notes: list[str]
 
     @property

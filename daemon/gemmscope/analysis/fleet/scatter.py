@@ -21,7 +21,7 @@ class Expected(NamedTuple):
     least: float
 
 
-GPU_TIME, CPU_TIME, WORK = Expected(0.025, 0.01), Expected(0.1, 0.03), Expected(0.01, 0.003)
+GPU_TIME, CPU_TIME, WORK = Expected(0.025, 0.01), Expected(0.07, 0.03), Expected(0.01, 0.003)
 
 
 @dataclass(frozen=True)
