@@ -20,6 +20,7 @@ from gemmscope.model.recording import REGION, Batches, Choice, Trial
 ON_CHIP, DRIVER, NO_CLOCK = "on_chip", "driver", "none"
 UNKNOWN_REGIME = "unknown"
 _LAGS_S = (0.0, 0.05, 0.1, 0.15, 0.2, 0.25)
+_LAG_TRIALS = 100  # more would tell nothing new about the driver
 _DRIVER_STEP_S = 0.1
 _CONFLICT = math.log(1.5)  # twice the largest error that a driver has shown
 _OUTGROWN = 1.9
@@ -165,8 +166,8 @@ class Arm:
         found = []
         for timed in self.timed:
             origin_ns, from_s, to_s = timed.timeline.origin_ns, timed.window.from_s, timed.timeline.length_s
-            can_spare_one = len(self._sensors.between(origin_ns, origin_ns + round(to_s * 1e9))) > 2
-            if self.timing not in (None, REGION) and to_s >= RESOLVES_S and can_spare_one:
+            from_window = self.timing not in (None, REGION) and to_s >= RESOLVES_S
+            if from_window and len(self._sensors.between(origin_ns, origin_ns + round(to_s * 1e9))) > 2:
                 to_s = max(RESOLVES_S, to_s - USUAL_LAG_S)  # a busy window's last reading may already be an idle one
             if to_s < RESOLVES_S and name in _SLOW:
                 found.append(self._sensors.mean(name, origin_ns, -RESOLVES_S, to_s + RESOLVES_S))
@@ -191,7 +192,7 @@ class Arm:
     def _lag_s(self) -> float:
         @cache
         def tracking(lag_s: float) -> float:
-            points = [timed.driver_points(self._sensors, lag_s) for timed in self.timed]
+            points = [timed.driver_points(self._sensors, lag_s) for timed in self.timed[:_LAG_TRIALS]]
             return sensitivity.correlation(points, sensitivity.MIN_DRIVER_SWING) or 0.0
 
         best = max(_LAGS_S, key=tracking)

@@ -47,10 +47,10 @@ def correlation(trials: Sequence[Points], min_swing: float) -> float | None:
 def _pairs(clock: Floats, time: Floats, min_swing: float) -> Floats:
     """Rows of (low clock, high clock, slope): the slowest batch with the fastest, and so on inwards."""
     order = np.argsort(clock, kind="stable")
-    low, high = order[: len(order) // 2], order[::-1][: len(order) // 2]
-    swing = clock[high] - clock[low]
-    wide = swing >= max(min_swing, swing.max(initial=0) / 2)
-    return np.column_stack((clock[low][wide], clock[high][wide], (time[low] - time[high])[wide] / swing[wide]))
+    clock, time, half = clock[order], time[order], len(order) // 2
+    swing = clock[::-1][:half] - clock[:half]  # falls, so the wide ones come first
+    wide = np.count_nonzero(swing >= max(min_swing, swing[0] / 2)) if half else 0
+    return np.array((clock[:wide], clock[::-1][:wide], (time[:wide] - time[::-1][:wide]) / swing[:wide])).T
 
 
 def slope(trials: Sequence[Points], on_chip: bool, above: float = -math.inf) -> Slope | None:

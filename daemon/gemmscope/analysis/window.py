@@ -88,7 +88,7 @@ def period_s(timelines: Sequence[Timeline]) -> float | None:
 def _lead_in_s(timeline: Timeline) -> float:
     """A third of the trial or the controller's time; longer, up to half, until the level of the second half holds."""
     step_s = timeline.length_s / 20
-    first, second = np.split(timeline.means(0, step_s), 2)
+    first, second = timeline.means(0, step_s).reshape(2, -1)
     slack = max(STEADY_WITHIN, float(np.ptp(second)))
     outside = np.flatnonzero((first > second.max() + slack) | (first < second.min() - slack))
     settled_s = (int(outside[-1]) + 1) * step_s if len(outside) else 0.0

@@ -1,5 +1,6 @@
 """The commands that work on stored runs. Each imports its work when called, so that --help stays quick."""
 
+import gc
 from pathlib import Path
 from typing import Annotated
 
@@ -16,6 +17,7 @@ def analyze(
     as_json: options.Json = False,
 ) -> None:
     """Explain the gaps of a stored run or a recording folder."""
+    gc.disable()  # a large recording is millions of objects that all live until the exit
     from gemmscope.analysis.summarize import summarize
     from gemmscope.experiment import values
     from gemmscope.workflows import stored

@@ -2,31 +2,36 @@
 
 import csv
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 _BLOCK_CHARACTERS = 2**19
 _WIDEST = 64  # bytes of a cell that is wanted
 _DIGITS = 19  # any such number fits in 64 bits
-_NEWLINE, _QUOTE, _ZERO = b'\n"0'
+_RETURN, _NEWLINE, _QUOTE, _ZERO = b'\r\n"0'
 
 
 class Block:
     """Whole lines, each with one cell for each column."""
 
     def __init__(self, text: str, delimiter: str, width: int) -> None:
-        raw = text.encode().replace(b"\r\n", b"\n")
-        self._bytes = data = np.frombuffer(bytes(_WIDEST) + raw, np.uint8)
-        self._ends = np.flatnonzero((data == ord(delimiter)) | (data == _NEWLINE)).reshape(-1, width)
+        raw = bytes(_WIDEST) + text.encode()
+        self._bytes = data = np.frombuffer(raw, np.uint8)
+        line_ends = data == _NEWLINE
+        self._ends = np.flatnonzero((data == ord(delimiter)) | line_ends).reshape(-1, width)
         self._lengths = np.diff(self._ends.ravel(), prepend=_WIDEST - 1).reshape(-1, width) - 1
         self.rows = len(self._ends)
-        if b"\r" in raw or b"\0" in raw or self._lengths.max() > csv.field_size_limit():
-            raise ValueError("mixed line ends, or no text")
-        if raw.count(b"\n") != self.rows or (data[self._ends[:, -1]] != _NEWLINE).any():
+        if np.count_nonzero(line_ends) != self.rows or not line_ends[self._ends[:, -1]].all():
             raise ValueError("rows of another width")
+        returns = data[self._ends[:, -1] - 1] == _RETURN
+        if np.count_nonzero(data == _RETURN) != returns.sum() or "\0" in text:
+            raise ValueError("mixed line ends, or no text")
+        if self._lengths.max() > csv.field_size_limit():
+            raise ValueError("a cell that the careful reader refuses")
+        self._ends[:, -1] -= returns
+        self._lengths[:, -1] -= returns
         if b'"' in raw:
             first, last = data[self._ends - self._lengths], data[self._ends - 1]
             quoted = (self._lengths > 1) & (first == _QUOTE) & (last == _QUOTE)
@@ -34,19 +39,20 @@ class Block:
                 raise ValueError("quotes that do more than enclose a cell")
             self._ends, self._lengths = self._ends - quoted, self._lengths - 2 * quoted
 
-    def _cells(self, column: int, padding: int) -> NDArray[np.uint8]:
-        """A row of bytes for each, aligned to the right."""
+    def _cells(self, column: int, less: int = 0) -> NDArray[np.uint8]:
+        """A row of bytes for each, aligned to the right and padded with 0."""
         lengths = self._lengths[:, column]
         if (widest := max(1, lengths.max())) > _WIDEST:
             raise ValueError("a long cell")
-        cells: NDArray[np.uint8] = sliding_window_view(self._bytes, widest)[self._ends[:, column] - widest]
+        windows = np.ndarray(len(self._bytes) - widest, f"V{widest}", self._bytes.data, strides=1)
+        cells = windows[self._ends[:, column] - widest].view(np.uint8).reshape(-1, widest) - np.uint8(less)
         if lengths.min() < widest:
-            cells[np.arange(widest) < (widest - lengths)[:, None]] = padding
+            cells *= np.tri(widest + 1, widest, -1, np.uint8)[:, ::-1].take(lengths, axis=0)
         return cells
 
     def integers(self, column: int) -> NDArray[np.int64] | None:
         """None unless all are bare digits, below 2**63."""
-        digits = self._cells(column, _ZERO) - np.uint8(_ZERO)
+        digits = self._cells(column, less=_ZERO)
         if not self._lengths[:, column].all() or digits.shape[1] > _DIGITS or digits.max() > 9:
             return None
         values = (digits @ 10 ** np.arange(digits.shape[1], dtype=np.uint64)[::-1]).view(np.int64)
@@ -54,12 +60,14 @@ class Block:
 
     def converted(self, column: int, convert: Callable[[str], Any]) -> list[Any]:
         """Readings repeat, so each distinct cell is converted once, and its rows share the value."""
-        padded = self._cells(column, 0)
+        padded = self._cells(column)
         cells = padded.view(f"S{padded.shape[1]}").ravel()
         changes = np.concatenate(([True], cells[1:] != cells[:-1]))
         texts = cells[changes].tolist()
         values = {text: convert(text.lstrip(b"\0").decode()) for text in set(texts)}
-        return list(np.fromiter(map(values.__getitem__, texts), object)[np.cumsum(changes) - 1].tolist())
+        if len(texts) == 1:
+            return [values[texts[0]]] * self.rows
+        return cast("list[Any]", np.fromiter(map(values.__getitem__, texts), object)[np.cumsum(changes) - 1].tolist())
 
 
 def blocks(text: str, start: int, delimiter: str, width: int) -> Iterator[Block]:

@@ -31,7 +31,7 @@ from gemmscope.model.recording import (
 from gemmscope.store import schema
 
 _BUSY_TIMEOUT_S = 30
-_ROWS_IN_A_BLOCK = 500
+_ROWS_IN_A_BLOCK = 1000
 
 
 def _process_identity(pid: int) -> str | None:
