@@ -17,6 +17,7 @@ LIMITERS = ("thermal", "hardware", "current", "power", "clock_setting")
 RESOLVES_S = 0.3
 USUAL_LAG_S = 0.1
 _NEVER_ZERO = ("core_mhz", "mem_mhz", "power_w", "power_avg_w", "power_limit_w")
+_LARGEST = {"energy_j": 1e18}
 
 
 class Sensors:
@@ -60,7 +61,9 @@ class Sensors:
         if name in (*LIMITERS, "limited"):
             return self._limiter_shares[name]
         values = np.fromiter(map(attrgetter(name), self._samples), np.float64)
-        return np.where(values > 0, values, np.nan) if name in _NEVER_ZERO else values
+        # Means come from a running sum, in which one absurd reading would drown all that follow.
+        possible = (values > 1e-3) & (values < 1e6) if name in _NEVER_ZERO else abs(values) < _LARGEST.get(name, 1e6)
+        return np.where(possible, values, np.nan)
 
     def _column(self, name: str) -> tuple[Floats, Floats, Floats]:
         """Times in seconds, the values known at them, and their running sum."""

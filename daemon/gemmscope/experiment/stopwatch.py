@@ -31,7 +31,7 @@ _UNIT = re.compile(
 _NUMBER = re.compile(r"(\d+|[1-9]\d{0,2}(,\d{3})+(?=\.))(\.\d*)?(e[+-]?\d+)?|\.\d+", re.IGNORECASE)
 _BEGUN, _GOES_ON = re.compile(r"\d(\.?[eE][+-]?|\.)?$"), re.compile(r"(\.|[eE][+-]?)?\d")
 _MOST_MATCHES = 100_000
-_MOST_REGIONS = 64
+_MOST_REGIONS, _MOST_PASSES = 64, 1_000_000
 _PLACED = ("hipblaslt", "cublaslt")  # whose logs are files, in which a region knows its place
 
 
@@ -127,7 +127,9 @@ def _logged_within(entries: Iterable[dict[str, Any]], folder: Path, whole: Seque
 
 def _regions(launch: Launch, records: list[Record], only: str | None) -> list[Part]:
     by_name: defaultdict[str, list[dict[str, Any]]] = defaultdict(list)
-    for entry in _entries(launch.folder):
+    for passes, entry in enumerate(_entries(launch.folder), 1):
+        if passes > _MOST_PASSES:
+            raise InputError(f"the command passed over {_MOST_PASSES:,} regions; mark the whole loop, with `repeats`")
         by_name[entry["name"]].append(entry)
     if only is not None and only not in by_name:
         raise InputError(f"--region: the command marked no region {only!r}; it marked: {', '.join(by_name) or 'none'}")

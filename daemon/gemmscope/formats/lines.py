@@ -7,7 +7,7 @@ from pathlib import Path
 from gemmscope.model.errors import InputError
 
 LINE_LIMIT = 2**20  # characters; the rest of a longer line is dropped
-_CHUNK_BYTES = 2**18
+_CHUNK_BYTES, _ENDLESS_BYTES = 2**18, 2**26
 _TAIL_CHARACTERS = 16
 _AS_ZEROS = str.maketrans("123456789", "0" * 9)
 _MARKS = (
@@ -59,8 +59,12 @@ def _chunks(path: Path, start_byte: int, end_byte: int | None) -> Iterator[str]:
         decoder = codecs.getincrementaldecoder(encoding)(errors)
         if position := start_byte - start_byte % len("a".encode(encoding)):
             file.seek(position)
+        is_file, unended_bytes = path.is_file(), 0
         while raw := file.read(_CHUNK_BYTES if end_byte is None else max(0, min(_CHUNK_BYTES, end_byte - position))):
             position += len(raw)
+            unended_bytes = 0 if is_file or b"\n" in raw or b"\r" in raw else unended_bytes + len(raw)
+            if unended_bytes >= _ENDLESS_BYTES:  # a file has an end, and may have a larger hole
+                raise InputError(f"{path}: no line ends within 64 MiB, the limit for a pipe")
             # Zeros are holes, or UTF-16 that PowerShell appended to a narrow file. Joined files repeat their marks.
             yield decoder.decode(raw).replace("\0", "").replace("\ufeff", "").replace("\x1a", "")
 

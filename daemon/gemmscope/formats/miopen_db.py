@@ -22,7 +22,7 @@ _Timing = tuple[float, int, str]  # ms, workspace bytes, algorithm
 _Value = TypeVar("_Value")
 
 _HEAD_LINES = 200
-_UNPACKED_LIMIT_BYTES = 2**30
+_LIMIT_BYTES, _MOST_LINES = 2**30, 2_000_000
 _KEY = re.compile(r"(?<![\w-])(\d+(?:[-x]-?\d+){12,}[-x][A-Z][\w-]*)=", re.ASCII)  # shipped files have negative sizes
 _TIMED = re.compile(r"miopenConvolution\w+Algo|=[^:;]+:[-+.\de]+,\d+,[A-Za-z]")
 _ALGORITHMS = [
@@ -84,7 +84,10 @@ def _entries(
     """A damaged line is skipped whole: what is left of it would pass for a list that has lost solvers."""
     seen: set[str] = set()
     skipped: dict[str, list[int]] = {}
+    characters = 0
     for number, line in enumerate(lines, 1):
+        if number > _MOST_LINES or (characters := characters + len(line)) > _LIMIT_BYTES:
+            raise InputError(f"{path}: more than {_MOST_LINES:,} lines or 1 GiB, the limit for a database")
         if not (match := _KEY.search(line)):
             if line.strip():
                 skipped.setdefault("not an entry", []).append(number)
@@ -118,7 +121,7 @@ def _unpacked(path: Path) -> Iterator[Path]:
             with bz2.open(path) as packed, plain.open("wb") as file:
                 while block := packed.read(2**20):
                     file.write(block)
-                    if file.tell() > _UNPACKED_LIMIT_BYTES:
+                    if file.tell() > _LIMIT_BYTES:
                         raise InputError(f"{path}: larger than 1 GiB when unpacked")
         except (OSError, EOFError) as error:
             raise InputError(f"{path}: cannot be unpacked: {getattr(error, 'strerror', None) or error}") from None
@@ -138,7 +141,9 @@ def _sqlite_lines(path: Path, plain: Path) -> list[str]:
     items: dict[str, list[str]] = {}
     try:
         with contextlib.closing(sqlite3.connect(f"{plain.absolute().as_uri()}?mode=ro", uri=True)) as database:
-            for solver, values, *fields in database.execute(_ROWS):
+            for number, (solver, values, *fields) in enumerate(database.execute(_ROWS), 1):
+                if number > _MOST_LINES:
+                    raise InputError(f"{path}: more than {_MOST_LINES:,} rows, the limit for a database")
                 items.setdefault("x".join(map(str, fields)), []).append(f"{solver}:{values}")
     except sqlite3.Error as error:
         raise InputError(f"{path}: not an MIOpen perf-db: {error}") from None

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from gemmscope.formats import run_meta
 from gemmscope.formats.table import Table, write_table
 from gemmscope.formats.text import read_text
 from gemmscope.model.errors import InputError, Warn
@@ -22,16 +23,6 @@ from gemmscope.model.recording import (
 
 SCHEMA = 1
 _META_LIMIT_BYTES = 16 * 2**20
-_META_TYPES = {
-    "run_id": str,
-    "name": str,
-    "baseline": str,
-    "status": str,
-    "error": str,
-    "notes": list,
-    "arms": list,
-    "margin": float,
-}
 _KINDS = {
     "trial": "label",
     "limiters": "limiters",
@@ -101,21 +92,10 @@ def read_samples(path: Path, kind: Any, warn: Warn, needed: tuple[str, ...] = ("
 def _read_meta(path: Path) -> dict[str, Any]:
     if not path.exists():
         return {}
-    try:
-        meta = json.loads(read_text(path, _META_LIMIT_BYTES), parse_constant=lambda _: None)
-    except json.JSONDecodeError as error:
-        raise InputError(f"{path}: line {error.lineno}: {error.msg}") from None
-    except RecursionError:
-        raise InputError(f"{path}: nested too deeply") from None
-    if not isinstance(meta, dict):
-        raise InputError(f"{path}: must hold a JSON object")
-    if meta.get("schema", SCHEMA) != SCHEMA:
-        raise InputError(f"{path}: schema: this gemmscope reads {SCHEMA}, not {meta['schema']!r}; is it out of date?")
-    for key, kind in _META_TYPES.items():
-        if not isinstance(meta.get(key), kind | None):
-            raise InputError(f"{path}: {key}: must be of type {kind.__name__}, not {meta[key]!r}")
-    if meta.get("margin") is not None and not 0 < meta["margin"] < 1:
-        raise InputError(f"{path}: margin: must lie between 0 and 1, as 0.01 for 1%")
+    meta = run_meta.parse(read_text(path, _META_LIMIT_BYTES), path)
+    if (found := meta.get("schema", SCHEMA)) != SCHEMA:
+        raise InputError(f"{path}: schema: this gemmscope reads {SCHEMA}, not {found!r:.60}; is it out of date?")
+    run_meta.check(meta, path)
     return meta
 
 

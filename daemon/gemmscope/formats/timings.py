@@ -80,7 +80,7 @@ def _split_title(title: str) -> tuple[str, str]:
 
 
 def _table(path: Path, warn: Warn) -> Table:
-    text = read_text(path, _LIMIT_BYTES)
+    text = read_text(path, _LIMIT_BYTES, in_lines=True)
     for _, _, titles in possible_headers(split_lines(text[: 2**17])):
         names = [_split_title(title)[0] for title in titles]
         when = [name for name in ("start", "end") if name in names]

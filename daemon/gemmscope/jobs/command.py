@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import errno
 import os
 import signal
 import subprocess
@@ -15,7 +16,7 @@ import psutil
 from gemmscope.model.clock import now_ns
 from gemmscope.model.errors import InputError, RunError
 
-_CHUNK_BYTES = 2**16
+_CHUNK_BYTES, _LIMIT_BYTES = 2**16, 2**34
 _LAST_CHUNKS = 64  # a process that left the group may go on writing
 _TAIL_BYTES, _TAIL_LINES = 4096, 5
 _PATIENCE_S = 3.0
@@ -61,6 +62,8 @@ class _Output:
         except BlockingIOError:
             return False
         try:
+            if self._file.tell() >= _LIMIT_BYTES:  # the command itself goes on undisturbed
+                raise OSError(errno.EFBIG, f"over {_LIMIT_BYTES / 2**30:g} GiB, the limit")
             self._file.write(chunk)
         except OSError as error:
             self.fault = error
@@ -125,5 +128,6 @@ async def run(
             await _end_session(process)
         all(output.copy() for _ in range(_LAST_CHUNKS))
     if output.fault:
-        raise RunError(f"cannot keep the command's output in {output_path}: {output.fault.strerror}; TMPDIR says where")
+        hint = "send it to a file of your own" if output.fault.errno == errno.EFBIG else "TMPDIR says where"
+        raise RunError(f"cannot keep the command's output in {output_path}: {output.fault.strerror}; {hint}")
     return Ended(start_ns, end_ns, status, output.tail)

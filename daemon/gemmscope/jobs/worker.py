@@ -74,8 +74,14 @@ class Worker:
         lines = [line for line in self._chatter.decode(errors="replace").splitlines() if line.strip()]
         return "".join(f"\n  {line}" for line in lines[-_CHATTER_LINES:])
 
+    async def _line(self) -> bytes:
+        try:
+            return await self._output.readline()
+        except ValueError:
+            raise RunError("the worker or its launcher wrote a line of over 256 MiB, the limit") from None
+
     async def _reply(self) -> dict[str, Any]:
-        while line := await self._output.readline():
+        while line := await self._line():
             before, marker, reply = line.partition(MARKER.encode())
             if marker and reply.endswith(b"\n"):
                 return dict(json.loads(reply))

@@ -45,7 +45,8 @@ def ask(op: str, **arguments: Any) -> dict[str, Any]:
     with _connect() as channel, channel.makefile("rb") as answers:
         channel.settimeout(_PATIENCE_S)
         try:
-            channel.sendall(json.dumps({"op": op, **arguments}).encode() + b"\n")
+            with contextlib.suppress(ConnectionError):  # a refusal may come before all has been sent
+                channel.sendall(json.dumps({"op": op, **arguments}).encode() + b"\n")
             answer = json.loads(answers.readline())
         except (OSError, ValueError):
             raise RunError(f"the service did not answer '{op}'") from None

@@ -16,6 +16,7 @@ from gemmscope.model.clock import now_ns
 from gemmscope.model.errors import InputError, RunError
 from gemmscope.service import admission, channel
 from gemmscope.service.node import Node
+from gemmscope.service.tasks import one_of_few
 from gemmscope.store.background import Background
 
 _LIMIT_BYTES = 2**21
@@ -96,11 +97,13 @@ class Commands:
 
 async def _answer(commands: Commands, reader: asyncio.StreamReader) -> Answer:
     try:
-        request = json.loads(await asyncio.wait_for(reader.readline(), _PATIENCE_S))
+        request = json.loads(await asyncio.wait_for(reader.readuntil(), _PATIENCE_S))
         op = request.pop("op")
         method = getattr(commands, op.lstrip("_"))
         inspect.signature(method).bind(**request)
-    except (ValueError, TypeError, LookupError, AttributeError, RecursionError, TimeoutError):
+    except asyncio.LimitOverrunError:
+        return {"error": "the request is larger than 2 MiB, the limit", "bad_input": True}
+    except (ValueError, TypeError, LookupError, AttributeError, RecursionError, TimeoutError, EOFError):
         return {
             "error": "the service does not understand this request; is it older than the command?",
             "bad_input": True,
@@ -128,7 +131,7 @@ async def listening(node: Node, home: Path) -> AsyncIterator[None]:
         path.chmod(0o660)  # before listening, so that nobody else ever gets in
     except OSError as error:
         raise RunError(f"cannot make {path}: {error.strerror}") from None
-    server = await asyncio.start_unix_server(attend, sock=endpoint, limit=_LIMIT_BYTES)
+    server = await asyncio.start_unix_server(one_of_few(attend), sock=endpoint, limit=_LIMIT_BYTES)
     try:
         yield
     finally:

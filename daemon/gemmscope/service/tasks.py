@@ -3,10 +3,13 @@
 import asyncio
 import logging
 import os
-from collections.abc import Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any
 
 log = logging.getLogger(__name__)
+
+_MAX_CONNECTIONS = 128
+Attend = Callable[[asyncio.StreamReader, asyncio.StreamWriter], Awaitable[None]]
 
 
 def _check(task: asyncio.Task[None]) -> None:
@@ -20,3 +23,17 @@ def spawn(work: Coroutine[Any, Any, None], name: str) -> asyncio.Task[None]:
     task = asyncio.create_task(work, name=name)
     task.add_done_callback(_check)
     return task
+
+
+def one_of_few(attend: Attend) -> Attend:
+    """Idle connections must not use up the descriptors that jobs and the store need. One too many is closed."""
+    places = asyncio.Semaphore(_MAX_CONNECTIONS)
+
+    async def admit(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        if places.locked():
+            writer.close()
+            return
+        async with places:
+            await attend(reader, writer)
+
+    return admit

@@ -9,6 +9,7 @@ from gemmscope.model.errors import RunError
 from gemmscope.service import metrics
 from gemmscope.service.config import Metrics
 from gemmscope.service.node import Node
+from gemmscope.service.tasks import one_of_few
 
 _PATIENCE_S = 10.0
 _HEAD_BYTES = 2**14
@@ -36,6 +37,6 @@ async def serve(node: Node, settings: Metrics) -> asyncio.Server:
                 await writer.drain()
 
     try:
-        return await asyncio.start_server(attend, settings.host, settings.port, limit=_HEAD_BYTES)
+        return await asyncio.start_server(one_of_few(attend), settings.host, settings.port, limit=_HEAD_BYTES)
     except OSError as error:
         raise RunError(f"metrics: cannot listen on {settings.host}:{settings.port}: {error.strerror}") from None

@@ -10,10 +10,12 @@ import socket
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from types import NoneType
 from typing import Any
 
 import psutil
 
+from gemmscope.formats import run_meta
 from gemmscope.model.errors import InputError, RunError
 from gemmscope.model.recording import (
     Batch,
@@ -32,6 +34,7 @@ from gemmscope.store import schema
 
 _BUSY_TIMEOUT_S = 30
 _ROWS_IN_A_BLOCK = 1000
+_TYPES: dict[str, set[type]] = {"INTEGER": {int, float}, "REAL": {float}, "TEXT": {str}}
 
 
 def _process_identity(pid: int) -> str | None:
@@ -116,26 +119,43 @@ def _reading(path: Path) -> Iterator[sqlite3.Connection]:
             yield db
     except sqlite3.Error as error:
         raise InputError(f"{path}: {error}") from None
+    except (ValueError, TypeError, LookupError):  # SQLite keeps no checksums, and hands out whatever it finds
+        raise InputError(f"{path}: is damaged") from None
 
 
-def _meta(database: sqlite3.Connection) -> dict[str, Any]:
-    meta, writer = map(json.loads, database.execute("SELECT meta, writer FROM run").fetchone())
+def _meta(database: sqlite3.Connection, path: Path) -> dict[str, Any]:
+    meta, writer = (run_meta.parse(x, path) for x in database.execute("SELECT meta, writer FROM run").fetchone())
+    run_meta.check(meta, path)
+    if not (meta["run_id"] and isinstance(meta["started_ns"], int)):
+        raise ValueError
     # A writer on another machine, or in another container, cannot be judged from here.
     gone = writer["place"] == _place() and _process_identity(writer["pid"]) != writer["identity"]
     if meta["status"] == "running" and gone:
         meta |= {"status": "interrupted", "error": "its process was killed"}
-    return dict(meta)
+    return meta
 
 
 def read_meta(path: Path) -> dict[str, Any]:
     with _reading(path) as database:
-        return _meta(database) | {"trials": database.execute("SELECT count(*) FROM trials").fetchone()[0]}
+        return _meta(database, path) | {"trials": database.execute("SELECT count(*) FROM trials").fetchone()[0]}
 
 
 def _blocks(database: sqlite3.Connection, table: str) -> Iterator[dict[str, Sequence[Any]]]:
+    declared = database.execute(f"PRAGMA table_info({table})").fetchall()
+    types = {name: _TYPES[kind] | (set() if needed else {NoneType}) for _, name, kind, needed, *_ in declared}
     cursor = database.execute(f"SELECT * FROM {table} ORDER BY rowid")
     while rows := cursor.fetchmany(_ROWS_IN_A_BLOCK):
-        yield dict(zip((column[0] for column in cursor.description), zip(*rows, strict=True), strict=True))
+        block: dict[str, Sequence[Any]] = dict(zip(types, zip(*rows, strict=True), strict=True))
+        if not all(types[name].issuperset(map(type, values)) for name, values in block.items()):
+            raise TypeError
+        yield block
+
+
+def _batches(database: sqlite3.Connection) -> dict[str, Batches]:
+    found = Batches.by_trial(_blocks(database, "batches"))
+    if not all(x.duration_ns.min() > 0 and x.gemms.min() > 0 for x in found.values()):
+        raise ValueError
+    return found
 
 
 def _records(database: sqlite3.Connection, table: str, kind: Any, **converters: Any) -> list[Any]:
@@ -153,9 +173,9 @@ def read(path: Path) -> Recording:
         has_choices = database.execute("PRAGMA user_version").fetchone()[0] > 1
         return Recording(
             _records(database, "trials", Trial, correct=bool),
-            Batches.by_trial(_blocks(database, "batches")),
+            _batches(database),
             _records(database, "telemetry", Sample, device=str, limiters=split_limiters),
             _records(database, "host", HostSample),
-            _meta(database),
+            _meta(database, path),
             _records(database, "choices", Choice, fallback=bool) if has_choices else [],
         )
