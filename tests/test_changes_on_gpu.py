@@ -6,31 +6,27 @@ from commands import as_json
 from gemmscope.jobs import gpus
 
 pytestmark = [pytest.mark.gpu, pytest.mark.skipif(not gpus.vendors(), reason="this machine has no GPU")]
-PROBLEM = ("--shape", "8192", "--dtype", "bf16")
 
 
-def run(data, kernel="default"):
-    return as_json("run", *PROBLEM, "--data", data, "--kernel", kernel, "--budget", "12s")["run_id"]
+def run(shape, data, kernel="default"):
+    return as_json("run", "--shape", shape, "--data", data, "--kernel", kernel, "--budget", "12s")["run_id"]
 
 
-def slower_kernel():
-    """The quickest that needs 15% more cycles than the default, or else the slowest."""
-    listed = [x for x in as_json("kernels", *PROBLEM)["kernels"] if x["correct"]]
-    default = next(x for x in listed if x["id"] == "default")
-    cost = "cycles" if all(x["cycles"] for x in listed) else "time_us"
-    others = sorted((x for x in listed if x["id"] != "default" and not x["is_default"]), key=lambda x: x[cost])
-    return next((x for x in others if x[cost] > 1.15 * default[cost]), others[-1])["id"]
+def check(run_id, reference, status):
+    found = as_json("check", run_id, "--against", reference, status=status)
+    return found["outcome"], found["comparisons"][0]["verdict"], {change["kind"] for change in found["changes"]}
 
 
-def test_check_fails_a_slower_kernel_passes_a_repeat_and_warns_of_other_data():
-    forced = slower_kernel()
-    other_data = run("normal")  # first, so that the reference does not meet a cold card
-    reference, repeat, slower = run("ones"), run("ones"), run("ones", forced)
+def test_check_passes_a_repeat_and_warns_of_other_data():
+    other_data = run("8192", "normal")  # first, so that the reference does not meet a cold card
+    reference, repeat = run("8192", "ones"), run("8192", "ones")
+    assert check(repeat, reference, 0) == ("pass", "no_difference", set())
+    assert check(other_data, reference, 0) == ("warning", "power_management", {"data"})
 
-    def check(run_id, status):
-        found = as_json("check", run_id, "--against", reference, status=status)
-        return found["outcome"], found["comparisons"][0]["verdict"], {change["kind"] for change in found["changes"]}
 
-    assert check(repeat, 0) == ("pass", "no_difference", set())
-    assert check(slower, 3) == ("regression", "kernel_selection", {"kernel", "setting"})
-    assert check(other_data, 0) == ("warning", "power_management", {"data"})
+def test_check_fails_a_slower_kernel():
+    shape = "512x32x7168"  # a large GEMM's candidates can all lie within the margin
+    listed = [x for x in as_json("kernels", "--shape", shape)["kernels"] if x["correct"]]
+    slower = min((x for x in listed if x["time_us"] > 1.1 * listed[0]["time_us"]), key=lambda x: x["time_us"])
+    reference, forced = run(shape, "normal"), run(shape, "normal", slower["id"])
+    assert check(forced, reference, 3) == ("regression", "kernel_selection", {"kernel", "setting"})

@@ -5,3 +5,4 @@ problem:
   - {m: 2048, n: 2048, k: 2048, dtype: fp16}
 vary:
   data: [normal, sparse:0.3, sparse:0.5, sparse:0.8, zeros, shifted:1, shifted:1024, shifted:16384, sorted]
+trial_time: 1.5s
