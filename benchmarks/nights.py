@@ -14,10 +14,12 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
 
+import numpy as np
+
 from gemmscope.analysis import gate, history
 from gemmscope.analysis.diff import Runs
 from gemmscope.workflows import history as workflow
-from nights import altered, cut, keep, night, software
+from nights import altered, cut, keep, night, software, wandering
 
 REPEATS = (
     ("data/normal", "same/first", "same/second", "burst/sustained", "example/normal-default"),
@@ -54,6 +56,9 @@ def main(count: int) -> None:
         alarms += bool(steps(count + seed, 60, 60))
     print(f"Of {count} series with a warm week and a hungrier kernel, {right} had every night and cause right.")
     print(f"Of {count} steady series, {alarms} showed a step.")
+    for sigma, memory in ((0.01, 0.9), (0.02, 0.7), (0.02, 0.95)):
+        alarms = sum(len(wandering(np.random.default_rng(x), sigma, memory).stretches()) > 1 for x in range(5 * count))
+        print(f"Of {5 * count} years that wander by {sigma:.0%}, with a correlation of {memory}: {alarms} show a step.")
     with tempfile.TemporaryDirectory() as os.environ["GEMMSCOPE_HOME"]:
         chance = random.Random(0)
         for day in range(365):

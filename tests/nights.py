@@ -5,7 +5,10 @@ from dataclasses import replace
 from functools import cache
 from statistics import fmean
 
+import numpy as np
+
 from commands import ROOT
+from gemmscope.analysis.steps import Levels
 from gemmscope.model.recording import Batches, Recording
 from gemmscope.store import home, run_file
 from gemmscope.workflows import stored
@@ -59,6 +62,14 @@ def keep(run):
     with contextlib.closing(run_file.RunWriter(home.path_of(run.meta["run_id"]), run.meta)) as writer:
         writer.append(run)
     return run.meta["run_id"]
+
+
+def wandering(random, sigma, memory, added=0.0):
+    """A year of times, each correlated with the one before it by `memory`."""
+    times = [random.normal(0, sigma)]
+    for move in random.normal(0, sigma * (1 - memory**2) ** 0.5, 364):
+        times.append(memory * times[-1] + move)
+    return Levels((np.array(times) + added)[:, None], [0] * 365, np.array([0.005]), 0.01)
 
 
 def night(day, chance, source=None, warmer_c=0.0, clock=1.0, work=1.0, **rest):

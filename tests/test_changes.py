@@ -119,6 +119,25 @@ def test_a_lower_clock_needs_a_reason_if_the_kernels_are_unknown():
     assert check(unknown, altered(unknown, clock=0.9)).outcome == "undecided"
     capped = altered(unknown, clock=0.9, sample={"power_limit_w": 600, "power_w": 600})
     assert check(unknown, capped).outcome == "warning"
+    # Neither a limit that is higher or not reached, nor a few degrees for a tenth of the clock.
+    for sample in ({"power_limit_w": 900}, {"power_limit_w": 650, "power_w": 500}):
+        assert check(unknown, altered(unknown, clock=0.9, sample=sample)).outcome == "undecided"
+    assert check(unknown, altered(unknown, clock=0.9, warmer_c=6)).outcome == "undecided"
+    assert check(unknown, altered(unknown, clock=0.96, warmer_c=15)).outcome == "warning"
+
+
+def test_the_drivers_clock_excuses_only_a_gap_that_follows_it():
+    before = altered(NORMAL, cycles=False)
+    assert check(before, altered(NORMAL, clock=0.93, cycles=False)).outcome == "warning"
+    assert check(before, altered(NORMAL, clock=0.97, work=1.04, cycles=False)).outcome == "undecided"
+
+
+def test_work_that_easier_data_may_hide_never_passes_silently():
+    before, after = altered(NORMAL, cycles=False), altered(cut("data/ones"), work=1.2, cycles=False)
+    unnamed = [cut(x, data=None) for x in ("both/a-normal", "both/b-ones")]
+    for runs in ((before, after), (replace(before, samples=[]), replace(after, samples=[])), unnamed):
+        (result,) = check(*runs).results
+        assert (result.outcome, "hide more work" in result.message) == ("warning", True)
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,7 @@ from gemmscope.model.errors import InputError
 from gemmscope.report import history as report
 from gemmscope.store import home, run_file
 from gemmscope.workflows import history as workflow
-from nights import DAY_NS, FIRST_NS, altered, cut, keep, night
+from nights import DAY_NS, FIRST_NS, altered, cut, keep, night, wandering
 
 KINDS = {
     "usual": {},
@@ -26,6 +26,8 @@ KINDS = {
     "warm hungry": {"source": "hungry/b", "warmer_c": 14},
     "work": {"work": 1.05},
     "cap": {"clock": 0.9, "sample": {"power_limit_w": 600, "power_w": 600}},
+    "idle cap": {"clock": 0.9, "sample": {"power_limit_w": 650, "power_w": 500, "limiters": ("thermal",)}},
+    "locked": {"clock": 0.8, "sample": {"power_limit_w": 600, "power_w": 590, "limiters": ("clock_setting",)}},
     "shared": {"work": 2, "sample": {"other_processes": 1}},
 }
 
@@ -76,6 +78,8 @@ def test_sixty_nights_with_a_new_kernel_and_a_warm_week(seed):
     [
         (["usual"] * 9 + ["work"] * 3, [(9, "work")]),
         (["usual"] * 9 + ["cap"] * 3, [(9, "cap")]),
+        (["usual"] * 9 + ["idle cap"] * 3, [(9, "heat")]),
+        (["usual"] * 9 + ["locked"] * 3, [(9, "clock")]),
         (["fast"] * 9 + ["warm fast"] * 7 + ["warm hungry"] * 7, [(9, "heat"), (16, "kernel")]),
         (["fast"] * 9 + ["warm hungry"] * 4, [(9, "unknown")]),  # all of it is clock, and either may have moved it
         (["usual"] * 9 + ["hungry"] * 9, [(9, "kernel")]),  # fewer cycles at a lower clock: the time hardly moves
@@ -118,6 +122,15 @@ def test_a_steady_series_seldom_shows_a_step(count):
     chance = np.random.default_rng(count)
     trials = [Levels(chance.normal(0, 0.05, (count, 2)), [0] * count, np.zeros(2), 0.01) for _ in range(40)]
     assert sum(len(levels.stretches()) > 1 for levels in trials) <= 2
+
+
+def test_wander_makes_no_step_and_hides_neither_a_step_nor_a_creep():
+    def starts(seed, added=0.0):
+        return [x[0] for x in wandering(np.random.default_rng(seed), 0.01, 0.9, added).stretches()[1:]]
+
+    assert sum(bool(starts(seed)) for seed in range(20)) <= 1
+    assert all(starts(seed, 0.04 * (np.arange(365) >= 200)) == [200] for seed in range(3))
+    assert all(starts(seed, np.linspace(0, 0.12, 365)) for seed in range(3))
 
 
 def test_stored_runs_are_analysed_once(monkeypatch):

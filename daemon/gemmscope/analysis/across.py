@@ -16,10 +16,12 @@ from gemmscope.analysis.timing import BUSY_WINDOW
 from gemmscope.model.recording import CPU, PROCESS, Recording
 
 HOST_DRIFT = 0.05
-TEMPERATURE = "temperature"
+TEMPERATURE, POWER_LIMIT = "temperature", "power limit"
 # At the power limit, an H100 run that was 10 to 14 °C warmer than others clocked 1.0 to 1.4% lower.
 _WARMER_C = 5.0
+_MOST_CLOCK_PER_C = 0.004  # four times that
 _SAME_POWER = 1.05
+_NEAR_LIMIT = 0.9
 _GPU_BUSY = 0.9
 
 
@@ -60,12 +62,24 @@ class Apart(Pair):
             return None
         low, high = (self.slow, self.fast) if self.split.drop.value > 0 else (self.fast, self.slow)
         (low_c, high_c), (low_w, high_w) = ([x.sensed(name) for x in (low, high)] for name in ("temp_c", "power_w"))
-        hotter = low_c is not None and high_c is not None and low_c - high_c >= _WARMER_C
+        # Where no kernel was seen, a few degrees must not excuse any fall of the clock.
+        needed_c = abs(self.split.drop.value) / _MOST_CLOCK_PER_C if self.identity is Identity.UNKNOWN else 0.0
+        hotter = low_c is not None and high_c is not None and low_c - high_c >= max(_WARMER_C, needed_c)
         return low if hotter and not (low_w and high_w and low_w > _SAME_POWER * high_w) else None
 
     @cached_property
     def clock_reasons(self) -> list[str]:
-        return [*super().clock_reasons, *[TEMPERATURE] * bool(self.warmer)]
+        reasons = [x for x in super().clock_reasons if x != POWER_LIMIT or self._a_limit_binds]
+        return [*reasons, *[TEMPERATURE] * bool(self.warmer)]
+
+    @property
+    def _a_limit_binds(self) -> bool:
+        """A lower limit moves no clock until the GPU reaches it, and never raises one."""
+        lower = min(self.baseline, self.candidate, key=lambda arm: arm.sensed("power_limit_w") or 0.0)
+        if self.split and self.identity is not Identity.CHANGED and (lower is self.slow) != (self.split.drop.value > 0):
+            return False
+        power_w, limit_w = lower.sensed("power_w"), lower.sensed("power_limit_w")
+        return not (power_w and limit_w) or power_w >= _NEAR_LIMIT * limit_w
 
 
 @dataclass

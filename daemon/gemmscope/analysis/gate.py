@@ -5,9 +5,10 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 
 from gemmscope.analysis.across import Apart
+from gemmscope.analysis.arm import DRIVER
 from gemmscope.analysis.diff import Diff, Runs, unfinished
 from gemmscope.analysis.evidence import percent
-from gemmscope.analysis.pair import WORKLOAD, Identity
+from gemmscope.analysis.pair import WORK_CONDITIONS, WORKLOAD, Identity
 from gemmscope.analysis.rules import NEIGHBOUR_STEP, Reason
 from gemmscope.model.summary import Comparison, Verdict
 
@@ -89,18 +90,48 @@ def _judge(pair: Apart, found: Comparison) -> tuple[Outcome, str]:
         shared = (pair.candidate.sensed("other_processes") or 0.0) >= NEIGHBOUR_STEP
         own = pair.identity is Identity.CHANGED
         return (Outcome.UNDECIDED, _SHARED) if shared and not own else (Outcome.REGRESSION, why)
-    split, not_slower = pair.split, pair.as_candidate(pair.time).high <= pair.margin
-    same_work = split and pair.as_candidate(split.work).high <= pair.margin and WORKLOAD not in pair.differing
-    reasons = f"; the runs differ in {' and '.join(pair.clock_reasons)}" if pair.clock_reasons else ""
-    if not_slower:
-        if not split or pair.as_candidate(split.clock).value >= -pair.margin:
-            return Outcome.PASS, _NO_SLOWER
-        if reasons and not same_work and pair.identity in (Identity.CHANGED, Identity.MIXED):
-            return Outcome.UNDECIDED, f"Another kernel ran, and a higher clock may hide what it costs{reasons}."
-        if found.verdict is Verdict.POWER_MANAGEMENT or (reasons and split.clock.beyond(pair.margin)):
-            return Outcome.WARNING, f"The clock was higher, which flatters it{reasons}."
+    return (_not_slower if pair.as_candidate(pair.time).high <= pair.margin else _maybe_slower)(pair, found)
+
+
+def _same_work(pair: Apart) -> bool:
+    split = pair.split
+    return bool(split and pair.as_candidate(split.work).high <= pair.margin) and WORKLOAD not in pair.differing
+
+
+def _reasons(pair: Apart) -> str:
+    return f"; the runs differ in {' and '.join(pair.clock_reasons)}" if pair.clock_reasons else ""
+
+
+def _not_slower(pair: Apart, found: Comparison) -> tuple[Outcome, str]:
+    split, reasons, same_work = pair.split, _reasons(pair), _same_work(pair)
+    if not split:
+        unseen = f"It is no slower, but no clock was seen, and a higher one could hide more work{reasons}."
+        return (Outcome.WARNING, unseen) if reasons else (Outcome.PASS, _NO_SLOWER)
+    if pair.as_candidate(split.clock).value >= -pair.margin:
         return Outcome.PASS, _NO_SLOWER
-    if not (same_work or found.verdict is Verdict.POWER_MANAGEMENT):
+    if reasons and not same_work and pair.identity in (Identity.CHANGED, Identity.MIXED):
+        return Outcome.UNDECIDED, f"Another kernel ran, and a higher clock may hide what it costs{reasons}."
+    if found.verdict is Verdict.POWER_MANAGEMENT or (reasons and split.clock.beyond(pair.margin)):
+        return Outcome.WARNING, f"The clock was higher, which flatters it{reasons}."
+    # Only another kernel, on like data and under like conditions, has surely earned its higher clock.
+    if same_work or (pair.identity is Identity.CHANGED and pair.data_known and not reasons):
+        return Outcome.PASS, _NO_SLOWER
+    return Outcome.WARNING, f"It is no slower, but a higher clock may hide more work{reasons}."
+
+
+def _follows_the_driver(pair: Apart) -> bool:
+    """The driver's bias is unknown, but more work would have to match the fall that it shows by coincidence."""
+    if not (split := pair.split) or pair.identity is not Identity.SAME or set(pair.differing) & set(WORK_CONDITIONS):
+        return False
+    left_over = pair.time.value - split.sensitivity.high * split.drop.value
+    return split.source == DRIVER and split.shown >= 0.5 and split.drop.value > 0 and abs(left_over) <= pair.margin / 2
+
+
+def _maybe_slower(pair: Apart, found: Comparison) -> tuple[Outcome, str]:
+    reasons = _reasons(pair)
+    if not (_same_work(pair) or found.verdict is Verdict.POWER_MANAGEMENT):
+        if _follows_the_driver(pair):
+            return Outcome.WARNING, f"The time follows the driver's clock, which cannot exclude more work{reasons}."
         return Outcome.UNDECIDED, _BY_REASON.get(found.reason, "The clock is not shown to account for the gap.")
     if pair.identity is Identity.SAME or (pair.identity is Identity.UNKNOWN and reasons):
         return Outcome.WARNING, f"Only the clock moved{reasons}."

@@ -10,7 +10,7 @@ from statistics import median
 import numpy as np
 
 from gemmscope.analysis import circumstances
-from gemmscope.analysis.across import Apart, arms_of, drift_of, problem_of
+from gemmscope.analysis.across import POWER_LIMIT, Apart, arms_of, drift_of, problem_of
 from gemmscope.analysis.arm import Arm
 from gemmscope.analysis.circumstances import KERNEL, Change, Facts
 from gemmscope.analysis.diff import explain
@@ -35,7 +35,8 @@ _CAUSES = {
     Verdict.LAUNCH_OVERHEAD: "launch",
     Verdict.CONTENTION: "contention",
 }
-_CLOCK_CAUSES = {"device_name": "device", "power limit": "cap", "data": "data", "regime": "regime"}
+_CLOCK_CAUSES = {"device_name": "device", POWER_LIMIT: "cap", "data": "data", "regime": "regime"}
+_OTHER_LIMITERS = ("clock_setting", "hardware", "memory_clock")
 
 
 @dataclass(frozen=True)
@@ -151,9 +152,12 @@ def _cause(pair: Apart, found: Comparison) -> str:
         return "kernel" if pair.identity is Identity.CHANGED else "work"
     if found.verdict is not Verdict.POWER_MANAGEMENT:
         return _CAUSES.get(found.verdict, "unknown")
-    if named := [cause for reason, cause in _CLOCK_CAUSES.items() if reason in pair.clock_reasons]:
-        return named[0]
-    return "heat" if found.limiter == "thermal" or (pair.warmer and found.limiter in ("power", "unknown")) else "clock"
+    named = [cause for reason, cause in _CLOCK_CAUSES.items() if reason in pair.clock_reasons]
+    if "device" in named:
+        return "device"
+    # A few degrees move the clock too little to rival anything else.
+    named += ["heat"] * (found.limiter == "thermal" or bool(pair.warmer and not named))
+    return named[0] if len(named) == 1 and found.limiter not in _OTHER_LIMITERS else "clock"
 
 
 def _step(

@@ -13,6 +13,7 @@ Stretch = list[int]  # rows
 _CHANCE = 0.05  # that a steady series shows a step anywhere
 _MAD = 1.4826  # standard deviations in the median of absolute deviations
 _MEDIAN = 1.25  # how much more a median scatters than a mean
+_WANDER_RUNS, _EDGE_RUNS = 10, 3
 
 
 def _partition(scaled: Floats, penalty: float) -> list[int]:
@@ -29,6 +30,14 @@ def _partition(scaled: Floats, penalty: float) -> list[int]:
     return edges[::-1]
 
 
+def _wandering(values: Floats, spans: Sequence[Stretch]) -> Floats:
+    """The scatter between runs that lie far apart, without any steady creep."""
+    moves = np.concatenate([values[span[_WANDER_RUNS:]] - values[span[:-_WANDER_RUNS]] for span in spans])
+    if len(moves) < _WANDER_RUNS:
+        return np.zeros(values.shape[1])
+    return np.asarray(_MAD * np.median(np.abs(moves - np.median(moves, axis=0)), axis=0) / math.sqrt(2))
+
+
 class Levels:
     def __init__(self, values: Floats, kernels: Sequence[object], least: Floats, margin: float) -> None:
         """`least` is the scatter that each column is taken to have, however steady it has been so far."""
@@ -40,26 +49,37 @@ class Levels:
         self.scatter = (
             np.maximum(least, _MAD * np.median(np.abs(moves), axis=0) / math.sqrt(2)) if len(moves) else least
         )
+        # What does not average out over a stretch. Both figures are rough, so a small excess is put down to chance.
+        self._wander = np.sqrt(np.maximum(0.0, _wandering(values, self.kernel_spans) ** 2 - 1.5 * self.scatter**2))
         # A step may lie at any run, so it has many chances to arise by luck. The kernel changed at only a few.
         self._reach, self._reach_at_kernel = (
             float(stdtrit(4 + len(moves) / 3, 1 - _CHANCE / 4 / places / values.shape[1]))
             for places in (len(values), max(1, len(self.kernel_spans) - 1))
         )
 
+    def _reach_between(self, before: Stretch, after: Stretch) -> float:
+        return self._reach if self._kernels[before[-1]] == self._kernels[after[0]] else self._reach_at_kernel
+
     def step(self, before: Stretch, after: Stretch, column: int = 0) -> Interval:
         """Its interval allows for every place at which a step was looked for."""
         sides = [np.sort(self.values[stretch, column]) for stretch in (before, after)]
         # Of two middle values the nearer counts, so that one odd run cannot carry a stretch of two.
         old, new = ((side[(len(side) - 1) // 2], side[len(side) // 2]) for side in sides)
-        reach = self._reach if self._kernels[before[-1]] == self._kernels[after[0]] else self._reach_at_kernel
-        half = reach * self.scatter[column] * math.sqrt(sum(min(1.0, _MEDIAN**2 / len(x)) for x in sides))
+        error = self.scatter[column] * math.sqrt(sum(min(1.0, _MEDIAN**2 / len(x)) for x in sides))
+        half = self._reach_between(before, after) * error
         value = float(sum(new) - sum(old)) / 2
         return Interval(value, float(new[0] - old[1] - half), float(new[1] - old[0] + half))
 
     def _clearance(self, before: Stretch, after: Stretch) -> float:
-        """Positive if time or work moved beyond the margin."""
-        steps = (self.step(before, after, column) for column in range(self.values.shape[1]))
-        return float(np.max(np.array([max(x.low, -x.high) - self._margin for x in steps]) / self.scatter))
+        """Positive if time or work moved beyond the margin: at once, or further than the series wanders."""
+
+        def of(column: int) -> float:
+            whole, edge = self.step(before, after, column), self.step(before[-_EDGE_RUNS:], after[:_EDGE_RUNS], column)
+            far, sudden = (whole.low, edge.low) if whole.value > 0 else (-whole.high, -edge.high)
+            wander = self._reach_between(before, after) * self._wander[column] * math.sqrt(2)
+            return float(min(far - self._margin, max(sudden, far - wander)) / self.scatter[column])
+
+        return max(map(of, range(self.values.shape[1])))
 
     def _joined(self, stretches: list[Stretch]) -> list[Stretch]:
         """The least clear step goes first."""
