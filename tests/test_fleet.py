@@ -204,6 +204,7 @@ def test_every_gpu_is_covered_and_no_node_spoils_the_run(broker, monkeypatch):
         "refuses": lambda _: ({"accepted": False, "run_id": None, "reason": MARKUP}, None),
         "fails": lambda _: ({}, {"status": "failed", "error": "out of memory", "arms": []}),
         "cancels": lambda _: ({"status": "cancelled", "error": "it expired in the queue"}, None),
+        "paused": lambda _: ({"status": "queued", "waiting_for": "the service to resume"}, None),
         "silent": lambda _: (None, None),
         "nested": lambda _: ({}, "[" * 10**5),
         "nan": lambda _: ({}, json.dumps(good).replace('"time_us": ', '"time_us": NaN, "was": ')),
@@ -219,11 +220,11 @@ def test_every_gpu_is_covered_and_no_node_spoils_the_run(broker, monkeypatch):
             nodes.online(node, GPUS if node == "eight" else GPUS[:1])
         path = plan(broker, QUICK | {"device": "auto"}, ["[!n]*", "n[ae]*", "never-seen"])
         threading.Timer(0.6, nodes.online, ("late", GPUS[:2])).start()
-        result = follow(path)
+        result = follow(path, timeout_s=1200)
     assert states(path) == {
         **dict.fromkeys(("eight", "markup", "late"), "done"),
         **dict.fromkeys(("fails", "cancels", "nested", "nan"), "failed"),
-        **dict.fromkeys(("silent", "huge"), "timed_out"),
+        **dict.fromkeys(("silent", "paused", "huge"), "timed_out"),
         **dict.fromkeys(("garbled", "never-seen"), "offline"),
         "refuses": "refused",
     }
@@ -237,6 +238,20 @@ def test_every_gpu_is_covered_and_no_node_spoils_the_run(broker, monkeypatch):
     assert all(node in text and node in html for node in states(path) if node != "late")
     assert "\x1b" not in text + html and "<script" not in html
     assert len(text) < 3000
+    assert [x.arms[0].name for _, x in stored.summaries(path, "late")] == ["normal"] * 2
+    assert [(x["error"], read) for x, read in stored.summaries(path, "fails")] == [("out of memory", None)]
+    for node, error, words in (("paused", RunError, "waited for the service"), ("absent", InputError, "was not in")):
+        with pytest.raises(error, match=words):
+            list(stored.summaries(path, node))
+
+
+def test_a_broker_that_stays_away_ends_the_wait(broker, monkeypatch):
+    monkeypatch.setattr(gather, "BROKER_PATIENCE_S", 0.1)
+    broker.start()
+    with closing(Nodes(broker, {})) as nodes:
+        nodes.online("a", GPUS[:1])
+    (job,) = follow(plan(broker), timeout_s=1200, progress=lambda _: broker.stop()).jobs
+    assert (job.state, "MQTT broker" in job.reason) == ("timed_out", True)
 
 
 def test_the_broker_keeps_what_a_node_of_the_first_release_sends_once(broker):

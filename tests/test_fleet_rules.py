@@ -69,6 +69,9 @@ def test_a_healthy_fleet_seldom_raises_an_alarm(usual, shape, count):
         (1.3, {"temp_c": 88, "power_w": 500, "limiter_shares": None}, ["heat"]),  # a node of the first release
         (1.3, {"temp_c": 88}, ["low_clock"]),
         (1.3, {}, ["chip"]),
+        (1.3, {"power_w": 900, "power_limit_w": 900}, ["low_clock"]),
+        (1.3, {"power_limit_w": 500}, ["low_clock"]),  # its two sensors disagree
+        (1.0, {"time_us": 62, "other_processes": 1, "solution": "other"}, ["unexplained"]),
         (1.3, {"power_w": None}, ["low_clock"]),
         (1.3, {"kernel": "hungrier, or not"}, ["low_clock"]),
         (1.3, {"power_w": 400, "limiter_shares": {"clock_setting": 1}}, ["limiter"]),
@@ -145,6 +148,12 @@ def test_a_library_is_blamed_only_if_all_with_it_are_slow(usual):
         [],
         ["Not shown to cost time: cublaslt 12 against 13.1.0, on old-node-00, old-node-01."],
     )
+
+
+def test_another_builds_solution_number_is_no_other_kernel(usual):
+    rest, slow = fleet(replace(usual, solution="7"), 7), replace(usual, solution="8", time_us=62)
+    assert verdicts([*rest, slow]) == {"node": ["kernel"]}
+    assert verdicts([*rest, replace(slow, libraries=(("cublaslt", "12"),))]) == {"node": ["unexplained"]}
 
 
 def test_only_like_devices_are_compared_and_a_wrong_result_sets_no_standard(usual):

@@ -116,11 +116,31 @@ def resume(
     _follow(fleet_file.locate(run), config, _timeout_s(timeout), page, as_json)
 
 
-def show(run: Run = "last", page: Page = None, as_json: options.Json = False) -> None:
+def _show_node(path: Path, node: str, as_json: bool) -> None:
+    from gemmscope.fleet import stored
+    from gemmscope.report import terminal
+
+    found = list(stored.summaries(path, node))
+    unread = "This release cannot show that summary; --json prints it.\n"
+    text = "\n".join(terminal.render(x).plain if x else unread for _, x in found)
+    output.print_result({"summaries": [document for document, _ in found]}, text.splitlines(), as_json)
+
+
+def show(
+    run: Run = "last",
+    node: Annotated[str | None, options.text("NAME", "Show that node's own summaries instead.")] = None,
+    page: Page = None,
+    as_json: options.Json = False,
+) -> None:
     """Show a stored fleet run. It needs no broker."""
     from gemmscope.store import fleet_file
 
-    _show(fleet_file.locate(run), page, as_json)
+    if node is None:
+        _show(fleet_file.locate(run), page, as_json)
+    elif page:
+        raise InputError("--output: a page shows the whole fleet; leave out --node")
+    else:
+        _show_node(fleet_file.locate(run), node, as_json)
 
 
 def runs(as_json: options.Json = False) -> None:

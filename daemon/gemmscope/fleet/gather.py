@@ -25,6 +25,7 @@ from gemmscope.store import database, fleet_file, home
 _STATUS = "gemmscope/+/status"
 _TOPICS = ("gemmscope/+/replies/+", "gemmscope/+/runs/+/summary", _STATUS)
 _TURN_S, _RETRY_S = 0.2, 0.5
+BROKER_PATIENCE_S = 60.0
 _MAX_UNSENT = 500
 _SESSION_S = 7 * 86400
 
@@ -113,10 +114,10 @@ def _forbidden(tracker: Tracker, job: fleet_file.Job, cause: str) -> None:
 
 def follow(path: Path, config_file: Path | None, timeout_s: float, progress: Progress, warn: Warn) -> None:
     """Until every job has ended or been given up. It goes on from wherever an earlier call stopped."""
-    deadline_s, reached, error = time.monotonic() + timeout_s, False, None
+    deadline_s, reached, error, lost_s = time.monotonic() + timeout_s, False, None, 0.0
     with _alone(path), contextlib.closing(fleet_file.FleetFile(path)) as file:
         broker, tracker = broker_of(config_file or Path(file.meta["config"])), Tracker(file, timeout_s)
-        while not reached or (error and time.monotonic() < deadline_s):
+        while not reached or (error and time.monotonic() < min(deadline_s, lost_s + BROKER_PATIENCE_S)):
             operator = Operator(broker, f"gemmscope-fleet-{path.stem}", tracker.hear, _SESSION_S)
             try:
                 tracker.connecting()
@@ -127,6 +128,7 @@ def follow(path: Path, config_file: Path | None, timeout_s: float, progress: Pro
                 if not reached:
                     raise
                 if not error:
+                    lost_s = time.monotonic()
                     warn(f"{failure}. Trying again.")
                 error = str(failure)
                 time.sleep(_RETRY_S)

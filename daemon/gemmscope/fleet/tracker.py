@@ -20,6 +20,7 @@ ASK_PERIOD_S = 5.0
 PATIENCE_S = 45.0  # a node may take 30 s to find its broker again
 _ASKS_A_SECOND = 400
 _MAX_STRAYS = 8
+_ITS_TURN = "another job"
 
 
 def jobs_for(node: str, status: Status | None, device: str) -> list[Job]:
@@ -120,7 +121,8 @@ class Tracker:
         if reply.status == "done":  # this is no sign of life, or a summary that cannot come would be awaited for ever
             self._set(job, job.state, f"it is done, but no summary of up to {MAX_PACKET_BYTES >> 20} MiB came")
         elif reply.status in (None, "queued", "running"):
-            self._heard_s[id(job)] = time.monotonic()
+            if reply.waiting_for in (None, _ITS_TURN):  # a pause, or somebody's process, can last for days
+                self._heard_s[id(job)] = time.monotonic()
             self._set(job, reply.status or "queued", reply.waiting_for and f"it waited for {reply.waiting_for}")
         else:
             self._set(job, "failed", reply.error or reply.status)

@@ -15,6 +15,7 @@ from gemmscope.analysis.rules import NEIGHBOUR_STEP
 _SLOPE_ERROR = 0.1
 _AT_LIMIT = 0.95  # lower than within one run, since sensors differ between cards
 _SAME_POWER, _SAME_MEMORY_CLOCK = 0.03, 0.02
+_LEAKAGE = 0.15  # a chip that draws more than that above its like is probably doing other work
 _MOST_CLOCK_PER_POWER = 2.0  # in logarithms; over 1, since some of the power does not fall with the clock
 _WARMER_C, _HOTTER_C = 5, 10
 _UNSTATED_NOISE, _ONE_TRIAL_NOISE = 0.01, 0.05
@@ -58,7 +59,10 @@ class Gap:
 
     @property
     def other_kernel(self) -> bool:
-        pairs = (self.gpu.kernel, self.usual.kernel), (self.gpu.solution, self.usual.solution)
+        gpu, usual = self.gpu, self.usual
+        pairs = [(gpu.kernel, usual.kernel), (gpu.solution, usual.solution)]
+        if all(pairs[0]) and all(x and x.isdigit() for x in pairs[1]) and gpu.libraries != usual.libraries:
+            pairs.pop()  # each build numbers its solutions anew
         return any(own and theirs and own != theirs for own, theirs in pairs)
 
     @property
@@ -128,6 +132,8 @@ class Gap:
             yield Kind.LOW_CLOCK, size - most, "The clock fell further than that limit accounts for."
         elif raised:
             yield Kind.LIMITER, size, f"Its driver alone reported: {', '.join(raised)}. {sensors}"
+        elif at_limit and lower_limit:
+            yield Kind.LOW_CLOCK, size, f"{sensors} Its power limit is lower, at {gpu.power_limit_w:.0f} W."
         elif self.other_kernel and kernel_costs and less_power <= _SAME_POWER and not hotter:
             yield Kind.KERNEL, size, f"All GPUs that ran its kernel clocked lower on no less power. {sensors}"
         elif self.other_kernel:
@@ -142,7 +148,8 @@ class Gap:
     def _chip(self, less_power: float) -> bool:
         gpu, usual = self.gpu, self.usual
         known = all((gpu.power_w, usual.power_w, gpu.identity, usual.identity)) and self._hotter_c is not None
-        return known and less_power <= _SAME_POWER and (gpu.clock_source == ON_CHIP or self._drop > DRIVER_BIAS)
+        like_power = -_LEAKAGE <= less_power <= _SAME_POWER
+        return known and like_power and (gpu.clock_source == ON_CHIP or self._drop > DRIVER_BIAS)
 
     def _of_the_work(self, library_costs: bool) -> tuple[Kind, str]:
         gpu, usual, work = self.gpu, self.usual, self.work or self.time
@@ -150,9 +157,10 @@ class Gap:
         also = f" It has {libraries}." if libraries else ""
         idle = [-math.log1p(-min(x, 0.999)) for x in (gpu.gpu_idle_share, usual.gpu_idle_share) if x is not None]
         if usual.other_processes is not None and neighbours(gpu) > neighbours(usual):
-            counts = f"{gpu.other_processes:.1f} against {usual.other_processes:.1f}"
-            kernel = " It also ran another kernel." if self.other_kernel else ""
-            return Kind.NEIGHBOUR, f"Other processes on it: {counts}.{kernel}"
+            counts = f"Other processes on it: {gpu.other_processes:.1f} against {usual.other_processes:.1f}."
+            if self.other_kernel:  # an idle process costs nothing, and neither need another kernel
+                return Kind.UNEXPLAINED, f"{counts} It also ran {gpu.identity}, and either may be the cause.{also}"
+            return Kind.NEIGHBOUR, counts + also
         if len(idle) == 2 and idle[0] - idle[1] > work / 2:
             return Kind.HOST, f"It idled {gpu.gpu_idle_share:.0%} of the time, against {usual.gpu_idle_share:.0%}."
         if self.other_kernel and self.clock:
