@@ -8,9 +8,9 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from gemmscope.formats import recording_folder
+from gemmscope.formats import numbers, recording_folder, table
 from gemmscope.model.errors import InputError
-from gemmscope.model.recording import Batch, Recording, Sample, Trial
+from gemmscope.model.recording import Batch, Batches, Recording, Sample, Trial
 
 FILES = {
     "trials.csv": "trial,arm,start_ns,end_ns,m,dtype,trans_a,data\n"
@@ -24,6 +24,11 @@ FILES = {
     "1798195054755082923,1650,,power|thermal,\n"
     "1798195054765066935,,700.125,,1\n",
 }
+
+
+@pytest.fixture(autouse=True)
+def small_files_in_bulk(monkeypatch):
+    monkeypatch.setattr(table, "_BULK_FROM_CHARACTERS", 0)
 
 
 def read(folder, change=lambda text: text, warn=pytest.fail, **replaced):
@@ -162,3 +167,71 @@ def test_names_survive_and_are_never_formulas(tmp_path, arm, kernel):
     assert recording_folder.read(tmp_path, pytest.fail).trials == [trial]
     with (tmp_path / "trials.csv").open(newline="", encoding="utf-8") as file:
         assert not any(cell.startswith(tuple("=+-@\t\r")) for row in csv.reader(file) for cell in row)
+
+
+KINDS = {"t_ns": "timestamp", "trial": "label", "gemms": "count", "cycles": "integer", "power_w": "number"}
+KINDS |= {"busy_share": "share", "limiters": "limiters", "device": "text"}
+ODD = ["", " ", "0", "007", "-1", "N/A", "1.5", "1,5", "1e3", "٣", "é", "'=x", "#", "t_ns", "```", "\0", "\r", "\n"]
+ODD += ['"', '""', '"7"', ' "7"', '"7"7', '"1,5"', '"a\nb"', ",", str(2**63), str(2**64 + 1), "18" + "0" * 17, "x" * 70]
+plain_rows = st.tuples(
+    st.integers(1, 2**63 - 1).map(str),
+    st.sampled_from(["0", "1", "10", "a"]),
+    st.integers(1, 99).map(str),
+    st.integers(0, 2**63 - 1).map(str),
+    st.sampled_from(["700.125", "1980", "117.2", ""]),
+    st.floats(0, 1).map(repr),
+    st.sampled_from(["none", "power|thermal", ""]),
+    st.sampled_from(["0000:03:00.0", "ü"]),
+).map(list)
+
+
+def outcome(text, rows_of):
+    warnings = []
+    try:
+        return repr(rows_of(table.Table("file", KINDS, ["t_ns"], warnings.append, text=text))), warnings
+    except InputError as error:
+        return str(error)
+
+
+def by_blocks(found):
+    return [dict(zip(x, row, strict=True)) for x in found.blocks() for row in zip(*x.values(), strict=True)]
+
+
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=200)
+@given(
+    rows=st.lists(plain_rows, min_size=1, max_size=6),
+    odd=st.lists(st.tuples(st.integers(0, 5), st.integers(0, 7), st.sampled_from(ODD)), max_size=2),
+    form=st.tuples(st.sampled_from(",;\t"), st.sampled_from(["\n", "\r\n"]), st.sampled_from(["", '"'])),
+    cut=st.sampled_from([None, None, -1, -20]),
+    block_characters=st.sampled_from([150, 10_000]),
+)
+def test_blocks_equal_rows(monkeypatch, rows, odd, form, cut, block_characters):
+    monkeypatch.setattr("gemmscope.formats.bulk._BLOCK_CHARACTERS", block_characters)
+    delimiter, end, quote = form
+    rows = [[quote + cell + quote for cell in row] for row in rows]
+    for row, column, cell in odd:
+        rows[row % len(rows)][column] = cell
+    text = "".join(delimiter.join(row) + end for row in [KINDS, *rows])[:cut]
+    assert outcome(text, by_blocks) == outcome(text, lambda found: [row for _, row in found.rows()])
+
+
+@pytest.mark.parametrize("row", ["9223372036854775807,a\n", '"9223372036854775807","a"\r\n'])
+def test_plain_rows_never_reach_the_careful_reader(monkeypatch, row):
+    monkeypatch.delattr(table.Table, "cells")
+    assert outcome("t_ns,trial\n" + row, by_blocks) == (repr([{"t_ns": 2**63 - 1, "trial": "a"}]), [])
+
+
+@given(cell=st.from_regex(r"[0-9]{1,10}(\.[0-9]{1,18})?", fullmatch=True), mark=st.sampled_from(".,"))
+def test_a_plain_number_reads_like_any_other(cell, mark):
+    found = table.Table("file", {"power_w": "number"}, ["power_w"], pytest.fail, text=f"power_w;x\n0{mark}5\n{cell}\n")
+    assert list(found.rows())[1][1]["power_w"] == float(numbers.parse_quantity(cell, "w", lambda: mark))
+
+
+@given(st.lists(st.tuples(st.sampled_from("ba"), st.integers(2**62, 2**62 + 2), st.sampled_from([None, 0, 5]))))
+def test_batches_by_column_are_in_order_and_count_once(rows):
+    blocks = [{"trial": [x], "start_ns": [t_ns], "duration_ns": [1], "cycles": [cycles]} for x, t_ns, cycles in rows]
+    expected = {
+        trial: Batches(Batch(t_ns, 1, None, cycles) for x, t_ns, cycles in dict.fromkeys(rows) if x == trial)
+        for trial, _, _ in rows
+    }
+    assert list(Batches.by_trial(blocks, distinct=True).items()) == list(expected.items())

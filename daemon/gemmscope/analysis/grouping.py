@@ -4,8 +4,10 @@ from collections import defaultdict
 
 from gemmscope.analysis import sensors, timing
 from gemmscope.analysis.arm import Arm
+from gemmscope.model.errors import InputError
 from gemmscope.model.recording import Choice, Problem, Recording, Trial
 
+_MOST_ARMS = 1024  # the search for grids grows with the square
 _Key = tuple[Problem, str | None, str | None]  # with the part and the device
 
 
@@ -30,6 +32,8 @@ def arm_groups(recording: Recording) -> list[list[Arm]]:
         choices[choice.trial].append(choice)
 
     def arms(label: str, group: dict[str, list[Trial]]) -> list[Arm]:
+        if len(group) > _MOST_ARMS:
+            raise InputError(f"{len(group)} arms share one problem, and the limit is {_MOST_ARMS}")
         names = sorted(group, key=lambda name: planned.get(name, len(planned)))
         runs = timing.runs([group[name] for name in names], recording.batches, readings)
         return [

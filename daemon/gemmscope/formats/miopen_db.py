@@ -24,7 +24,7 @@ _Value = TypeVar("_Value")
 _HEAD_LINES = 200
 _LIMIT_BYTES, _MOST_LINES = 2**30, 2_000_000
 _KEY = re.compile(r"(?<![\w-])(\d+(?:[-x]-?\d+){12,}[-x][A-Z][\w-]*)=", re.ASCII)  # shipped files have negative sizes
-_TIMED = re.compile(r"miopenConvolution\w+Algo|=[^:;]+:[-+.\de]+,\d+,[A-Za-z]")
+_TIMED = re.compile(r"miopenConvolution\w{1,32}Algo|=[^:;=]+:[-+.\de]+,\d+,[A-Za-z]")
 _ALGORITHMS = [
     f"miopenConvolution{direction}Algo{kind}"
     for direction in ("Fwd", "BwdData", "BwdWeights")

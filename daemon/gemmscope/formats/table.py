@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 _LIMIT_BYTES = 2**30
 _DELIMITERS = ",;\t|"
-_HEADER_WITHIN_LINES = 30
+_HEADER_WITHIN_LINES, _MOST_COLUMNS = 30, 4096
 _MISSING = frozenset(("", "n/a", "[n/a]", "#n/a", "na", "nan", "null", "-", "--", "\\n", "[not supported]"))
 _ROWS_FOR_A_PATTERN = 20
 _ROWS_IN_A_BLOCK, _BULK_FROM_CHARACTERS = 2000, 2**19
@@ -47,7 +47,8 @@ def possible_headers(lines: Sequence[str]) -> Iterator[tuple[int, str, list[str]
     """Each of the first lines, split in each way: its number, the delimiter and the cells."""
     for number, line in enumerate(lines[:_HEADER_WITHIN_LINES], 1):
         for delimiter in _DELIMITERS:
-            yield number, delimiter, next(csv.reader([line[: 2**16]], delimiter=delimiter, skipinitialspace=True))
+            cells = next(csv.reader([line[: 2**16]], delimiter=delimiter, skipinitialspace=True))
+            yield number, delimiter, cells[: _MOST_COLUMNS + 1]
 
 
 class Table:
@@ -70,6 +71,8 @@ class Table:
         self._header_line, self.delimiter, self.titles = self._find_header()
         self.header = [rename(title) for title in self.titles]
         self._body_start = max(line.end() for line in islice(_LINE.finditer(self._text), self._header_line))
+        if len(self.header) > _MOST_COLUMNS:
+            raise self.error(self._header_line, f"more than {_MOST_COLUMNS} columns, the limit")
         for name in kinds:
             if self.header.count(name) > 1:
                 raise self.error(self._header_line, f"the column {name} stands twice")

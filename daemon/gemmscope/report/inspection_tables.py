@@ -33,7 +33,7 @@ def short_names(names: Sequence[str], width: int) -> list[str]:
     for name, own in zip(names, words, strict=True):
         if len(name) > width:
             kept = "".join("…" if word.strip(" _,") in common else word for word in own if word)
-            name = re.sub(r"[ _,]*…+", "…", kept) if kept.strip("…") else name
+            name = re.sub(r"(?<![ _,])[ _,]*…+", "…", kept) if kept.strip("…") else name
         short.append(name if len(name) <= width else f"{name[: width - 1].rstrip('…')}…")
     return short
 

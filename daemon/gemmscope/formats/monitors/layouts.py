@@ -16,7 +16,7 @@ _UNIT = re.compile(r"W|MHz|%|[KMG]?B|Mb/s|ns|[^\x00-\x7f]*\??C", re.IGNORECASE)
 
 def name_of(title: str) -> str:
     """power.draw [W] is power_draw, and GFX% is gfx."""
-    return re.sub(r"[\W_]+", "_", re.sub(r"\[.*?\]", "", title.lower())).strip("_")
+    return re.sub(r"[\W_]+", "_", re.sub(r"\[[^\[\]]*\]", "", title.lower())).strip("_")
 
 
 def csv_header(head: Sequence[str], accepts: Accepts) -> list[str] | None:

@@ -18,7 +18,7 @@ def _with_clocks(cells: Cells) -> Cells:
     """A clock stands in brackets, alone or after its level."""
     for clock in ("sclk", "mclk"):
         texts = " ".join(cells.get(f"{clock}_clock_{form}", "") for form in ("speed", "level"))
-        if found := re.search(r"\d[\d.,]*\s*mhz", texts, re.IGNORECASE):
+        if found := re.search(r"(?<![\d.,])\d[\d.,]*\s*mhz", texts, re.IGNORECASE):
             cells[clock] = found[0]
     return cells
 
