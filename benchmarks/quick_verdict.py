@@ -26,7 +26,7 @@ from gemmscope.workflows.flags import Request
 LIMIT_S = 265
 TWO_ARMS_S, GRID_S, WITHIN = 15, 35, 0.01
 REPEATS = 10
-REFERENCE = {"name": "reference", "trial_time": 6, "budget": 52, "precision": 1e-6}  # four rounds
+REFERENCE = {"name": "reference", "trial_time": 4, "budget": 35, "precision": 1e-6}  # four rounds
 
 
 class Silent:

@@ -200,3 +200,10 @@ def test_same_kernel_other_data_has_one_answer_for_each_type():
         ("bf16", "periodic:4"): "no_difference",
     }
     assert all("rules out caching" in " ".join(x.evidence) for x in found.values())
+
+
+def test_heat_is_named_though_the_drivers_counters_call_it_power():
+    assert {x.thermal_limited_share for x in recording("hot").samples} <= {0, None}
+    found = compare(recording("hot"), "normal")
+    assert (found.verdict, found.limiter) == ("power_management", "thermal")
+    assert "cooling" in found.next_steps[0]

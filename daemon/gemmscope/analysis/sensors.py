@@ -51,9 +51,11 @@ class Sensors:
         places = {names: at for at, names in enumerate(set(flags))}
         place = np.fromiter(map(places.__getitem__, flags), np.intp)
         found = {x: np.array([np.nan if on is None else x in on for on in places], float)[place] for x in LIMITERS}
-        for name in ("power", "thermal"):
-            shares = self._values(f"{name}_limited_share")
-            found[name] = np.where(np.isnan(shares), found[name], shares)
+        counted = {name: self._values(f"{name}_limited_share") for name in ("power", "thermal")}
+        # NVIDIA's counters book a slowdown for heat under power. Its flags then tell the two apart.
+        misbooked = (found["thermal"] == 1) & (counted["thermal"] == 0)
+        for name, shares in counted.items():
+            found[name] = np.where(np.isnan(shares) | misbooked, found[name], shares)
         return found | {"limited": np.fmax.reduce(list(found.values()))}
 
     def _values(self, name: str) -> Floats:
