@@ -23,9 +23,10 @@ FAULTS = {
 }
 
 
-def row(label, happens, trials):
+def row(label, happens, trials, fewer=1):
+    """The largest fleets, which take longest, get that many times `fewer` trials."""
     random = np.random.default_rng(0)
-    shares = [np.mean([happens(size, random) for _ in range(trials // (5 if size > 100 else 1))]) for size in SIZES]
+    shares = [np.mean([happens(size, random) for _ in range(trials // (fewer if size > 100 else 1))]) for size in SIZES]
     print(f"{label:48}", *(f"{share:7.1%}" for share in shares), flush=True)
 
 
@@ -51,4 +52,4 @@ if __name__ == "__main__":
             row(f"Alarms: {shape} scatter of {sigma:.0%}", alarm(USUAL, shape, sigma), trials)
     row("Alarms: skewed scatter of 2%, four arms", alarm(grid, "skewed", 0.02), trials)
     for cause, (label, summary) in FAULTS.items():
-        row(f"Found as {cause}: {label}", finding(cause, sim.readings(summary)[0]), trials)
+        row(f"Found as {cause}: {label}", finding(cause, sim.readings(summary)[0]), trials, fewer=5)

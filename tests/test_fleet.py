@@ -203,7 +203,7 @@ def test_every_gpu_is_covered_and_no_node_spoils_the_run(broker, monkeypatch):
         "late": lambda _: ({}, good),
         "refuses": lambda _: ({"accepted": False, "run_id": None, "reason": MARKUP}, None),
         "fails": lambda _: ({}, {"status": "failed", "error": "out of memory", "arms": []}),
-        "cancels": lambda _: ({"status": "cancelled", "error": "it expired in the queue"}, None),
+        "cancels": lambda _: ({"status": "cancelled", "error": "it expired\n  in the queue"}, None),
         "paused": lambda _: ({"status": "queued", "waiting_for": "the service to resume"}, None),
         "silent": lambda _: (None, None),
         "nested": lambda _: ({}, "[" * 10**5),
@@ -238,6 +238,7 @@ def test_every_gpu_is_covered_and_no_node_spoils_the_run(broker, monkeypatch):
     assert all(node in text and node in html for node in states(path) if node != "late")
     assert "\x1b" not in text + html and "<script" not in html
     assert len(text) < 3000
+    assert "Failed (it expired in the queue): cancels" in text
     assert [x.arms[0].name for _, x in stored.summaries(path, "late")] == ["normal"] * 2
     assert [(x["error"], read) for x, read in stored.summaries(path, "fails")] == [("out of memory", None)]
     for node, error, words in (("paused", RunError, "waited for the service"), ("absent", InputError, "was not in")):

@@ -60,7 +60,7 @@ class Result:
         found: dict[str, dict[str, None]] = {}
         for job in (job for job in self.jobs if job.state != "done"):
             whole = alike[job.node, job.state, job.reason] == of_node[job.node]
-            label = _state(job.state).capitalize() + (f" ({job.reason})" if job.reason else "")
+            label = _state(job.state).capitalize() + (f" ({' '.join(job.reason.split())})" if job.reason else "")
             found.setdefault(label, {})[job.node if whole else f"{job.node} {job.device}"] = None
         if wrong := self.comparison.wrong_results:
             found["Gave a wrong result, so that arm is left out"] = dict.fromkeys(map(" ".join, wrong))
