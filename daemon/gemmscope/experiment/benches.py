@@ -124,5 +124,5 @@ async def run(
         await whole.prepare([job for group in groups for job in group])
         end_s = time.monotonic() + (experiment.budget or len(groups) * plan.default_budget_s(plans, False))
         for done, group in enumerate(groups):
-            await whole.measure(group, (end_s - time.monotonic()) / (len(groups) - done))
+            await whole.measure(group, max(0.0, end_s - time.monotonic()) / (len(groups) - done))
     return launcher.recorder.recording

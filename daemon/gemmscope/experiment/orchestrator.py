@@ -94,7 +94,7 @@ class Orchestrator:
         async with self._recording(Recorder(meta, self._sampler, local, run_id)) as recorder:
             self._started_s = time.monotonic()
             for done, (gemm, kernels) in enumerate(checked.items()):
-                left_s = self._budget_s - (time.monotonic() - self._started_s)
+                left_s = max(0.0, self._budget_s - (time.monotonic() - self._started_s))
                 with naming(gemm):
                     await self._measure(gemm, kernels, recorder, left_s / (len(checked) - done))
         return recorder.recording

@@ -15,7 +15,7 @@ def runs(entries: Sequence[Mapping[str, Any]]) -> list[str]:
             x["run_id"],
             f"{datetime.fromtimestamp(x['started_ns'] / 1e9):%Y-%m-%d %H:%M}",
             x["status"],
-            str(x["trials"]),
+            "fleet" if "jobs" in x else str(x["trials"]),
             x["name"],
         )
         for x in entries

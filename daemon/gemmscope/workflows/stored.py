@@ -9,7 +9,7 @@ import gemmscope
 from gemmscope.formats import recording_folder
 from gemmscope.model.errors import InputError, Warn
 from gemmscope.model.recording import Recording
-from gemmscope.store import home, run_file
+from gemmscope.store import fleet_file, home, run_file
 
 EXAMPLE = Path(gemmscope.__file__).parent / "example"
 
@@ -26,6 +26,8 @@ def _locate(reference: str, warn: Warn) -> Path:
         raise InputError(f"{reference!r} fits {len(stored)} runs, such as {stored[0].stem} and {stored[1].stem}")
     if reference == "example":
         return EXAMPLE
+    if any(reference == "last" or (reference and x.stem.startswith(reference)) for x in fleet_file.paths()):
+        raise InputError(f"{reference!r} is a fleet run; see `gemmscope fleet show {reference}`")
     if reference == "last":
         raise InputError(f"there are no runs in {home.home()} yet")
     raise InputError(f"{reference!r} is neither a recording folder nor a run in {home.home()}; see `gemmscope runs`")
