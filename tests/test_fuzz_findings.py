@@ -10,6 +10,7 @@ import pytest
 
 from fuzz_targets import KEY, TARGETS, TESTS, accepts, recording, save
 from gemmscope.analysis.summarize import summarize
+from gemmscope.experiment import values
 from gemmscope.formats import run_meta, yaml_file
 from gemmscope.formats.monitors.layouts import name_of
 from gemmscope.model.errors import InputError
@@ -68,6 +69,7 @@ def test_a_description_too_deep_for_the_reports(tmp_path):
         "UPDATE telemetry SET core_mhz = x'02bc'",
         "UPDATE telemetry SET t_ns = 'x'",
         "UPDATE batches SET duration_ns = 0",
+        "UPDATE batches SET cycles = 'x'",
     ],
 )
 def test_a_damaged_store(tmp_path, damage):
@@ -86,6 +88,12 @@ def test_a_yaml_escape_that_is_no_character(tmp_path, escape):
         yaml_file.read(path)
     path.write_text(r'name: "\ud83d\ude00"')
     assert yaml_file.read(path).content == {"name": "😀"}
+
+
+@pytest.mark.parametrize("convert", [values.size_bytes, values.seconds])
+def test_a_quantity_beyond_any_float(convert):
+    with pytest.raises(ValueError, match="is too large"):
+        convert("9" * 400)
 
 
 def test_long_runs_of_one_character(tmp_path):

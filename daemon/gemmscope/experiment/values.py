@@ -37,6 +37,8 @@ def _quantity(value: object, units: Mapping[str, float], wanted: str) -> float:
     match = re.fullmatch(rf"{_NUMBER}\s*([a-z%]*)", str(value).strip().lower())
     if not match or match[3] not in units or not (number := float(match[1].replace(",", ".") + (match[2] or ""))):
         raise ValueError(f"{value!r} is not {wanted}")
+    if number >= 1e18:
+        raise ValueError(f"{value!r:.40} is too large")
     return number * units[match[3]]
 
 

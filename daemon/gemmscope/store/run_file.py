@@ -33,7 +33,7 @@ from gemmscope.model.recording import (
 from gemmscope.store import schema
 
 _BUSY_TIMEOUT_S = 30
-_ROWS_IN_A_BLOCK = 1000
+_ROWS_IN_A_BLOCK = 500
 _TYPES: dict[str, set[type]] = {"INTEGER": {int, float}, "REAL": {float}, "TEXT": {str}}
 
 
@@ -119,7 +119,12 @@ def _reading(path: Path) -> Iterator[sqlite3.Connection]:
             yield db
     except sqlite3.Error as error:
         raise InputError(f"{path}: {error}") from None
-    except (ValueError, TypeError, LookupError):  # SQLite keeps no checksums, and hands out whatever it finds
+    except (
+        ValueError,
+        TypeError,
+        LookupError,
+        OverflowError,
+    ):  # SQLite keeps no checksums, and hands out whatever it finds
         raise InputError(f"{path}: is damaged") from None
 
 
@@ -141,26 +146,25 @@ def read_meta(path: Path) -> dict[str, Any]:
 
 
 def _blocks(database: sqlite3.Connection, table: str) -> Iterator[dict[str, Sequence[Any]]]:
-    declared = database.execute(f"PRAGMA table_info({table})").fetchall()
-    types = {name: _TYPES[kind] | (set() if needed else {NoneType}) for _, name, kind, needed, *_ in declared}
     cursor = database.execute(f"SELECT * FROM {table} ORDER BY rowid")
     while rows := cursor.fetchmany(_ROWS_IN_A_BLOCK):
-        block: dict[str, Sequence[Any]] = dict(zip(types, zip(*rows, strict=True), strict=True))
-        if not all(types[name].issuperset(map(type, values)) for name, values in block.items()):
-            raise TypeError
-        yield block
+        yield dict(zip((column[0] for column in cursor.description), zip(*rows, strict=True), strict=True))
 
 
 def _batches(database: sqlite3.Connection) -> dict[str, Batches]:
-    found = Batches.by_trial(_blocks(database, "batches"))
+    found = Batches.by_trial(_blocks(database, "batches"))  # which raises for what is no number
     if not all(x.duration_ns.min() > 0 and x.gemms.min() > 0 for x in found.values()):
         raise ValueError
     return found
 
 
 def _records(database: sqlite3.Connection, table: str, kind: Any, **converters: Any) -> list[Any]:
+    declared = database.execute(f"PRAGMA table_info({table})").fetchall()
+    types = {name: _TYPES[held] | (set() if needed else {NoneType}) for _, name, held, needed, *_ in declared}
     records = []
     for block in _blocks(database, table):
+        if not all(types[name].issuperset(map(type, values)) for name, values in block.items()):
+            raise TypeError
         for name, convert in converters.items():  # once for each distinct value, which its rows then share
             values = {x: None if x is None else convert(x) for x in set(block[name])}
             block[name] = list(map(values.__getitem__, block[name]))
