@@ -116,7 +116,8 @@ def test_every_job_of_a_burst_is_answered(service, broker, subscribe):
 
 def test_a_strangers_job_is_capped_in_time():
     problems = [{"m": m, "n": 8, "k": 8, "dtype": "fp32"} for m in range(1, 17)]
-    found = admission.job({"problem": problems}, config.load(None).config, "mqtt", trusted=False)
+    vary = {"data": ["ones", "zeros", "sine", "normal"], "kernel": ["default", "first"]}  # 768 s by default
+    found = admission.job({"problem": problems, "vary": vary}, config.load(None).config, "mqtt", trusted=False)
     assert (found.experiment["budget"], found.limit_s) == (600, 900)
 
 

@@ -86,6 +86,7 @@ class Node:
             (partial(replay.ReplaySource, samples), HostSource) if samples else self._sources
         )
         await self.sensors.start(sources, self.config.telemetry.period)
+        self.collect()  # so that no job waits a turn for its GPU's first reading
 
     async def _unlink(self) -> None:
         if self._link:
