@@ -127,3 +127,11 @@ def test_sample_reads_the_host_and_invents_no_gpu(tmp_path):
     assert found["samples"] == [] or os.path.exists("/dev/nvidiactl")  # noqa: PTH110
     assert 0 < found["host"][-1]["memory_share"] < 1
     assert found["host"][0]["cpu_share"] is None
+
+
+def test_choices_of_an_unknown_trial_get_a_warning(tmp_path):
+    folder, warnings = shutil.copytree(ROOT / "tests/programs/recordings/launches", tmp_path / "run"), []
+    with (folder / "choices.csv").open("a") as file:
+        file.write("99,cublaslt" + "," * 16 + "\n")
+    stored.load(str(folder), warnings.append)
+    assert ["choices.csv" in text and text.endswith(": 99.") for text in warnings] == [True]

@@ -62,6 +62,8 @@ def main() -> int:
         return _fail(BAD_INPUT, str(error))
     except RunError as error:
         return _fail(FAILED, str(error))
+    except MemoryError:
+        return _fail(FAILED, "this machine's memory does not suffice for that input")
     except typer.Abort:
         return _fail(FAILED, "interrupted")
     except BrokenPipeError:

@@ -13,8 +13,7 @@ from gemmscope.experiment.plan import ArmPlan
 from gemmscope.experiment.progress import Live, Watcher
 from gemmscope.experiment.recorder import Recorder
 from gemmscope.experiment.spec import Experiment
-from gemmscope.model.clock import now_ns
-from gemmscope.model.errors import InputError, RunError
+from gemmscope.model.errors import InputError
 from gemmscope.model.recording import CPU, Batch, Batches, Problem, Recording, Trial
 from gemmscope.telemetry.sampler import Sampler
 from gemmscope.telemetry.source import OpenSource
@@ -91,7 +90,8 @@ class Orchestrator:
         self._budget_s = experiment.budget or len(checked) * self._default_budget_s()
         meta = provenance.describe(experiment, [arm.name for arm in self._plans], self._crew, self._sampler.gpus)
         local = not any(member.remote for member in self._crew.first.values())
-        async with self._recording(Recorder(meta, self._sampler, local, run_id)) as recorder:
+        recorder = Recorder(meta, self._sampler, local, run_id)
+        async with recorder.closing(lambda: {"notes": self._all_notes()}):
             self._started_s = time.monotonic()
             for done, (gemm, kernels) in enumerate(checked.items()):
                 left_s = max(0.0, self._budget_s - (time.monotonic() - self._started_s))
@@ -101,25 +101,6 @@ class Orchestrator:
 
     def _all_notes(self) -> list[str]:
         return list(dict.fromkeys([*self._notes, *self._crew.notes, *self._sampler.warnings]))
-
-    @contextlib.asynccontextmanager
-    async def _recording(self, recorder: Recorder) -> AsyncIterator[Recorder]:
-        """However the trials end, the run is marked and what has finished is kept."""
-        status, cause = "failed", "an internal error"
-        try:
-            yield recorder
-            status, cause = "done", ""
-        except asyncio.CancelledError:
-            status, cause = "interrupted", "it was told to stop"
-        except (RunError, InputError) as error:
-            cause = str(error)
-        finally:
-            try:
-                await recorder.save(status=status, error=cause or None, ended_ns=now_ns(), notes=self._all_notes())
-            except RunError as error:
-                recorder.recording.meta |= {"status": "failed", "error": str(error)}
-            finally:
-                recorder.close()
 
     async def _measure(self, gemm: Gemm, kernels: Kernels, recorder: Recorder, budget_s: float) -> None:
         plans, label, whole = [arm for arm, _ in kernels.values()], Problem(**asdict(gemm)).label, recorder.recording

@@ -115,6 +115,8 @@ def read(folder: Path, warn: Warn) -> Recording:
         _read_meta(folder / "run.json"),
         read_samples(folder / "choices.csv", Choice, warn, ("trial", "library")),
     )
+    if strays := sorted({x.trial for x in recording.choices} - {x.trial for x in trials}):
+        warn(f"{folder / 'choices.csv'}: rows of trials that trials.csv lacks do not count: {', '.join(strays[:10])}.")
     times_ns = [int(t) for batches in recording.batches.values() for t in batches.start_ns[:20]]
     notice_rounding(folder / "batches.csv", times_ns, warn)
     return recording

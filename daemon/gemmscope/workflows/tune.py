@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from gemmscope.analysis.tuning import Tuning, tunings
-from gemmscope.experiment import pins, plan
+from gemmscope.experiment import plan, tuning_pins
 from gemmscope.experiment.orchestrator import assembled
-from gemmscope.experiment.pins import Pin, Pinner
 from gemmscope.experiment.progress import Watcher
 from gemmscope.experiment.spec import Experiment, Vary
 from gemmscope.experiment.tuning import Tuner
+from gemmscope.experiment.tuning_pins import Pin, Pinner
 from gemmscope.model.errors import RunError
 from gemmscope.model.recording import CPU, Recording
 from gemmscope.store import home
@@ -47,7 +47,7 @@ async def tune(
     (for_gpu, unused), (for_cpu, _) = map(_settled, request.experiments())
     notes = [f"tune varies only the kernel, so it set aside the levels of: {', '.join(unused)}."] if unused else []
     if folder:
-        pins.check_folder(folder)
+        tuning_pins.check_folder(folder)
     async with assembled(for_gpu, sources, watcher) as (crew, sampler):
         (arm,) = plan.arms(for_gpu)
         experiment = for_cpu if crew.first[arm.setup].device == CPU else for_gpu
