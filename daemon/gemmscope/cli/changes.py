@@ -40,8 +40,9 @@ def check(
     junit: Annotated[Path | None, Option(metavar="FILE", help="Also write JUnit XML.", readable=False)] = None,
     as_json: options.Json = False,
 ) -> None:
-    """Fail if a run is slower than a reference, unless power management explains it.
+    """Fail if a run has regressed against a reference.
 
+    A slowdown that power management explains only gets a warning.
     The exit status is 3 for a regression, and 4 if the evidence cannot exclude one.
     """
     from gemmscope.report import changes as report
@@ -57,12 +58,12 @@ def check(
 
 def history(
     name: Annotated[
-        str | None, Argument(metavar="[NAME]", help="As `runs` lists it. [the last run's]", show_default=False)
+        str | None, Argument(metavar="NAME", help="As `runs` lists it. [the last run's]", show_default=False)
     ] = None,
-    margin: options.Margin = None,
+    margin: Annotated[str | None, options.text("SHARE", "Steps within this do not count. [the last run's]")] = None,
     as_json: options.Json = False,
 ) -> None:
-    """Show an experiment's results over time, the runs at which they changed, and why."""
+    """Show when an experiment's results changed, and why."""
     from gemmscope.report import history as report
     from gemmscope.workflows import history as workflow
 

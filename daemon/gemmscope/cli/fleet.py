@@ -11,7 +11,7 @@ from gemmscope.cli import options, output
 from gemmscope.model.errors import InputError, RunError
 
 Config = Annotated[Path, options.text("FILE", "A service config, whose mqtt section names the broker and the account.")]
-Run = Annotated[str, Argument(metavar="[RUN]", help="A fleet run's id or its start, or last.")]
+Run = Annotated[str, Argument(metavar="RUN", help="A fleet run's id or its start, or last.")]
 Timeout = Annotated[str, Option(metavar="TIME", help="How long to wait. Jobs that have not begun by then expire.")]
 _TIMEOUT, _TELL_PERIOD_S = "20min", 2.0
 
@@ -96,7 +96,7 @@ def run(
     page: Page = None,
     as_json: options.Json = False,
 ) -> None:
-    """Run an experiment on every GPU of the nodes, and find the slow ones."""
+    """Run an experiment on the nodes' GPUs, and find the slow ones."""
     from gemmscope.fleet import gather
 
     timeout_s = _timeout_s(timeout)
@@ -110,7 +110,7 @@ def resume(
     page: Page = None,
     as_json: options.Json = False,
 ) -> None:
-    """Pick up a fleet run: gather what has ended, and ask the nodes that were missing."""
+    """Pick up a fleet run that was cut off, or that lacks nodes."""
     from gemmscope.store import fleet_file
 
     _follow(fleet_file.locate(run), config, _timeout_s(timeout), page, as_json)

@@ -27,7 +27,7 @@ def import_logs(
     name: Annotated[str | None, text("TEXT", "A name for the list of runs.")] = None,
     as_json: options.Json = False,
 ) -> None:
-    """Join telemetry logs with your own timings, store that as a run, and explain its gaps.
+    """Make a run from telemetry logs and your own timings.
 
     Give a table of timed runs with --timings, or a log and a --time for each side.
     """

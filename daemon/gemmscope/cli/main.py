@@ -17,6 +17,7 @@ from gemmscope.cli import (
     miopen,
     output,
     outside,
+    overview,
     programs,
     reports,
     service,
@@ -28,6 +29,8 @@ from gemmscope.model.errors import InputError, RunError
 FAILED, BAD_INPUT = 1, 2
 
 app = typer.Typer(
+    cls=overview.Overview,
+    epilog="Start with `gemmscope run`, or `gemmscope analyze example` if you have no GPU. Each command has --help.",
     add_completion=False,
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
@@ -38,7 +41,9 @@ for module in (measure, programs, tuning, stored, changes, reports, outside, imp
 
 
 @app.callback(invoke_without_command=True)
-def _top(context: typer.Context, version: Annotated[bool, typer.Option("--version", help="Print it.")] = False) -> None:
+def _top(
+    context: typer.Context, version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False
+) -> None:
     """Explain why the same GEMM is slower here than there."""
     if version or not context.invoked_subcommand:
         print(f"gemmscope {gemmscope.__version__}" if version else context.get_help())

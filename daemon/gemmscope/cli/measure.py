@@ -37,7 +37,7 @@ def run(
     python: options.Python = None,
     launcher: options.Launcher = None,
     precision: Annotated[str | None, text("SHARE", "Stop once the intervals are this tight. [1%]")] = None,
-    budget: Annotated[str | None, text("TIME", "Stop once the trials have taken this long. [6s an arm]")] = None,
+    budget: Annotated[str | None, text("TIME", "The most time for trials. [6s an arm, and at least 24s]")] = None,
     margin: options.Margin = None,
     seed: Annotated[int | None, text("N", "For the data and the order of trials. [0]")] = None,
     name: Annotated[str | None, text("TEXT", "A name for the list of runs.")] = None,
@@ -119,7 +119,10 @@ def doctor(
     launcher: options.Launcher = None,
     as_json: options.Json = False,
 ) -> None:
-    """Find out what can be measured here, and how to mend what cannot. Loads each GPU for a few seconds."""
+    """Check what can be measured here, and how to mend the rest.
+
+    It loads each GPU for a few seconds.
+    """
     from gemmscope.cli.progress import Display
     from gemmscope.report import checkup
     from gemmscope.workflows import doctor as workflow

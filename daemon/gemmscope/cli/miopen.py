@@ -27,7 +27,7 @@ def audit(
     perf_db: Annotated[list[Path] | None, options.text("FILE", "May be repeated. [the one beside DB]")] = None,
     as_json: options.Json = False,
 ) -> None:
-    """Find keys in the 2 GiB size gap, and winners that lack their perf-db row."""
+    """Find keys in the 2 GiB size gap, and missing perf-db rows."""
     from gemmscope.report import miopen as report
     from gemmscope.workflows import miopen
 

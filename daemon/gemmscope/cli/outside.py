@@ -20,7 +20,7 @@ def inspect(
     timezone: Annotated[str | None, options.text("ZONE", "Of a monitor's times, as UTC or +02:00. [local]")] = None,
     as_json: options.Json = False,
 ) -> None:
-    """Read vendors' benchmarks, logs and tuning files, and show how they differ."""
+    """Read and compare vendors' benchmarks, logs and tuning files."""
     from gemmscope.report import inspection, inspection_tables
     from gemmscope.report.text import paragraph
     from gemmscope.workflows import inspect

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from gemmscope.workflows.programs import Settings
 
 T = TypeVar("T")
-Argv = Annotated[list[str], Argument(metavar="-- CMD...", help="The command and its arguments.", show_default=False)]
+Argv = Annotated[list[str], Argument(metavar="-- CMD", help="The command and its arguments.", show_default=False)]
 Pattern = Annotated[str | None, text("REGEX", r"Take the time from the output, as 'took ([\d.]+) ms'.")]
 Unit = Annotated[str | None, text("UNIT", "ns, us, ms, s, min, or /s for a rate. [what follows the number]")]
 Region = Annotated[str | None, text("NAME", "Of the regions that the program marks, time this one alone.")]
@@ -74,7 +74,7 @@ def watch(
     name: Name = None,
     as_json: options.Json = False,
 ) -> None:
-    """Run a command once, and report its time, its kernels and what the GPU did meanwhile."""
+    """Run a command once, and show its time, kernels and telemetry."""
     from gemmscope.cli.progress import Display
     from gemmscope.workflows import programs
     from gemmscope.workflows.signals import run_interruptibly
@@ -131,7 +131,7 @@ def launches(
     name: Name = None,
     as_json: options.Json = False,
 ) -> None:
-    """Launch a command many times, and find why some launches are slow."""
+    """Find why only some launches of a command are slow."""
     from gemmscope.cli.progress import Display
     from gemmscope.workflows import launches as workflow
     from gemmscope.workflows.signals import run_interruptibly

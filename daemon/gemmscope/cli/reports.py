@@ -19,11 +19,11 @@ def report(
         Path | None, Option("--output", "-o", metavar="FILE", help="Where to write it. [stdout]", readable=False)
     ] = None,
     baseline: Annotated[str | None, options.text("ARM", "The arm to compare the others with.")] = None,
-    margin: options.Margin = None,
+    margin: options.StoredMargin = None,
     keep_names: Annotated[bool, Option("--keep-names", help="Keep hosts, users and folders in Markdown.")] = False,
     as_json: options.Json = False,
 ) -> None:
-    """Write a run as one HTML page with charts, or as Markdown for an issue."""
+    """Write a run as an HTML page, or as Markdown for an issue."""
     from gemmscope.experiment import values
     from gemmscope.report.text import printable
     from gemmscope.workflows import report as workflow

@@ -25,7 +25,7 @@ def _ask(op: str, **arguments: Any) -> dict[str, Any]:
 
 
 def serve(
-    config: Annotated[Path | None, text("FILE", "See config/gemmscope.yaml. SIGHUP reloads it.")] = None,
+    config: Annotated[Path | None, text("FILE", "Settings in YAML. SIGHUP reloads them. [the defaults]")] = None,
     as_json: options.Json = False,
 ) -> None:
     """Sample all GPUs and run queued experiments, until stopped."""
@@ -78,8 +78,11 @@ def top(as_json: options.Json = False) -> None:
     return None
 
 
-def cancel(run: Annotated[str, Argument(metavar="RUN")], as_json: options.Json = False) -> None:
-    """Take a job off the queue, or stop it and keep its finished trials."""
+def cancel(
+    run: Annotated[str, Argument(metavar="RUN", help="An id from `gemmscope status`, its start, or last.")],
+    as_json: options.Json = False,
+) -> None:
+    """Drop a queued job, or stop a running one and keep its trials."""
     found = _ask("cancel", run=run)
     output.print_result(found, [f"Cancelled run {found['run_id']}"], as_json)
 
@@ -115,7 +118,7 @@ def telemetry(
     until: Annotated[str | None, text("WHEN", "Likewise. [now]")] = None,
     as_json: options.Json = False,
 ) -> None:
-    """Write a time range of the service's background telemetry as CSV."""
+    """Write the service's background telemetry as CSV."""
     from gemmscope.service import client
 
     from_ns = client.moment_ns(since, "--since") if since else 0

@@ -13,7 +13,7 @@ from gemmscope.model.errors import InputError
 def analyze(
     run: options.Run,
     baseline: Annotated[str | None, options.text("ARM", "The arm to compare the others with.")] = None,
-    margin: options.Margin = None,
+    margin: options.StoredMargin = None,
     as_json: options.Json = False,
 ) -> None:
     """Explain the gaps of a stored run or a recording folder."""
