@@ -134,6 +134,7 @@ class Gpu:
         rows = zip(starts_ns, (BATCH_S / gemm_s).tolist(), (mhz * 1e6 * BATCH_S).tolist(), strict=True)
         self.recording.batches[name] = Batches((at, batch_ns, gemms, cycles, None, None) for at, gemms, cycles in rows)
         facts = dict(zip("mnk", self._kernel.shape, strict=True), data=load.data, kernel=load.kernel)
+        facts["kernel_asked"] = load.kernel
         self.recording.trials.append(Trial(name, arm, starts_ns[0], starts_ns[-1] + batch_ns, **facts))
         power_w = LIMIT_W * (1 if load.capped else load.draw) * np.exp(POWER_EXPONENT * deviation)
         self._sense([self.now_s + at_s, mhz * (1 + load.driver_bias), power_w], len(at_s) * BATCH_S + GAP_S)

@@ -218,9 +218,29 @@ def test_trials_that_all_rest_on_one_clock_step_leave_room_for_the_next():
 def test_trials_that_proved_too_short_are_left_out(load):
     found = record({"a": load}, trials=3, length_s=6)
     found.batches["0"] = Batches(list(found.batches["0"])[:75])
+    assert summarize(found).arms[0].trials == 3  # in somebody else's recording, every trial counts
+    found.trials = [replace(x, kernel_asked="default", correct=x.trial != "0") for x in found.trials]
     summary = summarize(found)
-    assert summary.arms[0].trials == 2
-    assert "too short" in summary.notes[0]
+    assert (summary.arms[0].trials, summary.arms[0].correct) == (2, False)
+    assert any("too short" in note for note in summary.notes)
+
+
+def test_drift_is_no_cause_where_only_one_arms_last_trials_count():
+    found = record(dict.fromkeys("ab", Load(trial={"kernel_asked": "default"})), trials=12, length_s=5)
+    for at, trial in enumerate(found.trials):
+        rows = list(found.batches[trial.trial])[: 250 if trial.arm == "b" and at > 19 else 100]
+        slowed = (
+            x._replace(gemms=round(x.gemms / (1 + at / 400)), cycles=round(x.cycles / (1 + at / 400))) for x in rows
+        )
+        found.batches[trial.trial] = Batches(slowed)
+    summary = summarize(found)
+    assert ([arm.trials for arm in summary.arms], summary.comparisons[0].verdict) == ([12, 2], "inconclusive")
+
+
+def test_a_limiter_that_rose_with_the_clock_is_no_second_cause():
+    hot = Load(work=1.4, mhz=1700, swing=0.03, trial={"kernel": "k1"}, sample={"limiters": ("thermal",)})
+    (found,) = summarize(record({"a": Load(swing=0.03, sample={"limiters": ()}), "b": hot})).comparisons
+    assert found.verdict == "kernel_selection"
 
 
 def test_a_busy_host_beside_another_kernel_is_unclear():

@@ -278,3 +278,12 @@ async def test_a_job_from_mqtt_runs_on_the_gpu_that_it_was_given(tmp_path, calls
     assert (summary.status, [(x.device, x.solution) for x in summary.arms]) == (status, [(GPU, kernel)] * trials)
     assert calls()[0]["env"] == {"ROCR_VISIBLE_DEVICES": "1"}
     assert stored(job.run_id).meta["experiment"]["vary"]["tool"] == ["rocblas-bench"]
+
+
+async def test_a_pinned_instance_is_paced_by_the_whole_sweep(calls):
+    async def iterations(kernel):
+        await run({"tool": "ck-gemm-universal", "kernel": kernel})
+        return int(calls()[-1]["line"].split()[-2])
+
+    name = (await run({"tool": "ck-gemm-universal"})).arms[0].kernel
+    assert await iterations(name) == pytest.approx(await iterations("default"), rel=0.1)

@@ -119,6 +119,8 @@ def test_a_strangers_job_is_capped_in_time():
     vary = {"data": ["ones", "zeros", "sine", "normal"], "kernel": ["default", "first"]}  # 768 s by default
     found = admission.job({"problem": problems, "vary": vary}, config.load(None).config, "mqtt", trusted=False)
     assert (found.experiment["budget"], found.limit_s) == (600, 900)
+    small = admission.job({"problem": problems[:1]}, config.load(None).config, "mqtt", trusted=False)
+    assert "budget" not in small.experiment  # so that it may grow, as a local run's does
 
 
 def test_a_broker_that_is_absent_killed_paused_and_restarted(service, broker, subscribe):

@@ -64,8 +64,8 @@ class Timed:
 
 def _counted(trials: list[Timed]) -> list[Timed]:
     """Trials that proved too short only served to find the right length, once two others have it."""
-    if trials[0].trial.timing:
-        return trials
+    if trials[0].trial.timing or not trials[0].trial.kernel_asked:
+        return trials  # it was not our pacing that chose their lengths
     whole = [timed for timed in trials if timed.window.periods]
     if len(whole) > 1 and np.mean([timed.window.swing for timed in whole]) >= window.STEADY_WITHIN:
         return whole
@@ -90,6 +90,7 @@ class Arm:
             ]
         )
         self.trials = [timed.trial for timed in self.timed]
+        self._all_trials = [run.trial for run in runs]
         self.left_out = len(runs) - len(self.trials)
         self.timing = runs[0].timing
         self.apart: float | None = None  # the drift to allow for, once it is set against an arm of another run
@@ -110,7 +111,7 @@ class Arm:
         self.time_ns = math.exp(self.log_time.mean())
 
     def levels(self, column: str) -> set[Any]:
-        return {value for trial in self.trials if (value := getattr(trial, column)) is not None}
+        return {value for trial in self._all_trials if (value := getattr(trial, column)) is not None}
 
     def level(self, column: str) -> Any:
         """The column's value, if all trials that know it agree."""

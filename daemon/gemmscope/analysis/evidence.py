@@ -135,7 +135,7 @@ def _clock_doubts(pair: Pair, split: Split, reason: Reason) -> Iterator[str]:
             "shape": ["The clock hardly moved within trials; the shape is compute-bound, so it should follow it."],
             "none": ["The clock hardly moved within trials, so the kernel's sensitivity to it is unknown."],
         }.get(split.shown_by, [])
-    if split.source == DRIVER and reason is not Reason.WITHIN_MARGIN:
+    if split.source == DRIVER and reason not in (Reason.WITHIN_MARGIN, Reason.ONE_TRIAL):
         yield f"The intervals allow for a driver's clock that is up to {math.expm1(split.source_bias):.0%} off."
 
 

@@ -145,7 +145,9 @@ class Pair:
         if self.split and self.split.memory_drop:
             reasons.append("memory clock")
         for name in ("thermal", "hardware", "clock_setting"):
-            if abs((self.slow.sensed(name) or 0.0) - (self.fast.sensed(name) or 0.0)) >= ACTIVE_SHARE:
+            rise = (self.slow.sensed(name) or 0.0) - (self.fast.sensed(name) or 0.0)
+            # One that rose where the clock was higher did not lower it.
+            if abs(rise) >= ACTIVE_SHARE and not (self.split and rise * self.split.drop.value < 0):
                 reasons.append(f"{name.replace('_', ' ')} limiter")
         return reasons
 

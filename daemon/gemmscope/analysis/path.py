@@ -52,8 +52,18 @@ def drift(first: Arm, second: Arm) -> float:
     return 0.0 if interleaved(first, second) else first.apart or DRIFT
 
 
+def _uneven(thinned: Arm, other: Arm) -> float:
+    """An arm whose first trials were left out ran later than the other, which shows what that may have changed."""
+    if not thinned.left_out or thinned.apart:
+        return 0.0
+    later = np.array([trial.start_ns > thinned.trials[0].start_ns for trial in other.trials])
+    later[-1] = True
+    return float(abs(other.log_time[later].mean() - other.log_time.mean()))
+
+
 def time_bias(first: Arm, second: Arm) -> float:
-    return math.hypot(first.bias, second.bias, _TIMER_FLOOR, drift(first, second))
+    uneven = max(_uneven(first, second), _uneven(second, first))
+    return math.hypot(first.bias, second.bias, _TIMER_FLOOR, drift(first, second), uneven)
 
 
 def _gap(first: Arm, second: Arm, firsts: Floats, seconds: Floats) -> Interval:

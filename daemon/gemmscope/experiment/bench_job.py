@@ -44,6 +44,7 @@ class Outcome:
     launch: Launch
     results: list[Record]
     iterations: int
+    loop_s: float  # of one iteration. A sweep runs all its kernels, whichever was asked for
 
 
 @dataclass
@@ -102,7 +103,9 @@ class Job:
                 " `gemmscope miopen audit` looks for such entries."
             )
         results = [replace(record, fallback=record.solution in refused) for record in results]
-        return Outcome(done, results, call.iterations)
+        ran = timed if self.bench.sweeps else results
+        loop_s = sum(max(record.time_us or 0, self.bench.call_us) for record in ran) / 1e6
+        return Outcome(done, results, call.iterations, loop_s)
 
     def _failure(self, done: Launch, call: Call[Any], what: str) -> Exception:
         ended = done.ended
@@ -121,7 +124,7 @@ class Job:
             fewest = FIRST_ITERATIONS if self.bench.sweeps else 2
             self.iterations = min(max(fewest, round(seconds / self.loop_s)), _MOST_ITERATIONS)
         outcome = await self._launch(launcher, Call(self.subject.problem, self.fill, self.kernel, self.iterations))
-        self.loop_s = sum(max(record.time_us or 0, self.bench.call_us) for record in outcome.results) / 1e6
+        self.loop_s = outcome.loop_s
         return outcome
 
     async def check(self, launcher: Launcher) -> dict[str | None, Record]:

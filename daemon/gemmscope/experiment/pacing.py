@@ -8,7 +8,7 @@ from gemmscope.analysis.interval import Interval, contrast
 from gemmscope.analysis.pair import Pair
 from gemmscope.analysis.summarize import arm_groups, pairs
 from gemmscope.analysis.window import CONTROLLER_S, SLOWEST_CONTROLLER_S, STEADY_WITHIN
-from gemmscope.experiment.plan import MIN_ROUNDS, ArmPlan, rounds
+from gemmscope.experiment.plan import MIN_ROUNDS, MOST_STRETCH, ArmPlan, rounds
 from gemmscope.experiment.spec import Experiment
 from gemmscope.model.recording import Recording
 
@@ -24,7 +24,6 @@ _LONGEST_TRIAL_S = 30.0
 _SHORTEST_TRIAL_S = 0.02
 _CPU_TRIAL_S = 0.25
 _ROOMY = 0.75  # of a round's budget; the rest is kept for further rounds
-_MOST_STRETCH = 5.0
 _LEAST_ATTENDANCE = 2 / 3  # of the rounds
 _LEAST_GAIN = 1 / 3  # of the other arm's
 
@@ -143,7 +142,7 @@ class Pacer:
         if not (due := self._due(seen) if self.done else self._plans):
             return []
         if self._elastic and (heavy := [arm for arm in seen if not _light(arm)]):
-            stretch = min(_MOST_STRETCH, max(map(_wanted_s, heavy)) / _SEARCH_S)
+            stretch = min(MOST_STRETCH, max(map(_wanted_s, heavy)) / _SEARCH_S)
             self.budget_s = max(self.budget_s, stretch * self._usual_budget_s)
         overhead_s = max(0.0, spent_s - self._began_s - self._planned_s)
         needed = MIN_ROUNDS - self.done

@@ -17,6 +17,7 @@ from gemmscope.worker.patterns import Data
 T = TypeVar("T")
 MAX_ARMS = 256
 MIN_ROUNDS = 4
+MOST_STRETCH = 5.0  # of a default budget, under a slow controller
 _NAME_CHARACTERS = 32
 _GPU_BUDGET_S, _CPU_BUDGET_S = 6.0, 4.0  # for each arm
 _LEAST_GPU_BUDGET_S, _LEAST_CPU_BUDGET_S = 24.0, 12.0

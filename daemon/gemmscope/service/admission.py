@@ -40,7 +40,8 @@ def _declarative(experiment: Experiment, config: Config) -> dict[str, Any]:
         if key in experiment.model_fields_set and getattr(experiment, key) > limits.max_budget:
             raise InputError(f"{key}: the limit is {limits.max_budget:g} s")
     usual_s = plan.default_budget_s(plan.all_arms(experiment), experiment.device == "cpu") * len(sizes_bytes)
-    return {"budget": experiment.budget or min(usual_s, limits.max_budget)}
+    within = experiment.budget or plan.MOST_STRETCH * usual_s <= limits.max_budget
+    return {} if within else {"budget": limits.max_budget}
 
 
 def job(request: object, config: Config, origin: str, trusted: bool, **facts: Any) -> Job:
