@@ -125,7 +125,7 @@ def fleet_run(nodes, selector, broker):
 
 
 def telemetry(nodes, selector, broker):
-    """At the service's defaults: ten samples a second from each GPU, in one message."""
+    """Ten samples a second from each GPU, in one message."""
     backlog, mosquitto = Backlog(), psutil.Process(broker.process.pid)
     backlog.add_samples(GPUS[0], [replace(x, device=GPUS[0]) for x in EXAMPLE.samples[1000:1010]], False)
     payload, before = backlog.next().payload, sum(node.answered for node in nodes)

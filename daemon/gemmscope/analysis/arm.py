@@ -4,9 +4,11 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gemmscope.analysis import sensitivity, window
 from gemmscope.analysis.choices import Log
@@ -97,6 +99,7 @@ class Arm:
         self.log = Log([choices.get(trial.trial, []) for trial in self.trials])
         self._busy_shares = np.array([run.busy_share for run in runs], np.float64)
         self._sensors = sensors
+        self._levels: dict[str, set[Any]] = {}
         self._shares: dict[str, Floats] = {}
         self._means: dict[str, float | None] = {}
         windows = [timed.window for timed in self.timed]
@@ -111,7 +114,9 @@ class Arm:
         self.time_ns = math.exp(self.log_time.mean())
 
     def levels(self, column: str) -> set[Any]:
-        return {value for trial in self._all_trials if (value := getattr(trial, column)) is not None}
+        if column not in self._levels:
+            self._levels[column] = set(map(attrgetter(column), self._all_trials)) - {None}
+        return set(self._levels[column])
 
     def level(self, column: str) -> Any:
         """The column's value, if all trials that know it agree."""
@@ -163,25 +168,34 @@ class Arm:
         """For each trial: as our worker measured it, or else by the driver."""
         return self._busy_shares if self.timing else self.share("gpu_busy_ns")
 
+    def _sensed_until_s(self, timed: Timed) -> float:
+        origin_ns, to_s = timed.timeline.origin_ns, timed.timeline.length_s
+        from_window = self.timing not in (None, REGION) and to_s >= RESOLVES_S
+        if from_window and len(self._sensors.between(origin_ns, origin_ns + round(to_s * 1e9))) > 2:
+            return max(RESOLVES_S, to_s - USUAL_LAG_S)  # a busy window's last reading may already be an idle one
+        return to_s
+
+    @cached_property
+    def _spans(self) -> tuple[NDArray[np.int64], Floats, Floats, NDArray[np.bool_]]:
+        """Each trial's origin, the seconds after it between which sensors count, and whether the GPU worked."""
+        rows = ((x.timeline.origin_ns, x.window.from_s, self._sensed_until_s(x), x.on_gpu) for x in self.timed)
+        origins_ns, from_s, to_s, on_gpu = map(np.array, zip(*rows, strict=True))
+        return origins_ns, from_s, to_s, on_gpu
+
     def _sensed(self, name: str) -> Floats:
-        found = []
-        for timed in self.timed:
-            origin_ns, from_s, to_s = timed.timeline.origin_ns, timed.window.from_s, timed.timeline.length_s
-            from_window = self.timing not in (None, REGION) and to_s >= RESOLVES_S
-            if from_window and len(self._sensors.between(origin_ns, origin_ns + round(to_s * 1e9))) > 2:
-                to_s = max(RESOLVES_S, to_s - USUAL_LAG_S)  # a busy window's last reading may already be an idle one
-            if to_s < RESOLVES_S and name in _SLOW:
-                found.append(self._sensors.mean(name, origin_ns, -RESOLVES_S, to_s + RESOLVES_S))
-            elif to_s < RESOLVES_S or not (timed.on_gpu or name in _SLOW):
-                found.append(math.nan)
-            elif name == "power_w":
-                found.append(self._sensors.power_w(origin_ns, max(from_s, USUAL_LAG_S), to_s))
-            else:
-                lag_s = self._lag_s if name == "core_mhz" else 0.0
-                # Half of the lag is a held reading; that half cannot yet show what ran next.
-                span_s = max(from_s + lag_s, 2 * USUAL_LAG_S), to_s + lag_s / 2 - 1e-6
-                found.append(self._sensors.mean(name, origin_ns, *span_s))
-        return np.array(found)
+        origins_ns, from_s, to_s, on_gpu = self._spans
+        if name == "power_w":
+            spans = zip(origins_ns.tolist(), np.maximum(from_s, USUAL_LAG_S).tolist(), to_s.tolist(), strict=True)
+            found = np.array([self._sensors.power_w(*span) for span in spans])
+        else:
+            lag_s = self._lag_s if name == "core_mhz" else 0.0
+            # Half of the lag is a held reading; that half cannot yet show what ran next.
+            edges_s = np.maximum(from_s + lag_s, 2 * USUAL_LAG_S), to_s + lag_s / 2 - 1e-6
+            found = self._sensors.means(name, origins_ns, *edges_s)
+        if name in _SLOW:
+            around = self._sensors.means(name, origins_ns, np.full_like(to_s, -RESOLVES_S), to_s + RESOLVES_S)
+            return np.where(to_s < RESOLVES_S, around, found)
+        return np.where(on_gpu & (to_s >= RESOLVES_S), found, np.nan)
 
     def sensed(self, name: str) -> float | None:
         """A telemetry column, or a limiter's share of the time, within the trials' windows."""

@@ -8,6 +8,7 @@ from functools import cached_property
 from operator import attrgetter
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gemmscope.analysis.interval import Floats
 from gemmscope.model.recording import Sample, Trial
@@ -76,7 +77,7 @@ class Sensors:
             self._columns[name] = (times_s, values, np.concatenate(([0.0], np.cumsum(values))))
         return self._columns[name]
 
-    def means(self, name: str, origin_ns: int, from_s: Floats, to_s: Floats) -> Floats:
+    def means(self, name: str, origin_ns: int | NDArray[np.int64], from_s: Floats, to_s: Floats) -> Floats:
         """The mean within each span, in seconds after `origin_ns`; NaN where there is no sample."""
         times_s, _, running = self._column(name)
         shift_s = (origin_ns - self._origin_ns) / 1e9
@@ -95,12 +96,13 @@ class Sensors:
         times_s, energy_j, _ = self._column("energy_j")
         first, last = self._places("energy_j", origin_ns, from_s, to_s)
         span_s = times_s[last - 1] - times_s[first] if last - first > 1 else 0.0
+        # The counter steps about ten times a second, so it only beats the instant field over several seconds.
+        if span_s < 5 and not math.isnan(instant := self.mean("power_w", origin_ns, from_s, to_s)):
+            return instant
         rising = span_s > 0 and energy_j[last - 1] > energy_j[first] and (np.diff(energy_j[first:last]) >= 0).all()
         from_energy = float((energy_j[last - 1] - energy_j[first]) / span_s) if rising else math.nan
-        instant, average = (self.mean(name, origin_ns, from_s, to_s) for name in ("power_w", "power_avg_w"))
-        # The counter steps about ten times a second, so it only beats the instant field over several seconds.
-        order = (from_energy, instant, average) if span_s >= 5 else (instant, from_energy, average)
-        return next((power for power in order if not math.isnan(power)), math.nan)
+        others = (self.mean(name, origin_ns, from_s, to_s) for name in ("power_w", "power_avg_w"))
+        return next((power for power in (from_energy, *others) if not math.isnan(power)), math.nan)
 
 
 def by_device(samples: Sequence[Sample], trials: Sequence[Trial]) -> dict[str | None, Sensors]:
