@@ -85,7 +85,7 @@ def _own(status: State) -> Iterator[Metric]:
         ("healthy", "Whether sampling is alive and the store can be written", status["healthy"]),
         ("paused", "Whether the service has let go of the driver", status["state"] == "paused"),
         ("replay", "Whether the readings come from a recording", status["replay"]),
-        ("sampling_lag_seconds", "The time since the slowest source last answered", sampling["lag_s"]),
+        ("sampling_lag_seconds", "How overdue the slowest source is", sampling["lag_s"]),
         ("loop_lag_seconds", "How late the service's last turn was", sampling["loop_lag_s"]),
         ("mqtt_connected", "Whether the broker is connected", mqtt.get("connected")),
         ("mqtt_pending_samples", "Samples that wait for the broker", mqtt.get("pending")),

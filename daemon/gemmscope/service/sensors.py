@@ -30,7 +30,7 @@ class _Feed:
 
     @property
     def hung(self) -> bool:
-        return bool(self.sampler and self.sampler.running and time.monotonic() - self.sampler.beat_s > PATIENCE_S)
+        return bool(self.sampler and self.sampler.running and time.monotonic() - self.sampler.due_s > PATIENCE_S)
 
 
 def _has_reading(sample: Sample) -> bool:
@@ -147,5 +147,5 @@ class Sensors:
 
     @property
     def lag_s(self) -> float:
-        beats_s = [x.sampler.beat_s for x in self._feeds if x.sampler and x.sampler.running]
-        return time.monotonic() - min(beats_s) if beats_s else 0.0
+        dues_s = [x.sampler.due_s for x in self._feeds if x.sampler and x.sampler.running]
+        return max(0.0, time.monotonic() - min(dues_s)) if dues_s else 0.0

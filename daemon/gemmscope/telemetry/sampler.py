@@ -39,7 +39,7 @@ class Sampler:
         self.devices: list[Device] = []
         self.latest: dict[str, Sample] = {}
         self.dropped = 0
-        self.beat_s = time.monotonic()  # when a source last came back from its driver
+        self.due_s = time.monotonic()  # when the next reading is, which lies in the past while a driver holds it up
         self._sources, self._min_period_s, self._background = sources, min_period_s, background
         self._warnings: dict[str, str] = {}
         self._queue: deque[Sample | HostSample] = deque(maxlen=capacity)
@@ -136,9 +136,9 @@ class Sampler:
         while due_s is not None and not self._stop.wait(max(0.0, due_s - time.monotonic())):
             for device, schedule in schedules:
                 self._sample(device, schedule)
-            self.beat_s = time.monotonic()
-            opened.set()
             due_s = min((entry.due_s for _, schedule in schedules for entry in schedule), default=None)
+            self.due_s = max(due_s or 0.0, time.monotonic())
+            opened.set()
         with contextlib.suppress(Exception):
             source.close()
 
