@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from gemmscope.analysis.summarize import arm_groups
+from gemmscope.analysis.grouping import arm_groups
 from gemmscope.model.recording import Batches, Recording, Sample, Trial
 from gemmscope.workflows import stored
 

@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 import simulated_gpu
-from gemmscope.analysis.summarize import arm_groups, pairs
+from gemmscope.analysis.grouping import arm_groups
+from gemmscope.analysis.summarize import pairs
 from gemmscope.analysis.window import Timeline, window
 from gemmscope.experiment import pacing, plan
 from gemmscope.model.recording import Batch, Batches

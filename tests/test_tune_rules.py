@@ -6,7 +6,7 @@ import pytest
 
 from commands import ROOT
 from gemmscope.analysis import tuning_race
-from gemmscope.analysis.summarize import arm_groups
+from gemmscope.analysis.grouping import arm_groups
 from gemmscope.analysis.tuning import tunings
 from gemmscope.analysis.window import Timeline
 from gemmscope.model.recording import Recording

@@ -11,13 +11,12 @@ from gemmscope.analysis.arm import Arm
 from gemmscope.analysis.circumstances import Change
 from gemmscope.analysis.figures import figures, varied_factors
 from gemmscope.analysis.path import DRIFT
-from gemmscope.analysis.summarize import SCHEMA, compare, notes
+from gemmscope.analysis.summarize import SCHEMA, compare, environment, notes
 from gemmscope.model.recording import Recording
 from gemmscope.model.summary import Comparison, Summary
 
 # The default margin, in drifts: one for the interval to fit in, and one for the drift itself.
 _MARGIN_DRIFTS = 2
-_ENVIRONMENT_KEYS = ("gemmscope", "seed", "devices", "workers")
 
 
 @dataclass(frozen=True)
@@ -107,7 +106,7 @@ class Runs:
             grids=[],
             comparisons=[explain(pair) for pair in self.pairs],
             notes=list(dict.fromkeys(self._notes())),
-            environment={key: meta[key] for key in _ENVIRONMENT_KEYS if key in meta},
+            environment=environment(meta),
             against=self.before.meta["run_id"],
             changes=self._changes(),
         )

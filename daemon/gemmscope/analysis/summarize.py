@@ -1,7 +1,8 @@
 """From a recording to its summary."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 from gemmscope.analysis import contest, findings
 from gemmscope.analysis.advice import next_steps
@@ -18,8 +19,6 @@ from gemmscope.analysis.window import CONTROLLER_S
 from gemmscope.model.errors import InputError
 from gemmscope.model.recording import CPU, DEFAULT_MARGIN, Recording
 from gemmscope.model.summary import Comparison, Summary
-
-__all__ = ["arm_groups", "grouped", "pairs", "summarize"]
 
 SCHEMA = 1
 _ENVIRONMENT_KEYS = ("gemmscope", "seed", "devices", "workers")
@@ -88,6 +87,10 @@ def notes(recording: Recording, arms: Sequence[Arm]) -> Iterator[str]:
         yield f"The host's processors were {load:.0%} busy, which can hold up launches."
 
 
+def environment(meta: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: meta[key] for key in _ENVIRONMENT_KEYS if key in meta}
+
+
 def grouped(recording: Recording, margin: float) -> tuple[list[list[Arm]], Case | None]:
     """The arms under the names that the summary gives them."""
     if recording.meta.get("tuning"):  # only the final: the trials before it chose its kernels, and so flatter them
@@ -122,7 +125,7 @@ def summarize(recording: Recording, baseline: str | None = None, margin: float |
         grids=grids,
         comparisons=[compare(pair, group) for pair, group in compared],
         notes=[*notes(recording, arms), *_left_out(recording, groups, baseline)],
-        environment={key: meta[key] for key in _ENVIRONMENT_KEYS if key in meta},
+        environment=environment(meta),
         findings=[
             *contest.findings(groups, meta, margin),
             *(findings.of_launches(case, pinned) if case else ()),

@@ -6,9 +6,9 @@ from typing import Any
 
 from gemmscope.analysis.arm import Arm
 from gemmscope.analysis.figures import figures
+from gemmscope.analysis.grouping import arm_groups
 from gemmscope.analysis.pair import Pair
 from gemmscope.analysis.rules import judge
-from gemmscope.analysis.summarize import arm_groups
 from gemmscope.analysis.tuning_race import BURST, DEFAULT, RACE, Screened
 from gemmscope.model.recording import Problem, Recording
 from gemmscope.model.summary import Ratio, Verdict

@@ -7,7 +7,6 @@ from typing import Annotated
 from typer import Argument, Exit, Option, Typer
 
 from gemmscope.cli import options, output
-from gemmscope.model.errors import InputError
 
 STATUSES = {"regression": 3, "undecided": 4}
 Margin = Annotated[
@@ -15,21 +14,12 @@ Margin = Annotated[
 ]
 
 
-def _share(margin: str | None) -> float | None:
-    from gemmscope.experiment import values
-
-    try:
-        return None if margin is None else values.share(margin)
-    except ValueError as error:
-        raise InputError(f"--margin: {error}") from None
-
-
 def diff(before: options.Run, after: options.Run, margin: Margin = None, as_json: options.Json = False) -> None:
     """Explain what changed from the first run to the second."""
     from gemmscope.report import changes as report
     from gemmscope.workflows import changes
 
-    found = changes.runs(before, after, _share(margin), output.warn).diff()
+    found = changes.runs(before, after, options.margin_share(margin), output.warn).diff()
     output.print_result(asdict(found), report.diff_lines(found), as_json)
 
 
@@ -48,7 +38,7 @@ def check(
     from gemmscope.report import changes as report
     from gemmscope.workflows import changes
 
-    found = changes.check(run, against, _share(margin), junit, output.warn)
+    found = changes.check(run, against, options.margin_share(margin), junit, output.warn)
     output.print_result(asdict(found), report.check_lines(found), as_json)
     if as_json and found.outcome == "warning":
         output.warn(f"warning: {next(x.message for x in found.results if x.outcome == found.outcome)}")
@@ -67,7 +57,7 @@ def history(
     from gemmscope.report import history as report
     from gemmscope.workflows import history as workflow
 
-    found = workflow.of_name(name, _share(margin), output.warn)
+    found = workflow.of_name(name, options.margin_share(margin), output.warn)
     output.print_result(asdict(found), report.lines(found), as_json)
 
 

@@ -1,11 +1,14 @@
 """Options that several commands share."""
 
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 from typer import Argument, Option
 
 from gemmscope.model.errors import InputError
+
+T = TypeVar("T")
 
 
 def text(metavar: str, help: str) -> Any:
@@ -38,3 +41,16 @@ def require_new_file(flag: str, path: Path) -> None:
     """Before the work, so that its result has a place and replaces nothing."""
     if path.exists() or not path.parent.is_dir():
         raise InputError(f"{flag}: {path}: {'exists already' if path.exists() else 'there is no such folder'}")
+
+
+def parsed(flag: str, parse: Callable[[object], T], value: str | None) -> T | None:
+    try:
+        return None if value is None else parse(value)
+    except ValueError as error:
+        raise InputError(f"{flag}: {error}") from None
+
+
+def margin_share(margin: str | None) -> float | None:
+    from gemmscope.experiment import values
+
+    return parsed("--margin", values.share, margin)

@@ -2,20 +2,18 @@
 
 import contextlib
 import sys
-from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, TypeVar
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option, Typer
 
 from gemmscope.cli import options, output
-from gemmscope.cli.options import levels, text
+from gemmscope.cli.options import levels, parsed, text
 from gemmscope.model.errors import InputError
 
 if TYPE_CHECKING:
     from gemmscope.workflows.programs import Settings
 
-T = TypeVar("T")
 Argv = Annotated[list[str], Argument(metavar="-- CMD", help="The command and its arguments.", show_default=False)]
 Pattern = Annotated[str | None, text("REGEX", r"Take the time from the output, as 'took ([\d.]+) ms'.")]
 Unit = Annotated[str | None, text("UNIT", "ns, us, ms, s, min, or /s for a rate. [what follows the number]")]
@@ -43,17 +41,11 @@ def _settings(
     from gemmscope.model.recording import DEFAULT_MARGIN
     from gemmscope.workflows.programs import Settings
 
-    def parsed(flag: str, parse: Callable[[object], T], value: str | None) -> T | None:
-        try:
-            return None if value is None else parse(value)
-        except ValueError as error:
-            raise InputError(f"{flag}: {error}") from None
-
     if (unit is not None and pattern is None) or (pattern is not None and region is not None):
         raise InputError("--unit needs --pattern" if pattern is None else "give --pattern or --region, not both")
     found = None if pattern is None else stopwatch.Pattern.parse(pattern, unit)
     timing = Timing(found, region, parsed("--timeout", values.seconds, timeout), not no_logs)
-    share = parsed("--margin", values.share, margin) or DEFAULT_MARGIN
+    share = options.margin_share(margin) or DEFAULT_MARGIN
     return Settings(timing, parsed("--device", values.device, device) or "auto", name, share, warmup, sys.argv[1:])
 
 

@@ -7,7 +7,6 @@ from typing import Annotated
 from typer import Option, Typer
 
 from gemmscope.cli import options, output
-from gemmscope.model.errors import InputError
 
 
 def report(
@@ -24,16 +23,12 @@ def report(
     as_json: options.Json = False,
 ) -> None:
     """Write a run as an HTML page, or as Markdown for an issue."""
-    from gemmscope.experiment import values
     from gemmscope.report.text import printable
     from gemmscope.workflows import report as workflow
     from gemmscope.workflows import stored
 
     form = workflow.format_of(form, file)
-    try:
-        share = None if margin is None else values.share(margin)
-    except ValueError as error:
-        raise InputError(f"--margin: {error}") from None
+    share = options.margin_share(margin)
     found = workflow.Report(stored.load(run, output.warn), run, baseline, share)
     text = found.html() if form == "html" else found.markdown(keep_names)
     run_id = found.recording.meta["run_id"]

@@ -7,7 +7,6 @@ from typing import Annotated
 from typer import Argument, Typer
 
 from gemmscope.cli import options, output
-from gemmscope.model.errors import InputError
 
 
 def analyze(
@@ -19,13 +18,9 @@ def analyze(
     """Explain the gaps of a stored run or a recording folder."""
     gc.disable()  # a large recording is millions of objects that all live until the exit
     from gemmscope.analysis.summarize import summarize
-    from gemmscope.experiment import values
     from gemmscope.workflows import stored
 
-    try:
-        share = None if margin is None else values.share(margin)
-    except ValueError as error:
-        raise InputError(f"--margin: {error}") from None
+    share = options.margin_share(margin)
     output.print_summary(summarize(stored.load(run, output.warn), baseline, share), as_json)
 
 

@@ -5,7 +5,8 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
-from gemmscope.analysis.summarize import arm_groups, pairs
+from gemmscope.analysis.grouping import arm_groups
+from gemmscope.analysis.summarize import pairs
 from gemmscope.experiment import bench_plan, pacing, plan, provenance
 from gemmscope.experiment.bench_job import Job
 from gemmscope.experiment.launcher import Launcher, launching

@@ -4,9 +4,10 @@ from collections import Counter
 from collections.abc import Sequence
 
 from gemmscope.analysis.arm import Arm
+from gemmscope.analysis.grouping import arm_groups
 from gemmscope.analysis.interval import Interval, contrast
 from gemmscope.analysis.pair import Pair
-from gemmscope.analysis.summarize import arm_groups, pairs
+from gemmscope.analysis.summarize import pairs
 from gemmscope.analysis.window import CONTROLLER_S, SLOWEST_CONTROLLER_S, STEADY_WITHIN
 from gemmscope.experiment.plan import MIN_ROUNDS, MOST_STRETCH, ArmPlan, rounds
 from gemmscope.experiment.spec import Experiment

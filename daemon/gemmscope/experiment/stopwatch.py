@@ -88,9 +88,8 @@ class Pattern:
         if not 1e-6 < time_ns < 1e17:
             raise RunError(f"--pattern: {text} {unit} cannot be the time of one step")
         gemms = math.ceil(1e6 / time_ns)  # whole nanoseconds would round a short time
-        return Batch(start_ns, round(time_ns * gemms), gemms), 10.0 ** int(
-            Decimal(text.replace(",", "")).as_tuple().exponent
-        ) / value
+        last_digit = 10.0 ** int(Decimal(text.replace(",", "")).as_tuple().exponent)
+        return Batch(start_ns, round(time_ns * gemms), gemms), last_digit / value
 
     def part(self, launch: Launch, records: list[Record]) -> Part:
         lines = map(without_colour, read_lines(launch.output))

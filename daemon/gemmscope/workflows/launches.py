@@ -40,9 +40,9 @@ class _Run:
         try:
             return await programs.launch(self._launcher, program, self._timing)
         except FailedError as error:
-            if (spare := self._may_fail - 1) < 0:
+            if not self._may_fail:
                 raise
-            self._may_fail = spare
+            self._may_fail -= 1
             self._launcher.notes.append(f"{what} is left out: {' '.join(str(error).split())}")
             return None
 
