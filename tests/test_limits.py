@@ -103,7 +103,7 @@ def test_too_many_passes_through_regions(tmp_path, monkeypatch):
     monkeypatch.setattr(stopwatch, "_MOST_PASSES", 2)
     (tmp_path / "regions-1.jsonl").write_text('{"name": "step"}\n' * 3)
     with pytest.raises(InputError, match="mark the whole loop"):
-        stopwatch._regions(SimpleNamespace(folder=tmp_path), [], None)
+        stopwatch._regions(SimpleNamespace(folder=tmp_path, ended=SimpleNamespace(stopped=False)), [], ())
 
 
 async def test_a_launcher_that_prints_a_long_line(monkeypatch):

@@ -10,6 +10,7 @@ import shutil
 import signal
 import socket
 import struct
+import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import IO, Any
@@ -55,12 +56,45 @@ def started_by(pid: int, session: int | None) -> bool | None:
     return None
 
 
-def end_session(session: int, force: bool = False) -> None:
+def session_members(session: int) -> list[int]:
+    """Return the ids of the processes that still run in it."""
+    members = []
+    for pid in psutil.pids():
+        with contextlib.suppress(OSError, psutil.Error):
+            if os.getsid(pid) == session and psutil.Process(pid).status() != psutil.STATUS_ZOMBIE:
+                members.append(pid)
+    return members
+
+
+def wait_for_session(session: int, limit_s: float) -> bool:
+    """Return whether all its processes ended within that time."""
+    until_s = time.monotonic() + limit_s
+    while (left := session_members(session)) and time.monotonic() < until_s:
+        time.sleep(0.01)
+    return not left
+
+
+def _signal_session(session: int, number: int) -> None:
     # One process group is not enough, since `timeout` and shells make further ones.
     for pid in psutil.pids():
         with contextlib.suppress(OSError):
             if os.getsid(pid) == session:
-                os.kill(pid, signal.SIGKILL if force else signal.SIGTERM)
+                os.kill(pid, number)
+
+
+def interrupt_session(session: int) -> None:
+    """Do to it what Ctrl-C does."""
+    _signal_session(session, signal.SIGINT)
+
+
+def end_session(session: int, force: bool = False) -> None:
+    _signal_session(session, signal.SIGKILL if force else signal.SIGTERM)
+
+
+def has_argument(pid: int, word: str) -> bool:
+    with contextlib.suppress(psutil.Error, OSError, ValueError):
+        return word in psutil.Process(pid).cmdline()
+    return False
 
 
 def process_identity(pid: int) -> str | None:

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Sequence
 from enum import Enum
 from typing import NamedTuple, Self
 
+from gemmscope.analysis.kernel_names import purpose
 from gemmscope.analysis.thresholds import OTHER_SIZE
 from gemmscope.model.trace import Launch
 
@@ -96,6 +97,10 @@ def launch_identity(first: Launch, second: Launch) -> Identity:
         return Identity.CHANGED
     if _differ(first.shapes, second.shapes):  # libraries size both grid and block by the work
         return Identity.SAME
+    # Other registers are another binary. Shared memory may grow with the work, but in a GEMM it holds the tiles.
+    other_tile = _differ(first.shared_bytes, second.shared_bytes) and purpose(first.name) == "gemm"
+    if other_tile or _differ(first.registers, second.registers):
+        return Identity.CHANGED
     other_grid = bool(first.shapes and second.shapes) and _differ(first.grid, second.grid)
     return Identity.CHANGED if other_grid or _differ(first.block, second.block) else Identity.SAME
 

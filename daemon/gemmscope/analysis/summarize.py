@@ -12,15 +12,15 @@ from gemmscope.analysis.attribute.kernel_changes import traced_parts
 from gemmscope.analysis.attribute.pair import Pair
 from gemmscope.analysis.attribute.separate_runs import drift_of
 from gemmscope.analysis.attribute.traced_pair import TracedPair
-from gemmscope.analysis.explain import alone, findings, notes, ranking, step_lines, traced, tune
+from gemmscope.analysis.explain import alone, findings, notes, programs, ranking, step_lines, traced, tune
 from gemmscope.analysis.explain.advice import next_steps
 from gemmscope.analysis.explain.evidence import evidence
-from gemmscope.analysis.kernels.launches import LAUNCHES, LaunchStudy
+from gemmscope.analysis.kernels.launches import LaunchStudy
 from gemmscope.analysis.kernels.tune import tunings
 from gemmscope.analysis.measure.alignment import aligned
 from gemmscope.analysis.measure.arm import NO_CLOCK, Arm
 from gemmscope.analysis.measure.figures import figures, varied_factors
-from gemmscope.analysis.measure.grouping import arm_groups
+from gemmscope.analysis.measure.grouping import LAUNCHES, arm_groups
 from gemmscope.analysis.thresholds import MARGIN_DRIFTS, NVIDIA_DRIFT
 from gemmscope.model.errors import InputError
 from gemmscope.model.recording import DEFAULT_MARGIN, Recording
@@ -32,12 +32,16 @@ _RUN_KEYS = ("run_id", "name", "status", "error")
 _ENVIRONMENT_KEYS = ("gemmscope", "seed", "devices", "workers")
 
 
+def _traced_pair(first: Arm, second: Arm, margin: float) -> Pair:
+    both = first, second
+    drift = min(map(drift_of, both)) if any(x.evidence.traced for x in both) else None
+    return TracedPair(both, (first.name, second.name), margin, drift)
+
+
 def pairs(arms: Sequence[Arm], baseline: str | None, margin: float) -> list[Pair]:
     first = next((arm for arm in arms if arm.name == baseline), arms[0])
     others = [arm for arm in arms if arm is not first]
-    if first.profile:
-        return [TracedPair((first, x), (first.name, x.name), margin, min(map(drift_of, (first, x)))) for x in others]
-    return [Pair(first, arm, margin) for arm in others]
+    return [_traced_pair(first, x, margin) if first.profile else Pair(first, x, margin) for x in others]
 
 
 def _explained(result: Attribution) -> dict[str, Any]:
@@ -91,7 +95,7 @@ def grouped(recording: Recording, margin: float) -> tuple[list[list[Arm]], Launc
 
 def _default_margin(groups: Sequence[Sequence[Arm]]) -> float:
     """Return the margin of separate runs if one arm ran wholly after another: the usual one would be all drift."""
-    if drifts := [drift_of(arm) for group in groups for arm in group if arm.profile]:
+    if drifts := [drift_of(arm) for group in groups for arm in group if arm.evidence.traced]:
         return MARGIN_DRIFTS * min(drifts)
     apart = any(not interleaved(group[0], arm) for group in groups for arm in group[1:])
     return MARGIN_DRIFTS * NVIDIA_DRIFT if apart else DEFAULT_MARGIN
@@ -107,7 +111,7 @@ def summarize(recording: Recording, baseline: str | None = None, margin: float |
         raise InputError(f"--baseline: there is no arm {baseline!r}; the arms are: {known}")
     baseline = baseline or meta.baseline
     compared = [(pair, group) for group in groups for pair in pairs(group, baseline, margin)]
-    if study and study.observed:
+    if study and study.observed and (study.sorting.tracking or not study.observed.slow.profile):
         compared[0] = Pair(compared[0][0].baseline, compared[0][0].candidate, margin, study.identity), groups[0]
     grids = [square for pair, group in compared if (square := grid(pair, group))]
     pinned = meta.override_file or None
@@ -127,6 +131,7 @@ def summarize(recording: Recording, baseline: str | None = None, margin: float |
             *map(notes.of_shift, shifts),
             *notes.of_arms(recording, arms),
             *traced.notes(recording, arms),
+            *programs.notes(groups),
             *notes.left_out(recording, groups, baseline),
         ],
         findings=[

@@ -29,6 +29,9 @@ NVIDIA_MOST_SWING = 0.12  # of the clock about its mean; steps that vary by more
 NVIDIA_GAUGE_ERROR = 0.02  # an unchanged GEMM's time × the chip's clock was constant within this
 NVIDIA_UNEVEN_CLOCK = 1 / 3  # of a change in the mean clock: how far it differed between the kernels of one step
 NVIDIA_KERNEL_BY_DATA = math.log(1.25)  # zeros alone made an elementwise kernel 14% slower, at a higher clock
+NVIDIA_TRACER_NS = 10_000  # the most that the tracer delays a launch; 6.7 µs were measured
+NVIDIA_LOGGED_CALL_NS = 7_400  # that cuBLASLt's log costs the host
+NVIDIA_PROBE_WINDOW = 0.01  # the clock probe's stamps miss the edges of what was timed, and with them some of the swing
 
 # From published figures, or by choice.
 
@@ -61,5 +64,7 @@ OTHER_SIZE = math.log(1.05)  # in FLOP; a smaller change of a GEMM's shape is pa
 OTHER_WORKLOAD = 0.25  # of the kernels with one name on both sides; if so many have another size, any other may too
 # Of a step. An unchanged kernel must move the first to be named, or the second if it moved by more than data can do.
 NAMED_SHARE, LEAST_SHARE = 0.01, 0.001
+TRACER_UNSEEN = 0.005  # of a step; where the tracer can have added no more, the trace may give the time
+IDLES = 0.02  # of a traced step; with more, the host's speed shows in the time
 FOLLOWS_CLOCK = 0.8  # the sensitivity from which a kernel serves as a gauge of the clock
 FALSE_ACCUSATION = 0.04  # the chance that any of a program's choices of kernel is blamed in error

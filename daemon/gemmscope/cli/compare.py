@@ -12,7 +12,7 @@ def compare(
     context: Context,
     commands: Annotated[list[str], Argument(metavar='"CMD" "CMD"...', help="For bash. The first is the baseline.")],
     rounds: Annotated[
-        int | None, Option("-n", metavar="N", min=1, max=1000, help="Launches of each. [4 to 10, until it is clear]")
+        int | None, Option("-n", metavar="N", min=1, max=1000, help="Launches of each. [3 to 10, until it is clear]")
     ] = None,
     names: Annotated[list[str] | None, words("A,B", "What to call the commands.")] = None,
     data: Annotated[list[str] | None, words("A,B", "The data that each runs on; one label if it is the same.")] = None,
@@ -21,6 +21,9 @@ def compare(
     region: measuring.Region = None,
     warmup: measuring.WarmUp = 1,
     timeout: measuring.Timeout = None,
+    for_time: measuring.For = None,
+    trace: measuring.Trace = True,
+    no_probe: measuring.NoProbe = False,
     no_logs: measuring.NoLogs = False,
     device: measuring.Device = None,
     margin: options.Margin = None,
@@ -31,5 +34,5 @@ def compare(
     from gemmscope.workflows import compare as workflow
 
     settings = measuring.launch_options(context)
-    arms = workflow.arms_of(commands, levels(names), levels(data))
-    output.print_run(measuring.in_session(workflow.compare, arms, rounds, settings), as_json)
+    arms = workflow.arms_of(commands, levels(names), levels(data), len(settings.regions))
+    output.print_run(measuring.in_session(workflow.compare, arms, rounds, settings, probe=not no_probe), as_json)

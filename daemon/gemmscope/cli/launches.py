@@ -20,6 +20,9 @@ def launches(
     region: measuring.Region = None,
     warmup: measuring.WarmUp = 1,
     timeout: measuring.Timeout = None,
+    for_time: measuring.For = None,
+    trace: measuring.Trace = True,
+    no_probe: measuring.NoProbe = False,
     no_logs: measuring.NoLogs = False,
     device: measuring.Device = None,
     margin: options.Margin = None,
@@ -33,4 +36,5 @@ def launches(
     if override_file:
         options.require_new_file("--override-file", override_file)
     forcing = workflow.Forcing(hipblaslt_revision, override_file)
-    output.print_run(measuring.in_session(workflow.launches, argv, count, forcing, settings), as_json)
+    recording = measuring.in_session(workflow.launches, argv, count, forcing, settings, probe=not no_probe)
+    output.print_run(recording, as_json)

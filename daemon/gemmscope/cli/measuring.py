@@ -18,7 +18,10 @@ T = TypeVar("T")
 Argv = Annotated[list[str], Argument(metavar="-- CMD", help="The command and its arguments.", show_default=False)]
 Pattern = Annotated[str | None, words("REGEX", r"Take the time from the output, as 'took ([\d.]+) ms'.")]
 Unit = Annotated[str | None, words("UNIT", "ns, us, ms, s, min, or /s for a rate. If none follows the number.")]
-Region = Annotated[str | None, words("NAME", "Of the regions that the program marks, time this one alone.")]
+Region = Annotated[list[str] | None, words("NAME", "Time only this region. Give several to compare them.")]
+For = Annotated[str | None, Option("--for", metavar="TIME", help="End the program then, and count what it did so far.")]
+NoProbe = Annotated[bool, Option("--no-probe", help="Leave out the clock probe, which holds 262 MB of the GPU.")]
+Trace = Annotated[bool, Option("--trace/--no-trace", help="Take the kernels' times from a PyTorch program.")]
 Timeout = Annotated[str | None, text("TIME", "A launch that takes longer has failed. [no limit]")]
 NoLogs = Annotated[bool, Option("--no-logs", help="Leave the libraries' logs off; kernels are then unknown.")]
 Device = Annotated[str | None, text("DEV", "The GPU to watch: a PCI address, or its place among them. [the busy one]")]
@@ -26,14 +29,18 @@ WarmUp = Annotated[int, Option("--warmup", metavar="N", min=0, max=100, help="La
 
 
 def in_session(
-    work: Callable[..., Coroutine[Any, Any, T]], *arguments: Any, live: bool = True, notes: Sequence[str] = ()
+    work: Callable[..., Coroutine[Any, Any, T]],
+    *arguments: Any,
+    live: bool = True,
+    notes: Sequence[str] = (),
+    probe: bool = True,
 ) -> T:
     """Call a workflow with a session that shows its progress, and that Ctrl-C ends in order."""
     from gemmscope.cli.progress import Display
     from gemmscope.experiment.session import RunSession, run_interruptibly
 
     with Display(live) as display:
-        return run_interruptibly(work(RunSession(display, notes=[*notes]), *arguments))
+        return run_interruptibly(work(RunSession(display, notes=[*notes], probe=probe), *arguments))
 
 
 def request(context: Context) -> "Request":
@@ -59,17 +66,19 @@ def launch_options(context: Context) -> "LaunchOptions":
     from gemmscope.model.recording import DEFAULT_MARGIN
 
     flags = context.params
-    pattern, unit, region = flags["pattern"], flags["unit"], flags["region"]
-    if (unit is not None and pattern is None) or (pattern is not None and region is not None):
+    pattern, unit, regions = flags["pattern"], flags["unit"], list(dict.fromkeys(flags["region"] or ()))
+    if (unit is not None and pattern is None) or (pattern is not None and regions):
         raise InputError("--unit needs --pattern" if pattern is None else "give --pattern or --region, not both")
     return LaunchOptions(
         None if pattern is None else TimePattern.parse(pattern, unit),
-        region,
+        regions,
         limit_s=parsed("--timeout", values.seconds, flags["timeout"]),
         logs=not flags["no_logs"],
         margin=margin_share(flags.get("margin")) or DEFAULT_MARGIN,
         device=parsed("--device", values.device, flags["device"]) or "auto",
         name=flags["name"],
         warm_ups=flags.get("warmup", 0),
+        for_s=parsed("--for", values.seconds, flags["for_time"]),
+        trace=flags["trace"] and not regions[1:],  # a trace shows the whole step
         typed=sys.argv[1:],
     )

@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from typer import Context
+from typer import Context, Option
 
 from gemmscope.cli import measuring, options, output
 from gemmscope.cli.options import text
@@ -37,6 +37,7 @@ def run(
     budget: Annotated[str | None, text("TIME", "The most time for trials. [6s an arm, and at least 24s]")] = None,
     margin: options.Margin = None,
     seed: Annotated[int | None, text("N", "For the data and the order of trials. [0]")] = None,
+    no_probe: Annotated[bool, Option("--no-probe", help="With --tool: leave out the clock probe.")] = False,
     name: options.Name = None,
     as_json: options.Json = False,
 ) -> None:
@@ -47,4 +48,5 @@ def run(
     from gemmscope.workflows import run as workflow
 
     request = measuring.request(context)
-    output.print_run(measuring.in_session(workflow.run, *request.experiments(), notes=request.notes), as_json)
+    recording = measuring.in_session(workflow.run, *request.experiments(), notes=request.notes, probe=not no_probe)
+    output.print_run(recording, as_json)

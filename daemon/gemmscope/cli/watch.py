@@ -21,6 +21,9 @@ def watch(
     unit: measuring.Unit = None,
     region: measuring.Region = None,
     timeout: measuring.Timeout = None,
+    for_time: measuring.For = None,
+    trace: measuring.Trace = False,
+    no_probe: measuring.NoProbe = False,
     no_logs: measuring.NoLogs = False,
     device: measuring.Device = None,
     name: options.Name = None,
@@ -31,4 +34,5 @@ def watch(
 
     settings = measuring.launch_options(context)
     # Not live, since a bar would draw over the command's output.
-    output.print_run(measuring.in_session(workflow.watch, argv, settings, _echo, live=False), as_json)
+    recording = measuring.in_session(workflow.watch, argv, settings, _echo, live=False, probe=not no_probe)
+    output.print_run(recording, as_json)

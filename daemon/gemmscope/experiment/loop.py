@@ -20,6 +20,11 @@ class Target(Protocol):
 StoppingRule = Iterator[Sequence[tuple[T, float]]]
 
 
+def is_cancelled() -> bool:
+    task = asyncio.current_task()
+    return bool(task and task.cancelling())
+
+
 async def run_rounds(
     session: RunSession, rule: StoppingRule[Target], title: str | None = None, store: bool = True
 ) -> list[TrialResult]:
@@ -36,6 +41,8 @@ async def run_rounds(
                 measured.append(result)
                 if store:
                     await session.save(result)
+            if is_cancelled():  # a target may hold that back, to yield what it has so far
+                raise asyncio.CancelledError
         if store and measured:
             await session.unlock_unused()
     return measured

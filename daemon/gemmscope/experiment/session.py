@@ -14,7 +14,8 @@ from gemmscope.formats.recording_folder import SCHEMA
 from gemmscope.jobs import lock
 from gemmscope.model.clock import now_ns
 from gemmscope.model.errors import InputError, RunError, Warn
-from gemmscope.model.recording import Batches, Choice, Recording, Trial
+from gemmscope.model.kernel_times import KernelTimes
+from gemmscope.model.recording import Batches, Choice, Count, Recording, Trial
 from gemmscope.model.run_meta import DeviceInfo, RunMeta, WorkerInfo
 from gemmscope.store import home
 from gemmscope.store.run_file import RunWriter
@@ -74,6 +75,8 @@ class TrialResult(NamedTuple):
     trial: Trial
     batches: Batches
     choices: Sequence[Choice] = ()
+    counts: Sequence[Count] = ()
+    kernel_times: KernelTimes | None = None
 
 
 def first_meta(run_id: str) -> RunMeta:
@@ -92,6 +95,7 @@ class RunSession:
     notes: list[str] = field(default_factory=list)
     workers: dict[Hashable, WorkerInfo] = field(default_factory=dict)  # by setup
     keep_telemetry: bool = True
+    probe: bool = True  # whether the commands that it launches get the clock probe
     budget: Budget = field(init=False)  # set by those runs that have one
 
     def __post_init__(self) -> None:
@@ -196,8 +200,12 @@ class RunSession:
             number = str(len(whole.trials))
             part.trials, part.batches = [replace(result.trial, trial=number)], {number: result.batches}
             part.choices = [replace(choice, trial=number) for choice in result.choices]
+            part.counts = [replace(count, trial=number) for count in result.counts]
+            part.kernel_times = {number: result.kernel_times} if result.kernel_times else {}
         whole.trials += part.trials
         whole.choices += part.choices
+        whole.counts += part.counts
+        whole.kernel_times |= part.kernel_times
         whole.batches |= part.batches
         whole.samples += part.samples
         whole.host += part.host

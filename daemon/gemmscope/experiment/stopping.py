@@ -25,6 +25,7 @@ from gemmscope.model.recording import Recording
 T = TypeVar("T")
 P = TypeVar("P", bound=pacing.Paced)
 _MOST_VERDICT_ROUNDS, _MOST_RACE_ROUNDS = 10, 4
+_TRACED_ROUNDS = 3
 _MORE_MAY_HELP = (Reason.ACROSS_MARGIN.code, Reason.MIXED_KERNELS.code)
 _LEAST_ATTENDANCE = 2 / 3  # of the rounds
 _LEAST_GAIN = 1 / 3  # of the other arm's
@@ -54,12 +55,20 @@ def by_count(targets: Sequence[T], count: int | None, seconds: float = 0.0, seed
         yield [(target, seconds) for target in order]
 
 
-def by_verdict(targets: Sequence[T], recording: Recording) -> StoppingRule[T]:
-    """Run until more rounds would not change a verdict."""
+def by_verdict(targets: Sequence[T], recording: Recording, budget: Budget) -> StoppingRule[T]:
+    """Run until more rounds would not change a verdict. The budget ends only the further rounds of traced programs."""
     for done, trials in enumerate(by_count(targets, _MOST_VERDICT_ROUNDS), 1):
+        began_s = budget.spent_s
         yield trials
         # After every second round, when the order is balanced; fewer looks also leave less to chance.
         due = done >= MIN_ROUNDS and done % 2 == 0
+        if done >= _TRACED_ROUNDS and recording.kernel_times:
+            summary = summarize(recording)
+            # A trace is one more witness, and the time of a step is far steadier than that of a process.
+            if all(x.kernels is not None for x in summary.comparisons):
+                due = True
+                if budget.left_s < budget.spent_s - began_s:
+                    return
         if due and all(comparison.reason not in _MORE_MAY_HELP for comparison in summarize(recording).comparisons):
             return
 

@@ -90,7 +90,7 @@ class _Tuner:
         if self._experiment.trial_time or self._pool.on_cpu:
             return self._experiment.trial_time or _CPU_RACE_TRIAL_S
         rule = stopping.by_count([self._target(kernel)], 1, _FULL_TRIAL_S)
-        ((trial, batches, _),) = await run_rounds(self._session, rule, store=False)
+        ((trial, batches, *_),) = await run_rounds(self._session, rule, store=False)
         await self._session.save()
         alone = Recording([trial], {trial.trial: batches}, self._session.recording.samples)
         return race.trial_length_s(stage(alone, self._problem, None)[kernel], Timeline(batches))

@@ -13,6 +13,7 @@ from gemmscope.model.errors import InputError, Warn, bad_input
 from gemmscope.model.recording import (
     Batches,
     Choice,
+    Count,
     HostSample,
     Recording,
     Sample,
@@ -32,7 +33,7 @@ _KINDS = {
     "trial": "label",
     "limiters": "limiters",
     **dict.fromkeys(("correct", "fallback"), "truth"),
-    "calls": "integer",
+    **dict.fromkeys(("calls", "count", "registers", "shared_bytes"), "integer"),
     **dict.fromkeys(("error", "resolution"), "number"),
     **dict.fromkeys(("t_ns", "start_ns", "end_ns"), "timestamp"),
     **dict.fromkeys(("m", "n", "k", "batch", "lda", "ldb", "ldc", "other_processes", *Batches.COLUMNS[4:]), "integer"),
@@ -143,6 +144,7 @@ def notice_rounding(path: Path, times_ns: list[int], warn: Warn) -> None:
 
 def read(folder: Path, warn: Warn) -> Recording:
     trials = _read_trials(folder / "trials.csv", warn)
+    traced = any(trial.evidence.traced for trial in trials)
     recording = Recording(
         trials,
         _read_batches(folder / "batches.csv", trials, warn),
@@ -151,7 +153,8 @@ def read(folder: Path, warn: Warn) -> Recording:
         _read_meta(folder / "run.json"),
         read_samples(folder / "choices.csv", Choice, warn, ("trial", "library")),
         # Other folders were free to hold files of these names.
-        _read_kernel_times(folder, warn) if any(trial.evidence.traced for trial in trials) else {},
+        _read_kernel_times(folder, warn) if traced else {},
+        read_samples(folder / "counts.csv", Count, warn, tuple(columns(Count))) if traced else [],
     )
     if strays := sorted({x.trial for x in recording.choices} - {x.trial for x in trials}):
         warn(f"{folder / 'choices.csv'}: rows of trials that trials.csv lacks do not count: {', '.join(strays[:10])}.")

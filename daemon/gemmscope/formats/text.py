@@ -2,6 +2,7 @@
 
 import codecs
 import io
+import itertools
 import json
 import math
 import os
@@ -102,6 +103,11 @@ def ends_like(line: str, earlier: Iterable[str]) -> bool:
 
 def read_lines(path: Path, start_byte: int = 0, end_byte: int = sys.maxsize) -> Iterator[str]:
     """Yield the lines without their ends. One that had none, or was cut at LINE_LIMIT, is `Unfinished`."""
+    return itertools.chain.from_iterable(read_blocks(path, start_byte, end_byte))
+
+
+def read_blocks(path: Path, start_byte: int = 0, end_byte: int = sys.maxsize) -> Iterator[list[str]]:
+    """Yield those lines many at a time, for a reader that passes over most."""
     # A file has an end, and may have a larger hole. A pipe may be endless.
     line_limit_bytes = math.inf if os.path.isfile(path) else 64 * MIB  # noqa: PTH113 (is_file raises on a long name)
     line_ends, rest = io.IncrementalNewlineDecoder(None, translate=True), ""
@@ -113,8 +119,8 @@ def read_lines(path: Path, start_byte: int = 0, end_byte: int = sys.maxsize) -> 
         if len(lines[0]) > LINE_LIMIT or isinstance(rest, Unfinished):
             lines[0] = Unfinished(lines[0][:LINE_LIMIT])
         rest = lines.pop()
-        yield from lines
+        yield lines
     if line_ends.decode("", final=True):  # a last carriage return
-        yield rest
+        yield [rest]
     elif rest:
-        yield Unfinished(rest)
+        yield [Unfinished(rest)]

@@ -1,16 +1,20 @@
 """Any command as a child process, with its output kept in a file."""
 
+import asyncio
 import errno
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from subprocess import DEVNULL, STDOUT
 
+from gemmscope import system
 from gemmscope.jobs.child import Child, Tail, describe_end
 from gemmscope.model.clock import now_ns
 from gemmscope.model.errors import InputError, RunError
 
 _LIMIT_BYTES = 2**34
+_HELPERS_END_S = 0.05  # as Python's resource tracker does, once its program has
+_INTERRUPTED_S = 3.0  # for a program to write its results and end
 
 Echo = Callable[[bytes], None]
 
@@ -25,12 +29,27 @@ class Ended:
     end_ns: int
     status: int | None  # negative for a signal; None if its time ran out
     tail: str
+    stopped: bool = False  # by us, and with no fault of its own; its status then means nothing
+    left_running: bool = False
 
     @property
     def failure(self) -> str | None:
+        if self.stopped:
+            return None
         if self.status is None:
             return f"was stopped after {(self.end_ns - self.start_ns) / 1e9:.3g} s, its time limit{self.tail}"
         return describe_end(self.status) + self.tail if self.status else None
+
+
+async def _wait(child: Child, limit_s: float | None, for_s: float | None, keep: bool) -> tuple[int | None, bool]:
+    """Return its status, and whether we are to stop it."""
+    try:
+        status = await child.wait(min(filter(None, (limit_s, for_s)), default=None))
+    except asyncio.CancelledError:
+        if not keep:
+            raise
+        return None, True
+    return status, status is None and for_s is not None and (limit_s is None or for_s <= limit_s)
 
 
 async def run(
@@ -41,8 +60,14 @@ async def run(
     on_start: Callable[[int], None],
     shown: Callable[[bytes], bytes] = bytes,
     echo: Echo | None = None,
+    for_s: float | None = None,
+    keep_if_cancelled: bool = False,
 ) -> Ended:
-    """Run it to its end. `shown` picks what people see of the output. With `echo`, it also gets our input."""
+    """Run it to its end, or stop it after `for_s`.
+
+    `shown` picks what people see of the output. With `echo`, it also gets our input. With `keep_if_cancelled`, a
+    cancellation only stops it, and the caller must pass that on.
+    """
     fault: OSError | None = None
 
     def keep(chunk: bytes) -> None:
@@ -66,10 +91,14 @@ async def run(
             raise InputError(f"cannot start {argv[0]}: {error.strerror}") from None
         try:
             on_start(child.pid)
-            status, end_ns = await child.wait(limit_s), now_ns()
+            (status, stopped), end_ns = await _wait(child, limit_s, for_s, keep_if_cancelled), now_ns()
+            if stopped:  # as by Ctrl-C, after which Python flushes its output and its regions
+                system.interrupt_session(child.pid)
+            patience_s = _INTERRUPTED_S if stopped else _HELPERS_END_S
+            all_ended = await asyncio.to_thread(system.wait_for_session, child.pid, patience_s)
         finally:
             await child.end()  # whatever it left behind would run beside the next launch
     if fault:
         hint = "send it to a file of your own" if fault.errno == errno.EFBIG else "TMPDIR says where"
         raise RunError(f"cannot keep the command's output in {output_path}: {fault.strerror}; {hint}")
-    return Ended(start_ns, end_ns, status, str(tail))
+    return Ended(start_ns, end_ns, status, str(tail), stopped, left_running=status == 0 and not all_ended)

@@ -7,8 +7,11 @@ from pathlib import Path
 _TENSILE_KERNEL_NAMES = 0x8000
 # rocBLAS and MIOpen write into the command's own output, where a line belongs to the one before it.
 _OURS = re.compile(
-    rb"^(Running kernel: |\S*rocblas-bench -f |(\d+ )?MIOpen\S*[^\n:]*: (Info|Command) ).*\n", re.MULTILINE
+    rb"^(Running kernel: |\S*rocblas-bench -f |(\d+ )?MIOpen\S*[^\n:]*: (Info|Command) "
+    rb"|ERROR: External init callback ).*\n",  # which Kineto prints when a second thread starts it, and is harmless
+    re.MULTILINE,
 )
+_OUR_WORDS = (b"Running kernel: ", b"rocblas-bench", b"MIOpen", b"External init")  # far quicker to find
 
 
 def _number(text: str | None) -> int:
@@ -37,6 +40,12 @@ def files(folder: Path) -> list[Path]:
     return sorted(folder.glob("*blaslt-*.log"))
 
 
+def may_be_in(text: str) -> bool:
+    """Return False for a stretch of output that surely holds no library's log."""
+    lower = text.lower()
+    return any(word in lower for word in ("blas", "miopen", "cijk_", "function:"))
+
+
 def without_ours(output: bytes) -> bytes:
     """Return a command's output without those logs."""
-    return _OURS.sub(b"", output)
+    return _OURS.sub(b"", output) if any(word in output for word in _OUR_WORDS) else output

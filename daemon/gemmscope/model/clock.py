@@ -18,3 +18,8 @@ def follow_wall_clock(tolerance_ns: int) -> int:
         return 0
     _origin_ns += step_ns
     return step_ns
+
+
+def from_monotonic(monotonic_ns: int) -> int:
+    """Return a time that another process of this machine took from the monotonic clock."""
+    return _origin_ns + monotonic_ns

@@ -18,6 +18,7 @@ EVENT_COLUMNS = ("trial", "start_ns", "duration_ns", "stream", "launch", "queued
 LAUNCH_COLUMNS = (
     *("trial", "launch", "name", "kind", "grid", "block", "operator", "shapes", "types", "in_graph"),
     *Problem._fields,
+    *("registers", "shared_bytes"),
 )
 MARK_COLUMNS = ("trial", "name", "start_ns", "end_ns")
 COLUMNS = {"events": EVENT_COLUMNS, "launches": LAUNCH_COLUMNS, "marks": MARK_COLUMNS}
@@ -53,6 +54,12 @@ class KernelTimes:
             [MarkedSpan(x.name, x.start_ns, x.end_ns) for x in trace.marks if x.device == device],
         )
 
+    def only(self, chosen: NDArray[np.bool_]) -> Self:
+        """Return it with those events, and without marks."""
+        used, launch = np.unique(self.launch[chosen], return_inverse=True)
+        columns = self.start_ns[chosen], self.duration_ns[chosen], self.stream[chosen], launch, self.queued_ns[chosen]
+        return type(self)(*columns, [self.launches[at] for at in used.tolist()], [])
+
     @property
     def end_ns(self) -> NDArray[np.int64]:
         return self.start_ns + self.duration_ns
@@ -73,7 +80,8 @@ class KernelTimes:
 def _launch_row(trial: str, number: int, x: Launch) -> tuple[Any, ...]:
     grid, block = ("x".join(map(str, size)) if size else None for size in (x.grid, x.block))
     problem = x.problem or [None] * len(Problem._fields)
-    return trial, number, x.name, x.kind, grid, block, x.operator, x.shapes, x.types, x.in_graph, *problem
+    described = x.name, x.kind, grid, block, x.operator, x.shapes, x.types, x.in_graph
+    return trial, number, *described, *problem, x.registers, x.shared_bytes
 
 
 def tables(by_trial: Mapping[str, KernelTimes]) -> dict[str, tuple[Sequence[str], Rows]]:
@@ -114,6 +122,8 @@ def _launch(row: Mapping[str, Any]) -> Launch:
         types=row.get("types"),
         problem=problem if any(problem) else None,
         in_graph=bool(row.get("in_graph")),
+        registers=row.get("registers"),
+        shared_bytes=row.get("shared_bytes"),
     )
 
 

@@ -145,6 +145,15 @@ class Choice:
         return Problem(*(getattr(self, name) for name in Problem._fields))
 
 
+@dataclass(frozen=True, slots=True)
+class Count:
+    """How far a PyTorch program had come: a number that rises equally in each of its steps."""
+
+    trial: str
+    t_ns: int
+    count: int
+
+
 class Batch(NamedTuple):
     start_ns: int
     duration_ns: int
@@ -224,6 +233,7 @@ class Sample:
     thermal_limited_share: float | None = None
     other_processes: int | None = None
     busy_share: float | None = None  # of the time in which a kernel ran, by the driver
+    chip_mhz: float | None = None  # the mean since the last such reading, by the clock probe
 
 
 @dataclass(frozen=True, slots=True)
@@ -244,6 +254,7 @@ class Recording:
     meta: RunMeta = field(default_factory=RunMeta)
     choices: list[Choice] = field(default_factory=list)
     kernel_times: dict[str, "KernelTimes"] = field(default_factory=dict)  # by trial
+    counts: list[Count] = field(default_factory=list)
     out_of_step: frozenset[str | None] = frozenset()  # devices whose telemetry the analysis left out; never stored
 
     def tables(self) -> dict[str, tuple[Sequence[str], Rows]]:
@@ -256,6 +267,8 @@ class Recording:
             "host": as_table(HostSample, self.host),
             "choices": as_table(Choice, self.choices),
         }
+        if self.counts:
+            tables["counts"] = as_table(Count, self.counts)
         if self.kernel_times:
             from gemmscope.model import kernel_times  # here, because it needs NumPy
 
@@ -263,7 +276,7 @@ class Recording:
         return tables
 
 
-def columns(kind: type[Trial | Choice | Sample | HostSample]) -> list[str]:
+def columns(kind: type[Trial | Choice | Count | Sample | HostSample]) -> list[str]:
     return [entry.name for entry in fields(kind)]
 
 

@@ -184,6 +184,7 @@ class ArmSummary:
     abnormal: list[Cause] | None = None  # None without sensors
     steps: int | None = None  # with `kernels`, None unless it was traced
     kernels: list[KernelLoad] | None = None
+    tracing_cost: float | None = None  # the share by which the tracer lengthened a program's step
 
 
 @dataclass(frozen=True)

@@ -26,6 +26,8 @@ class Launch(NamedTuple):
     types: str | None = None  # of the same tensors, as bf16, bf16
     problem: Problem | None = None  # column-major; only on the kernel that multiplies, not on its helpers
     in_graph: bool = False  # replayed from a graph, which hides its operator
+    registers: int | None = None  # of a thread
+    shared_bytes: int | None = None  # of a block
 
 
 class Mark(NamedTuple):

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from gemmscope.analysis.explain.words import counted
 from gemmscope.analysis.kernel_names import short_name
 from gemmscope.model.summary import ArmSummary, Comparison, PartKind, Summary, Verdict
+from gemmscope.model.timing import STEP, TRACE
 from gemmscope.report import wording
 from gemmscope.report.text import WIDTH, fixed, number, paragraph, table
 
@@ -66,7 +67,8 @@ def size(summary: Summary, comparison: Comparison) -> str:
     baseline, candidate = sides(summary, comparison)
     unit, half_width = StepUnit(baseline.time_us), comparison.time_ratio.half_width
     spread = "no interval" if half_width is None else f"±{unit.plain(half_width * baseline.time_us)}"
-    each = " a step" if max(baseline.steps or 0, candidate.steps or 0) > 1 else ""
+    of_step = baseline.timing in (TRACE, STEP.name) and max(baseline.steps or 0, candidate.steps or 0) > 1
+    each = " a step" if of_step else ""
     return f"{unit.signed(candidate.time_us - baseline.time_us)} {unit.name}{each}, {spread}"
 
 
@@ -112,7 +114,10 @@ def body(summary: Summary, comparison: Comparison, most: int | None = None) -> I
 def steps_line(arms: Sequence[ArmSummary]) -> str:
     def of(arm: ArmSummary) -> str:
         unit = StepUnit(arm.time_us)
-        counts = f"{counted(arm.steps or 0, 'step')} in {counted(arm.trials, 'trace')}"
+        steps = counted(arm.steps or 0, "step")
+        counts = f"{steps} in {counted(arm.trials, 'trace')}"
+        if arm.timing != TRACE:
+            counts = f"{counted(arm.trials, 'launch')} timed and {steps} traced"
         return f"{arm.name}: {unit.plain(arm.time_us, 1)} {unit.name}, {counts}."
 
     return " ".join(map(of, arms))

@@ -17,7 +17,7 @@ from gemmscope.formats import run_meta
 from gemmscope.formats.table import join_limiters, split_limiters
 from gemmscope.formats.text import legible
 from gemmscope.model.errors import InputError, RunError
-from gemmscope.model.recording import Batches, Choice, HostSample, Recording, Sample, Trial, from_columns
+from gemmscope.model.recording import Batches, Choice, Count, HostSample, Recording, Sample, Trial, from_columns
 from gemmscope.model.run_meta import RunMeta
 from gemmscope.store import database, schema
 
@@ -150,4 +150,5 @@ def read(path: Path) -> Recording:
             _meta(db, path),
             _records(db, "choices", Choice, fallback=bool) if version >= 2 else [],
             _kernel_times(db) if version >= 4 else {},
+            _records(db, "counts", Count) if version >= 6 else [],
         )

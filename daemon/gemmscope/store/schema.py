@@ -1,9 +1,9 @@
 """The tables of a run's file. A change here needs a new version, a migration and a fixture.
 
-Versions 2 to 5 only added columns and tables, so older files are read as they are.
+Versions 2 to 6 only added columns and tables, so older files are read as they are.
 """
 
-VERSION = 5
+VERSION = 6
 APPLICATION_ID = int.from_bytes(b"gemm")
 
 _PROBLEM = """m INTEGER, n INTEGER, k INTEGER, dtype TEXT, trans_a TEXT, trans_b TEXT,
@@ -35,13 +35,16 @@ CREATE TABLE events (
 CREATE TABLE launches (
     trial TEXT NOT NULL, launch INTEGER NOT NULL, name TEXT NOT NULL, kind TEXT, grid TEXT, block TEXT,
     operator TEXT, shapes TEXT, types TEXT, in_graph INTEGER,
-    {_PROBLEM}
+    {_PROBLEM},
+    registers INTEGER, shared_bytes INTEGER
 );
 CREATE TABLE marks (trial TEXT NOT NULL, name TEXT NOT NULL, start_ns INTEGER NOT NULL, end_ns INTEGER NOT NULL);
+CREATE TABLE counts (trial TEXT NOT NULL, t_ns INTEGER NOT NULL, count INTEGER NOT NULL);
 CREATE TABLE telemetry (
     t_ns INTEGER NOT NULL, device TEXT, core_mhz REAL, core_min_mhz REAL, mem_mhz REAL,
     power_w REAL, power_avg_w REAL, power_limit_w REAL, energy_j REAL, temp_c REAL,
-    limiters TEXT, power_limited_share REAL, thermal_limited_share REAL, other_processes INTEGER, busy_share REAL
+    limiters TEXT, power_limited_share REAL, thermal_limited_share REAL, other_processes INTEGER, busy_share REAL,
+    chip_mhz REAL
 );
 CREATE TABLE host (t_ns INTEGER NOT NULL, cpu_share REAL, cpu_mhz REAL, cpu_temp_c REAL, memory_share REAL);
 """

@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 
 from gemmscope import system
 
+PROBE_NAME = "gemmscope-probe"  # among a clock probe's arguments, so that no gemmscope takes it for a neighbour
+
 
 @dataclass
 class OwnProgram:
@@ -21,8 +23,11 @@ class Neighbours:
     # But it is one process, and joins the list while it opens the GPU. So it claims one id that appeared in that time.
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._listed: Counter[int] | None = None
-        self._before: Counter[int] = Counter()
+        self._listed: Counter[int] = Counter()
+        self._others: Counter[int] = Counter()  # those that no worker or probe has claimed
+        self._before: Counter[int] = Counter()  # the program
+        self._before_worker: Counter[int] = Counter()
+        self._is_probe: dict[int, bool] = {}
         self._claims: list[set[int]] = []
         self._opening = False
         self._program: OwnProgram | None = None
@@ -40,28 +45,30 @@ class Neighbours:
 
     def program_runs(self, program: OwnProgram | None) -> None:
         with self._lock:
-            self._program, self._before, self._owned = program, self._listed or Counter(), {}
+            self._program, self._before, self._owned = program, self._others, {}
 
     def count(self, pids: Sequence[int], address: str = "") -> int | None:
         with self._lock:
+            known = self._is_probe
+            self._is_probe = {pid: known[pid] if pid in known else system.has_argument(pid, PROBE_NAME) for pid in pids}
             self._listed = Counter(pids)
-            if self._program:
-                return self._beside(self._program, address, self._listed)
             others = self._listed.copy()
             for claim in self._claims:
                 if mine := [pid for pid in claim if others[pid] > 0]:
                     others[mine[0]] -= 1
+            self._others = others = Counter(pid for pid in others.elements() if not self._is_probe[pid])
             # A worker that has left the list must not cover for whoever gets its id next.
             self._claims = [claim for claim in self._claims if claim & self._listed.keys()]
-            return None if self._opening else others.total()
+            count = self._beside(self._program, address, others) if self._program else others.total()
+            return None if self._opening else count
 
     def worker_opens(self) -> None:
         with self._lock:
-            self._before = self._listed or Counter()
+            self._before_worker = self._listed
             self._opening = True
 
     def worker_opened(self, descendants: Collection[int]) -> None:
         with self._lock:
-            arrived = set((self._listed or Counter()) - self._before)
+            arrived = set(self._listed - self._before_worker)
             self._claims.append(arrived.intersection(descendants) or arrived)
             self._opening = False

@@ -117,7 +117,8 @@ def _device(index: int) -> Device:
     pci = pynvml.nvmlDeviceGetPciInfo(handle)
     address = f"{pci.domain:04x}:{pci.bus:02x}:{pci.device:02x}.0"
     name, driver = _ask(pynvml.nvmlDeviceGetName, handle), _ask(pynvml.nvmlSystemGetDriverVersion)
-    return Device(address, name, driver, "nvml", address, _Gpu(handle).probes(), ratings=_ratings(handle))
+    probes = _Gpu(handle).probes()
+    return Device(address, name, driver, "nvml", address, probes, ratings=_ratings(handle), vendor="nvidia")
 
 
 class NvmlSource:

@@ -12,8 +12,8 @@ from gemmscope.telemetry.source import Device, Probe, Reading, Source
 
 PREFIX = "replay-"
 _PERIOD_S = 0.02
-# The energy counter would jump back at every repeat.
-_LEFT_OUT = ("t_ns", "device", "energy_j")
+# The energy counter would jump back at every repeat, and the chip's clock holds only since its last reading.
+_LEFT_OUT = ("t_ns", "device", "energy_j", "chip_mhz")
 
 
 class ReplaySource(Source):

@@ -6,7 +6,7 @@ import threading
 import time
 from collections import defaultdict, deque
 from collections.abc import AsyncIterator, Collection, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 from gemmscope.model.clock import now_ns
@@ -85,6 +85,16 @@ class Sampler:
             self._queue.clear()
         return [x for x in taken if isinstance(x, Sample)], [x for x in taken if isinstance(x, HostSample)]
 
+    def add_chip_clock(self, address: str, t_ns: int, chip_mhz: float) -> None:
+        """Add a sample for a reading of the clock probe, at the moment of its stamp."""
+        latest = self.latest.get(address) or Sample(t_ns, address)
+        self._add(replace(latest, t_ns=t_ns, energy_j=None, chip_mhz=chip_mhz))
+
+    def _add(self, sample: Sample | HostSample) -> None:
+        with self._lock:
+            self.dropped += len(self._queue) == self._queue.maxlen
+            self._queue.append(sample)
+
     @contextlib.asynccontextmanager
     async def own_worker(self, address: str, descendants: Collection[int]) -> AsyncIterator[None]:
         """Count whatever opens the GPU within the block as ours."""
@@ -158,9 +168,7 @@ class Sampler:
             sample = HostSample(now_ns(), **values)
         else:
             sample = self.latest[device.address] = Sample(now_ns(), device.address, **values)
-        with self._lock:
-            self.dropped += len(self._queue) == self._queue.maxlen
-            self._queue.append(sample)
+        self._add(sample)
 
     def _read(self, device: Device, probe: Probe) -> Reading:
         began_s = time.monotonic()

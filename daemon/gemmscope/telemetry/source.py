@@ -41,6 +41,7 @@ class Device:
     raw: Callable[[], dict[str, Any]] | None = None  # JSON-ready readings that identify no card, host or user
     may_sleep: bool = False  # whether giving no readings can just mean that it is suspended
     ratings: dict[str, Any] = field(default_factory=dict)  # what the card says of itself, by DeviceInfo's keys
+    vendor: str | None = None  # nvidia or amd; None where no real card is behind it
 
 
 class Source(Protocol):

@@ -5,12 +5,15 @@ from collections.abc import Callable
 from ctypes import byref, c_char_p, c_int, c_size_t, c_uint, c_void_p
 from typing import Any
 
-from .runtime import Library, stamp_launcher
+from .runtime import NOT_SHARED, DriverError, Library, stamp_launcher
 from .stamps import Stamper
 
 _SLOTS = 512  # more than any chip has multiprocessors
 _CAPTURE_RELAXED = 2
 _KERNEL_NODE = 0
+_MULTIPROCESSORS, _COMPUTE_MODE = 16, 20  # attributes
+_BLOCKING_SYNC, _DEVICE_MAP = 4, 2
+_STACK_PRINTF_HEAP = range(3)  # limits
 
 # One thread a block leaves its multiprocessor's cycle counter and the chip's timer in that multiprocessor's slot.
 # The pair is one 16-byte store, so blocks that share a multiprocessor cannot mix their readings.
@@ -62,7 +65,10 @@ class CudaDriver(Library):
         return self.text("cuDeviceGetPCIBusId", device).lower()
 
     def stamper(self, index: int, gpu: Any, stream: int) -> Stamper:
-        blocks = 2 * gpu.multi_processor_count  # so that the scheduler leaves none out
+        return self.stamper_for(gpu.multi_processor_count, stream)
+
+    def stamper_for(self, multiprocessors: int, stream: int) -> Stamper:
+        blocks = 2 * multiprocessors  # so that the scheduler leaves none out
         return Stamper(stamp_launcher(self, "cu", "cuLaunchKernel", _STAMP_PTX, stream, blocks, _SLOTS), 1.0, _SLOTS)
 
     def kernel_names(self, stream: int, call: Callable[[], object]) -> list[str]:
@@ -93,3 +99,27 @@ class CudaDriver(Library):
         else:
             self.call("cuKernelGetName", byref(name), c_void_p(parameters.kernel))
         return (name.value or b"").decode()
+
+
+class CudaContext:
+    """A small context of the clock probe's own."""
+
+    def __init__(self, address: str) -> None:
+        self._driver = driver = CudaDriver()
+        driver.call("cuInit", 0)
+        device = driver.number("cuDeviceGetByPCIBusId", address.encode())
+        if driver.number("cuDeviceGetAttribute", _COMPUTE_MODE, device):
+            raise DriverError(NOT_SHARED)
+        driver.create("cuCtxCreate_v2", _BLOCKING_SYNC, device)
+        for limit in _STACK_PRINTF_HEAP:  # half of a context's memory
+            driver.function("cuCtxSetLimit")(limit, c_size_t(0))
+        self.stamper = driver.stamper_for(driver.number("cuDeviceGetAttribute", _MULTIPROCESSORS, device), 0)
+
+    def host_memory(self, size_bytes: int) -> int:
+        return self._driver.create("cuMemHostAlloc", c_size_t(size_bytes), _DEVICE_MAP).value or 0
+
+    def synchronize(self) -> None:
+        self._driver.call("cuCtxSynchronize")
+
+    def free_bytes(self) -> int:
+        return self._driver.free_bytes("cuMemGetInfo_v2")

@@ -1,14 +1,22 @@
 """The HIP calls that PyTorch does not expose."""
 
+import contextlib
 import ctypes
-from ctypes import byref, c_char_p, c_int, c_size_t
+import ctypes.util
+import os
+import re
+from collections.abc import Sequence
+from ctypes import byref, c_char_p, c_size_t
 from pathlib import Path
 from typing import Any
 
-from .runtime import DriverError, Library, stamp_launcher
+from .runtime import NOT_SHARED, DriverError, Library, stamp_launcher
 from .stamps import Stamper
 
 WALL_CLOCK_RATE = 10017  # hipDeviceAttributeWallClockRate, in kHz
+COMPUTE_MODE, MULTIPROCESSORS = 6, 63  # attributes too
+BLOCKING_SYNC, HOST_COHERENT = 4, 0x40000000
+_PROPERTIES_BYTES = 8192  # several times its size so far
 _SLOTS = 2048
 
 # As on NVIDIA: one thread a block stores its unit's cycle counter and the constant-rate timer, in one 16-byte store.
@@ -52,20 +60,59 @@ def compile_stamp(compiler: Library, architecture: str) -> bytes:
 
 class HipRuntime:
     def __init__(self, path: Path) -> None:
-        """Bind the copy that PyTorch has loaded; another would have devices and streams of its own."""
+        """Bind that copy. Beside PyTorch it must be the loaded one, since another has streams of its own."""
         self._path = path
-        self._library = Library(str(path))
+        self.library = Library(str(path))
 
     def pci_address(self, index: int) -> str:
-        return self._library.text("hipDeviceGetPCIBusId", index).lower()
+        return self.library.text("hipDeviceGetPCIBusId", index).lower()
 
     def stamper(self, index: int, gpu: Any, stream: int) -> Stamper:
-        blocks = 4 * gpu.multi_processor_count  # RDNA has a counter in each of a processor's four SIMDs
+        return self.stamper_for(index, gpu.multi_processor_count, gpu.gcnArchName, stream)
+
+    def stamper_for(self, index: int, processors: int, architecture: str, stream: int) -> Stamper:
+        blocks = 4 * processors  # RDNA has a counter in each of a processor's four SIMDs
         beside = sorted(self._path.parent.glob("libhiprtc.so*"))
-        self._image = compile_stamp(Library(str(beside[0]) if beside else "libhiprtc.so"), gpu.gcnArchName)
-        rate_khz = c_int()
-        self._library.call("hipDeviceGetAttribute", byref(rate_khz), WALL_CLOCK_RATE, index)
-        if rate_khz.value <= 0:
+        self._image = compile_stamp(Library(str(beside[0]) if beside else "libhiprtc.so"), architecture)
+        if (rate_khz := self.library.number("hipDeviceGetAttribute", WALL_CLOCK_RATE, index)) <= 0:
             raise DriverError("HIP does not know the rate of this GPU's timer")
-        launch = stamp_launcher(self._library, "hip", "hipModuleLaunchKernel", self._image, stream, blocks, _SLOTS)
-        return Stamper(launch, 1e6 / rate_khz.value, _SLOTS)
+        launch = stamp_launcher(self.library, "hip", "hipModuleLaunchKernel", self._image, stream, blocks, _SLOTS)
+        return Stamper(launch, 1e6 / rate_khz, _SLOTS)
+
+
+def _installed(paths: Sequence[str]) -> HipRuntime:
+    """Return the first runtime that loads: of those given, of ROCm's folder, or of the system."""
+    rocm = sorted(Path(os.environ.get("ROCM_PATH") or "/opt/rocm", "lib").glob("libamdhip64.so*"))
+    for path in filter(None, (*paths, *rocm, ctypes.util.find_library("amdhip64"))):
+        with contextlib.suppress(DriverError):
+            return HipRuntime(Path(path))
+    raise DriverError("no HIP runtime was found; ROCM_PATH says where one is")
+
+
+class HipContext:
+    """The clock probe's use of one GPU."""
+
+    def __init__(self, address: str, libraries: Sequence[str]) -> None:
+        runtime = _installed(libraries)
+        self._library = library = runtime.library
+        index = library.number("hipDeviceGetByPCIBusId", address.encode())
+        if library.number("hipDeviceGetAttribute", COMPUTE_MODE, index):
+            raise DriverError(NOT_SHARED)
+        library.call("hipSetDevice", index)
+        library.function("hipSetDeviceFlags")(BLOCKING_SYNC)
+        # The structure differs between releases, and no attribute gives the architecture.
+        properties = ctypes.create_string_buffer(_PROPERTIES_BYTES)
+        library.call("hipGetDeviceProperties", properties, index)
+        named = re.findall(rb"gfx[\w:+-]+", properties.raw)
+        processors = library.number("hipDeviceGetAttribute", MULTIPROCESSORS, index)
+        self._runtime = runtime  # it holds the kernel's code
+        self.stamper = runtime.stamper_for(index, processors, named[-1].decode() if named else "this GPU", 0)
+
+    def host_memory(self, size_bytes: int) -> int:
+        return self._library.create("hipHostMalloc", c_size_t(size_bytes), HOST_COHERENT).value or 0
+
+    def synchronize(self) -> None:
+        self._library.call("hipDeviceSynchronize")
+
+    def free_bytes(self) -> int:
+        return self._library.free_bytes("hipMemGetInfo")

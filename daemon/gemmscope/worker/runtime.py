@@ -5,6 +5,9 @@ from collections.abc import Callable
 from ctypes import byref, c_uint, c_void_p
 from typing import Any
 
+_OUT_OF_MEMORY = 2
+NOT_SHARED = "the GPU's compute mode allows only one process"
+
 
 class DriverError(Exception):
     pass
@@ -33,6 +36,16 @@ class Library:
         self.call(name, byref(made), *arguments)
         return made
 
+    def number(self, name: str, *arguments: Any) -> int:
+        value = ctypes.c_int()
+        self.call(name, byref(value), *arguments)
+        return value.value
+
+    def free_bytes(self, name: str) -> int:
+        free, total = ctypes.c_size_t(), ctypes.c_size_t()
+        self.call(name, byref(free), byref(total))
+        return free.value
+
     def text(self, name: str, *arguments: Any) -> str:
         """Return the text from a function that takes a buffer and its size first."""
         buffer = ctypes.create_string_buffer(256)
@@ -42,7 +55,10 @@ class Library:
 
 def check(name: str, status: int) -> None:
     if status:
-        raise DriverError(f"{name} gave status {status}")
+        short = (
+            " (out of memory)" if status == _OUT_OF_MEMORY and name.startswith(("cuCtx", "cuMem", "hipHost")) else ""
+        )
+        raise DriverError(f"{name} gave status {status}{short}")
 
 
 def stamp_launcher(

@@ -5,16 +5,18 @@ from collections.abc import Sequence
 
 from gemmscope import system
 from gemmscope.experiment.loop import run_rounds
-from gemmscope.experiment.session import RunSession
+from gemmscope.experiment.session import Budget, RunSession
 from gemmscope.experiment.spec import plan
 from gemmscope.experiment.stopping import by_count, by_verdict
 from gemmscope.experiment.targets.command import LaunchOptions, Program, running
+from gemmscope.experiment.targets.command_rounds import warm_up, with_traces
 from gemmscope.formats.text import legible
 from gemmscope.jobs.setup import safe_words, script_words
 from gemmscope.model.errors import InputError
 from gemmscope.model.recording import Recording
 
 _MOST_COMMANDS = 16
+_SECONDS_A_COMMAND = 42.0
 
 
 def _names(scripts: Sequence[str]) -> list[str]:
@@ -25,9 +27,15 @@ def _names(scripts: Sequence[str]) -> list[str]:
     return [name if name not in names[:at] else f"{name}-{at + 1}" for at, name in enumerate(names)]
 
 
-def arms_of(scripts: Sequence[str], names: Sequence[str], data: Sequence[str]) -> list[Program]:
+def arms_of(scripts: Sequence[str], names: Sequence[str], data: Sequence[str], regions: int = 0) -> list[Program]:
+    if regions > 1:
+        if len(scripts) > 1 or not scripts[0].strip() or names or data[1:]:
+            raise InputError("--region: several regions are compared within one command, and go by their own names")
+        return [Program("command", system.shell_command(scripts[0]), scripts[0], data=next(iter(data), None))]
     if not 2 <= len(scripts) <= _MOST_COMMANDS or not all(script.strip() for script in scripts):
-        raise InputError(f"compare needs 2 to {_MOST_COMMANDS} commands, each in quotes and none empty")
+        raise InputError(
+            f"compare needs 2 to {_MOST_COMMANDS} commands, each in quotes and none empty; or one, with two --region"
+        )
     if names and not (len(set(names)) == len(names) == len(scripts) and all(names)):
         raise InputError(f"--names: needs {len(scripts)} different names, one for each command")
     if len(data) not in (0, 1, len(scripts)) or not all(data):
@@ -43,10 +51,9 @@ async def compare(
     session: RunSession, arms: Sequence[Program], rounds: int | None, options: LaunchOptions
 ) -> Recording:
     """Launch the commands for so many rounds, or else until more would not change a verdict."""
+    budget = Budget(_SECONDS_A_COMMAND * len(arms))
     async with running(session, "compare", arms, options) as targets:
-        # A first launch pays for cold files and caches.
-        warm_ups = itertools.repeat([(target, 0.0) for target in targets], options.warm_ups)
-        await run_rounds(session, warm_ups, "Warming up", store=False)
-        rule = by_count(targets, rounds) if rounds else by_verdict(targets, session.recording)
-        await run_rounds(session, rule, "Comparing")
+        await warm_up(session, targets)
+        rule = by_count(targets, rounds) if rounds else by_verdict(targets, session.recording, budget)
+        await run_rounds(session, with_traces(rule, targets, session.recording), "Comparing")
     return session.recording

@@ -86,7 +86,7 @@ def _idle_share(arm: Arm) -> float | None:
     timed = mean(arm.busy_share())
     if arm.evidence.steady_loop and timed is not None:
         return max(0.0, 1 - timed)
-    if arm.profile:
+    if arm.evidence.traced:
         return None  # a tracer adds idle time of its own, so that alone is no fault
     sensed = arm.sensed("busy_share") if _settled(arm) else None
     shares = [] if sensed is None else [1 - sensed]

@@ -16,6 +16,7 @@ _TIMER_FLOOR = 0.0002
 _WORK_FLOOR = 0.001
 _BELOW_MEAN = 0.03  # how far under the lower arm's mean clock its batches still describe the gap
 _TOP_QUANTILE = 0.8
+_PROBED_AGREE = 1 / 8  # of the clock's fall
 
 
 @dataclass(frozen=True)
@@ -162,19 +163,25 @@ def split_gap(slow: Arm, fast: Arm, same_kernel: bool, margin: float) -> Split |
     if source is None:
         return None
     slow_clock, fast_clock = slow.log_clock(source), fast.log_clock(source)
-    work_bias = math.hypot(_WORK_FLOOR, drift(slow, fast))
+    probed = source == ON_CHIP and not (slow.counts_cycles and fast.counts_cycles)
+    # Counted cycles are those of the very time that was taken, whereas the probe's window only lies about there.
+    window_bias = math.hypot(slow.bias, fast.bias, thresholds.NVIDIA_PROBE_WINDOW) if probed else 0.0
+    work_bias = math.hypot(_WORK_FLOOR, drift(slow, fast), window_bias)
     drop = _gap(slow, fast, fast_clock, slow_clock)
     memory_drop = _memory_drop(slow, fast)
     low, high = (slow, fast) if drop.value >= 0 else (fast, slow)
     slopes = _slopes(low, high, source, same_kernel)
     cycles = difference(slow.log_time + slow_clock, fast.log_time + fast_clock)
     reuse = slow.reuse
-    shown, shown_by = _evidence(slopes, source, reuse, cycles.reach <= margin)
+    agree = (
+        abs(cycles.value) <= _PROBED_AGREE * drop.value and cycles.reach <= thresholds.HIDDEN_WORK_SHARE * drop.value
+    )
+    shown, shown_by = _evidence(slopes, source, reuse, cycles.reach <= margin or (probed and agree))
     ends = (math.log(arm.clock_mhz(source)) for arm in (low, high))
     s = sensitivity.between(slopes, next(ends), next(ends), unmeasured_sensitivity(reuse, shown_by), bends(slow))
     if bends(slow):
         shown = min(shown, s.low)
-    if source == DRIVER and not slow.evidence.steady_loop and (busy := mean(slow.busy_share())) is not None:
+    if (source == DRIVER or probed) and not slow.evidence.steady_loop and (busy := mean(slow.busy_share())) is not None:
         # The clock acts only while the GPU works. A stated time may have left the waiting out.
         s = Interval(s.value * busy, s.low * busy, s.high * (busy if slow.evidence.holds_start_up else 1))
         shown *= busy

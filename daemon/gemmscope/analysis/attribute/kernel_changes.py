@@ -61,6 +61,6 @@ def traced_parts(pair: TracedPair, verdict: Verdict) -> list[Part]:
     names, parts = part_names(pair, verdict), []
     for part, ns in pair.steps.parts.items():
         ends = (ns.value, ns.low, ns.high) if math.isfinite(ns.reach) else (ns.value,)
-        amount = Amount(*(round(end / 1e3, 3) for end in ends))
+        amount = Amount(*(round(end * pair.steps.in_time / 1e3, 3) for end in ends))
         parts.append(Part(names[part], amount, round(ns.value / pair.steps.step_ns, 6)))
     return parts

@@ -50,6 +50,7 @@ class Reason(Enum):
     IDLE_THOUGH_QUEUED = "idle_though_queued", Verdict.INCONCLUSIVE
     HOST_BOUND = "host_bound", Verdict.INCONCLUSIVE
     STEP_UNCLEAR = "step_unclear", Verdict.INCONCLUSIVE
+    NOT_IN_TRACES = "not_in_traces", Verdict.INCONCLUSIVE
 
     def __init__(self, code: str, verdict: Verdict) -> None:
         self.code, self.verdict = code, verdict

@@ -23,7 +23,7 @@ def drift_of(arm: Arm) -> float:
 
 
 class SeparatePair(Pair):
-    def __init__(self, arms: tuple[Arm, Arm], names: tuple[str, str], margin: float, drift: float) -> None:
+    def __init__(self, arms: tuple[Arm, Arm], names: tuple[str, str], margin: float, drift: float | None) -> None:
         first, second = map(copy.copy, arms)
         first.name, second.name = names
         first.run_drift = second.run_drift = drift

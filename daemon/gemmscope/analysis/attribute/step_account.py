@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,8 +15,9 @@ from gemmscope.analysis.attribute.gap import fall
 from gemmscope.analysis.attribute.kernel_clock import ClockChange, ClockProof, Gauge, log_ratio
 from gemmscope.analysis.kernels.pairing import PairedKernel, pair_kernels
 from gemmscope.analysis.measure.arm import Arm
-from gemmscope.analysis.measure.interval import Floats, Interval
+from gemmscope.analysis.measure.interval import Floats, Interval, contrast
 from gemmscope.analysis.measure.profile import Load, Profile
+from gemmscope.analysis.measure.programs import steps_in_time
 from gemmscope.model.summary import KernelChangeKind as Change
 from gemmscope.model.summary import PartKind
 
@@ -29,6 +31,7 @@ class Beside(Enum):
     IDLE = auto()
     COLLECTIVES = auto()  # the time in which nothing else ran; it holds the waiting for other GPUs
     OVERLAP = auto()
+    UNTRACED = auto()  # by which the timed launches differ from the traced ones, beyond idle time and the clock
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,11 +65,43 @@ def _nearest(value: float, *ends: float) -> float:
     return min(max(value, min(ends)), max(ends))
 
 
+class Untraced(NamedTuple):
+    """How much longer a step took in an arm's timed launches than in its traces."""
+
+    idle_ns: float = 0.0
+    clock_ns: float = 0.0
+    rest_ns: float = 0.0
+
+    @classmethod
+    def of(cls, arm: Arm, step_ns: float) -> "Untraced":
+        if not (arm.traced and arm.profile):
+            return cls()
+        more_ns, idle_ns = step_ns - arm.profile.time_ns, max(0.0, float(arm.profile.idle_ns.mean()))
+        # The tracer only adds idle time, and the host's pace shows only where the GPU waits for it.
+        by_host = max(more_ns, -idle_ns) if idle_ns > thresholds.IDLES * arm.profile.time_ns else 0.0
+        by_clock = 0.0
+        if source := next((x for x in arm.clock_sources if x in arm.traced.clock_sources), None):
+            stretch = math.log(arm.traced.clock_mhz(source) / arm.clock_mhz(source))
+            ends = (
+                min(0.0, stretch) - thresholds.NVIDIA_PROBE_WINDOW,
+                max(0.0, stretch) + thresholds.NVIDIA_PROBE_WINDOW,
+            )
+            by_clock = _nearest(more_ns - by_host, *(x * (arm.profile.time_ns - idle_ns) for x in ends))
+        return cls(by_host, by_clock, more_ns - by_host - by_clock)
+
+
 class StepAccount:
     def __init__(self, baseline: Arm, candidate: Arm, other_card: bool) -> None:
         assert baseline.profile and candidate.profile
         self.profiles = baseline.profile, candidate.profile
-        self.step_ns, self.gap_ns = baseline.time_ns, candidate.time_ns - baseline.time_ns
+        self.in_time = steps_in_time(baseline, candidate) or baseline.steps_in_time  # steps in the arms' times
+        self.step_ns, self.gap_ns = (
+            baseline.time_ns / self.in_time,
+            (candidate.time_ns - baseline.time_ns) / self.in_time,
+        )
+        self.untraced = [Untraced.of(arm, arm.time_ns / self.in_time) for arm in (baseline, candidate)]
+        self._arms = baseline, candidate
+        baseline, candidate = baseline.traces, candidate.traces
         self.rows = pair_kernels(*self.profiles)
         self.gauge = Gauge(self.rows, baseline, candidate)
         # On another kind of card no kernel is unchanged, and a megahertz is worth something else.
@@ -193,21 +228,41 @@ class StepAccount:
         return math.hypot(of(0), of(1))
 
     @cached_property
+    def timed_ns(self) -> float:
+        """Half of the interval that the scatter of the timed launches gives the gap."""
+        steps_ns = [np.exp(arm.log_time) / self.in_time for arm in self._arms if arm.traced]
+        gap = contrast([(1, x) for x in steps_ns])
+        return gap.high - gap.value
+
+    @property
+    def _busy_noise_ns(self) -> float:
+        return self.timed_ns * min(1.0, max(1 - self.idle_ns(0) / self.step_ns, 0.0))
+
+    def idle_ns(self, side: int) -> float:
+        """Return the idle time of one side's step, without what the tracer added."""
+        return float(self.profiles[side].idle_ns.mean()) + self.untraced[side].idle_ns
+
+    @cached_property
     def terms(self) -> list[Term]:
         """All that makes up the gap."""
 
         def exposed_ns(row: PairedKernel) -> float:
             return (row.candidate.exposed_ns if row.candidate else 0) - (row.baseline.exposed_ns if row.baseline else 0)
 
-        idle_ns = float(self.profiles[1].idle_ns.mean() - self.profiles[0].idle_ns.mean())
+        idle_ns, (before, after) = self.idle_ns(1) - self.idle_ns(0), self.untraced
+        by_clock_ns, untraced_ns = after.clock_ns - before.clock_ns, after.rest_ns - before.rest_ns
+        if not self.clock.seen:
+            by_clock_ns, untraced_ns = 0.0, untraced_ns + by_clock_ns
         waiting_ns = sum(exposed_ns(x) for x in self.rows if x.launch.kind == "collective" and x.sides[1:])
-        clock_ns = sum(x.clock_ns for x in self.effects)
-        rest_ns = self.gap_ns - idle_ns - waiting_ns - clock_ns - sum(x.own_ns.value for x in self.effects)
+        clock_ns = sum(x.clock_ns for x in self.effects) + by_clock_ns
+        own_ns = sum(x.own_ns.value for x in self.effects)
+        rest_ns = self.gap_ns - idle_ns - waiting_ns - clock_ns - untraced_ns - own_ns
         beside = {
             Beside.CLOCK: (PartKind.CLOCK, clock_ns),
             Beside.IDLE: (PartKind.IDLE, idle_ns),
             Beside.COLLECTIVES: (PartKind.UNEXPLAINED, waiting_ns),
             Beside.OVERLAP: (PartKind.OTHER_WORK, rest_ns),
+            Beside.UNTRACED: (PartKind.UNEXPLAINED, untraced_ns),
         }
         terms = [Term(x.part, x.own_ns, x) for x in self.effects]
         terms += [Term(part, Interval.exact(ns), source) for source, (part, ns) in beside.items()]
@@ -216,10 +271,17 @@ class StepAccount:
     def _doubts_ns(self, part: PartKind, terms: Sequence[Term]) -> Iterator[float]:
         rows = [term.source.row for term in terms if isinstance(term.source, Effect)]
         if part is PartKind.IDLE:
-            yield from (profile.half_width(profile.idle_ns) for profile in self.profiles)
-            yield thresholds.HOST_DRIFT * max(float(profile.idle_ns.mean()) for profile in self.profiles)
+            yield from (
+                x.half_width(x.idle_ns) for x, own in zip(self.profiles, self.untraced, strict=True) if not own.idle_ns
+            )
+            yield thresholds.HOST_DRIFT * max(map(self.idle_ns, range(2)))
+            yield self.timed_ns if any(x.idle_ns for x in self.untraced) else 0.0
         elif part is PartKind.CLOCK:
-            yield from (self.phase_ns, self.noise_ns)
+            # Timed launches saw whole swings. But what their scatter or their windows hold is no proof of a clock.
+            moved_ns = self.untraced[1].clock_ns - self.untraced[0].clock_ns
+            yield from (
+                (moved_ns, self._busy_noise_ns) if all(x.traced for x in self._arms) else (self.phase_ns, self.noise_ns)
+            )
         else:
             yield from (self._noise_ns(rows, side) for side in range(2))
             yield thresholds.NVIDIA_DRIFT * sum(max(load.exposed_ns for load in row.sides) for row in rows)

@@ -16,6 +16,7 @@ _VERDICTS = {
     PartKind.OTHER_WORK: Verdict.OTHER_WORK,
     PartKind.IDLE: Verdict.LAUNCH_OVERHEAD,
 }
+_BESIDE: dict[object, Reason] = {Beside.COLLECTIVES: Reason.COLLECTIVES, Beside.UNTRACED: Reason.NOT_IN_TRACES}
 _SAME_RATIO = 0.02
 _NO_LEANING = (
     *(Reason.NEIGHBOUR_UNCLEAR, Reason.HOST_UNCLEAR),
@@ -27,6 +28,8 @@ _SEEN_IN_KERNELS = (PartKind.KERNEL_SELECTION, PartKind.ADDED_WORK)  # no neighb
 def _beyond_margin(pair: TracedPair) -> bool:
     """The phase of the clock's swing blurs the time, but not the work at equal clock."""
     work = pair.as_slower(pair.steps.work_ns).widened(pair.slow.run_drift or 0.0)
+    if pair.slow.traced or pair.fast.traced:  # only the timed launches show that the program differs too
+        return pair.time.beyond(pair.margin) or (pair.time.low > 0 and min(pair.time.value, work.low) > pair.margin)
     return pair.time.beyond(pair.margin) or (pair.time.value > pair.margin and work.low > pair.margin)
 
 
@@ -52,9 +55,9 @@ def _idle_though_queued(pair: TracedPair) -> bool:
 
 def _host_bound(pair: TracedPair) -> bool:
     """Return whether the slower GPU idles in so many short gaps that its kernels' time may have cost nothing."""
-    slow = pair.steps.profiles[pair.slow is pair.candidate]
-    spread_ns = float(slow.idle_ns.mean()) - slow.idle_though_queued_ns - slow.longest_wait[1]
-    return spread_ns > max(thresholds.HOST_BOUND_IDLE * slow.time_ns, abs(pair.steps.gap_ns) / 2)
+    slow = pair.steps.profiles[side := int(pair.slow is pair.candidate)]
+    spread_ns = pair.steps.idle_ns(side) - slow.idle_though_queued_ns - slow.longest_wait[1]
+    return spread_ns > max(thresholds.HOST_BOUND_IDLE * pair.slow_step_ns, abs(pair.steps.gap_ns) / 2)
 
 
 def _step_unclear(pair: TracedPair) -> bool:
@@ -106,7 +109,7 @@ def _by_part(pair: TracedPair, part: PartKind, sure: bool) -> Reason:
             return Reason.GPU_IDLE if sure and not _tracer_may_idle(pair) else Reason.HOST_UNCLEAR
         case PartKind.OTHER_WORK:
             return _work(pair, sure)
-    return Reason.COLLECTIVES if pair.largest(part).source is Beside.COLLECTIVES else _unproven(pair)
+    return _BESIDE.get(pair.largest(part).source) or _unproven(pair)
 
 
 def judge(pair: TracedPair) -> Reason:
@@ -134,6 +137,8 @@ def likely(pair: TracedPair, reason: Reason) -> Verdict | None:
         return None
     if len({x.found_by is FoundBy.NOTHING for profile in pair.steps.profiles for x in profile.traces}) > 1:
         return None  # a whole trace against a step
+    if any(x.traced for x in (pair.slow, pair.fast)) and pair.time.low <= 0 and pair.time.value > pair.margin:
+        return None  # the traces of two launches may differ though the programs do not
     if pair.time.value <= pair.margin:
         quiet = all(abs(ns.value) <= pair.margin * pair.steps.step_ns for ns in pair.steps.parts.values())
         return Verdict.NO_DIFFERENCE if quiet else None

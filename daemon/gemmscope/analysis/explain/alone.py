@@ -104,13 +104,14 @@ def _took(state: Health) -> str:
     arm, problem, time = state.arm, state.arm.trials[0].problem, duration(state.arm.time_ns)
     if arm.evidence.steady_loop:
         took = f"{arm.name} took {time}"
-    elif arm.profile:
+    elif arm.evidence.of_step:
         took = f"{arm.name} took {time} a step"
     elif arm.evidence.placed:
         took = f"{arm.name} took {time} for one repeat of {arm.level('part') or 'its region'}"
     else:
         busy = f", with the GPU busy for {arm.length_s:.1f} s" if arm.on_gpu else ""
-        took = f"{arm.name} {'took' if arm.evidence.holds_all_calls else 'reported'} {time}{busy}"
+        verb = "ran for" if arm.evidence.is_cut else "took" if arm.evidence.holds_all_calls else "reported"
+        took = f"{arm.name} {verb} {time}{busy}"
     if not problem.flop:
         return took
     tflops = problem.flop / arm.time_ns / 1e3

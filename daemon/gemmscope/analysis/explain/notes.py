@@ -47,7 +47,7 @@ def left_out(recording: Recording, groups: Sequence[Sequence[Arm]], baseline: st
 
 def of_arms(recording: Recording, arms: Sequence[Arm]) -> Iterator[str]:
     yield from map(str, recording.meta.notes)
-    arms = [arm for arm in arms if not arm.profile]  # traced.py has their notes
+    arms = [arm for arm in arms if not arm.evidence.traced]  # traced.py has their notes
     if by_window := [arm for arm in arms if arm.evidence.holds_all_calls and not arm.evidence.holds_start_up]:
         whole = {x.name: duration(float(np.mean([t.end_ns - t.start_ns for t in x.trials]))) for x in by_window}
         yield (
@@ -65,7 +65,7 @@ def of_arms(recording: Recording, arms: Sequence[Arm]) -> Iterator[str]:
         ),
         "Measured in bursts, which sustained load may not match": (x for x in on_gpu if x.regime == "burst"),
         f"Trials under {NVIDIA_CONTROLLER_S} s may end before the power controller has answered": (
-            x for x in on_gpu if x.regime != "burst" and x.longest_s < NVIDIA_CONTROLLER_S
+            x for x in on_gpu if x.regime != "burst" and (x.whole or x).longest_s < NVIDIA_CONTROLLER_S
         ),
         "Trials that proved too short for the clock's swing were left out of": (x for x in arms if x.left_out),
         "The time had not settled when these arms' trials ended; longer ones may differ": (
@@ -81,7 +81,7 @@ def of_arms(recording: Recording, arms: Sequence[Arm]) -> Iterator[str]:
 
 def of_matching(matching: Matching, margins: Sequence[float]) -> Iterator[str]:
     if renamed := [
-        f"{old.name} with {new.name}" for old, new in matching.pairs if old.name != new.name and not old.profile
+        f"{old.name} with {new.name}" for old, new in matching.pairs if old.name != new.name and not old.evidence.traced
     ]:
         pairs = "; ".join(dict.fromkeys(renamed))
         yield f"Arms without a namesake were paired with the nearest of their problem: {pairs}."

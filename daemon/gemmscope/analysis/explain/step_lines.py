@@ -30,7 +30,9 @@ _OTHERS = {
 def _sizes(launch: Launch) -> dict[str, str | None]:
     grid, block = ("×".join(map(str, size)) if size else None for size in (launch.grid, launch.block))
     shape = "×".join(map(str, launch.problem[:3])) if launch.problem else launch.shapes
-    return {"shape": shape, "types": launch.types, "grid": grid, "block": block}
+    sizes = {"shape": shape, "types": launch.types, "grid": grid, "block": block}
+    used = {"registers": launch.registers, "shared bytes": launch.shared_bytes}
+    return sizes | {name: str(value) if value else None for name, value in used.items()}
 
 
 def _differences(row: MergedRow) -> list[str]:
@@ -41,7 +43,8 @@ def _differences(row: MergedRow) -> list[str]:
     before, after = _sizes(old), _sizes(new)
     # Another kernel has another grid as a matter of course, and another operator other inputs.
     like = old.operator == new.operator or (old.problem and new.problem)
-    told = [*(("shape", "types") if like else ()), *(("grid", "block") if old.name == new.name else ())]
+    launched = ("grid", "block", "registers", "shared bytes") if old.name == new.name else ()
+    told = [*(("shape", "types") if like else ()), *launched]
     sizes = [f"{x} {before[x]} -> {after[x]}" for x in told if before[x] and after[x] and before[x] != after[x]]
     return [*sizes, *(change.label for change in kernel_names.differences(*traits))]
 
@@ -101,7 +104,7 @@ def _of_clock(pair: TracedPair) -> str:
     moved = f"{abs(change):.1%} {'higher' if change > 0 else 'lower'}"
     readings = ""
     if gauge.reading:
-        before, after = (arm.clock_mhz(gauge.source) for arm in (pair.baseline, pair.candidate))
+        before, after = (arm.traces.clock_mhz(gauge.source) for arm in (pair.baseline, pair.candidate))
         readings = f"{before:.0f} -> {after:.0f} MHz {'by the driver' if gauge.source == DRIVER else 'on the chip'}"
     if clock.proof is ClockProof.CONFIRMED:
         return f"clock: {moved}; {readings}"
@@ -111,11 +114,11 @@ def _of_clock(pair: TracedPair) -> str:
 
 
 def _of_idle(pair: TracedPair, grew: bool) -> str:
-    profiles = pair.steps.profiles
-    before, after = (float(x.idle_ns.mean()) for x in profiles)
-    launch, wait_ns = profiles[grew].longest_wait
+    steps = pair.steps
+    before, after = map(steps.idle_ns, range(2))
+    launch, wait_ns = steps.profiles[grew].longest_wait
     where = f", mostly before {short_name(launch.name)}" if wait_ns > max(before, after) / 2 else ", in many short gaps"
-    shares = " -> ".join(f"{max(0.0, float(x.idle_ns.mean())) / x.time_ns:.1%}" for x in profiles)
+    shares = f"{max(0.0, before) / steps.step_ns:.1%} -> {max(0.0, after) / (steps.step_ns + steps.gap_ns):.1%}"
     return f"GPU idle: {shares} of the step{where}"
 
 
@@ -126,6 +129,8 @@ def _of_beside(pair: TracedPair, source: Beside, grew: bool) -> str:
         return _of_idle(pair, grew)
     if source is Beside.COLLECTIVES:
         return "in collectives, waiting for other GPUs or for the link"
+    if source is Beside.UNTRACED:
+        return "in the timed launches, but not in the traced ones"
     return f"the streams overlapped {'less' if grew else 'more'}"
 
 
@@ -156,15 +161,15 @@ def _of_part(
 
 def account_lines(pair: TracedPair, verdict: Verdict) -> list[AccountLine]:
     """Return lines that add up to the gap, the largest part first. What is too small to name comes last."""
-    least_ns = _WORTH_A_LINE * pair.steps.step_ns
+    least_ns, in_time = _WORTH_A_LINE * pair.steps.step_ns, pair.steps.in_time
     rows = [x for x in merged_rows(pair) if x.change is not Change.SAME and abs(x.own_ns) >= least_ns][:_MOST_NAMED]
     named: set[Effect | Beside] = {x for row in rows for x in row.effects if x.change is not Change.SAME}
     named |= {x.source for x in pair.steps.terms if isinstance(x.source, Beside) and abs(x.ns.value) >= least_ns}
     lines = [
-        AccountLine(name, round(ns / 1e3, 3), text)
+        AccountLine(name, round(ns * in_time / 1e3, 3), text)
         for part, name in part_names(pair, verdict).items()
         for ns, text in _of_part(pair, part, rows, named)
     ]
-    by_size = group_by(lambda line: abs(line.us) * 1e3 >= least_ns, lines)
+    by_size = group_by(lambda line: abs(line.us) * 1e3 >= least_ns * in_time, lines)
     small_us = round(sum(line.us for line in by_size.get(False, [])), 3)
     return by_size.get(True, []) + ([AccountLine(PartKind.UNEXPLAINED, small_us, "small changes")] if small_us else [])

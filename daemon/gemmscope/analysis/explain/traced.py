@@ -39,7 +39,20 @@ _BY_REASON = {
     Reason.NEIGHBOUR: "Repeat on a GPU that nothing else uses.",
     Reason.NEIGHBOUR_UNCLEAR: "Repeat on a GPU that nothing else uses.",
 }
+_MORE_LAUNCHES = "Launch more often with -n, or let the program run for longer."
+_FOR_PROGRAMS = {
+    **dict.fromkeys((Reason.ONE_STEP, Reason.ACROSS_MARGIN, Reason.HOST_UNCLEAR), _MORE_LAUNCHES),
+    Reason.HOST_BOUND: "Replay a graph, or enlarge the batch, so that the kernels set the pace.",
+    Reason.STEP_UNCLEAR: "Give the time of one step with --pattern, or mark it with `gemmscope.region`.",
+    Reason.COLLECTIVES: "Trace every rank with torch.profiler, and give the two folders to `gemmscope diff`.",
+    Reason.NOT_IN_TRACES: "Run `gemmscope launches` on each command, to see whether its launches differ.",
+    **dict.fromkeys(
+        (Reason.CLOCK_UNPROVEN, Reason.NO_CLOCK, Reason.CONFOUNDED),
+        "Run both on the same data, or for longer, so that the clock's share can be told from the kernels'.",
+    ),
+}
 _DOUBTS = {
+    Reason.NOT_IN_TRACES: "The traced launches do not show the gap that the timed ones have.",
     Reason.IDLE_THOUGH_QUEUED: "The GPU idled although its next kernels were queued, so it did not wait for the host.",
     Reason.HOST_BOUND: "The host sets the pace for much of the step, so longer kernels may have cost nothing.",
     Reason.STEP_UNCLEAR: "Nearly all kernels run more often on one side, so its step may be several of the program's.",
@@ -63,10 +76,10 @@ def _command(problem: Problem) -> str | None:
     return shlex.join(["gemmscope", "tune", *(str(x) for flag, y in flags.items() if y for x in (f"--{flag}", y))])
 
 
-def _experiment(load: Load) -> Iterator[str]:
+def _experiment(load: Load, arm: Arm) -> Iterator[str]:
     if load.problem and (command := _command(load.problem)):
         yield f"To try other kernels on this GEMM: `{command}`"
-    elif not load.problem and not load.launch.in_graph and not load.launch.shapes:
+    elif not (load.problem or load.launch.in_graph or load.launch.shapes or arm.launched):
         yield _SHAPES
 
 
@@ -83,7 +96,7 @@ def _clock(result: Attribution, pair: TracedPair) -> Iterator[str]:
     steps, clock = pair.steps, pair.steps.clock
     matters = abs(clock.stretch.value) > thresholds.NVIDIA_DRIVER_NOISE
     if clock.proof is ClockProof.CONTRADICTED:
-        before, after = (arm.clock_mhz(steps.gauge.source) for arm in (pair.baseline, pair.candidate))
+        before, after = (arm.traces.clock_mhz(steps.gauge.source) for arm in (pair.baseline, pair.candidate))
         yield (
             f"The unchanged kernels all took about {math.expm1(clock.reach):+.0%}, but the clock read {before:.0f} and"
             f" {after:.0f} MHz. The log is stuck or out of step, or something else slowed them all."
@@ -101,7 +114,7 @@ def _clock(result: Attribution, pair: TracedPair) -> Iterator[str]:
             yield f"Power went from {before_w:.0f} to {after_w:.0f} W{limit}."
         yield from evidence.of_limiter(result.limiter)
     if steps.memory_stretch:
-        before, after = (arm.sensed("mem_mhz") or 0.0 for arm in (pair.baseline, pair.candidate))
+        before, after = (arm.traces.sensed("mem_mhz") or 0.0 for arm in (pair.baseline, pair.candidate))
         yield f"The memory clock went from {before:.0f} to {after:.0f} MHz."
 
 
@@ -147,7 +160,9 @@ def next_steps(result: Attribution, pair: TracedPair) -> Iterator[str]:
     reason = result.reason
     if reason is Reason.WITHIN_MARGIN:
         return
-    if reason in _BY_REASON:
+    if pair.slow.launched and reason in _FOR_PROGRAMS:
+        yield _FOR_PROGRAMS[reason]
+    elif reason in _BY_REASON:
         yield _BY_REASON[reason]
     elif reason.verdict is Verdict.INCONCLUSIVE:
         checked = "Check the logger's clock and --timezone, or count cycles with `gemmscope compare`."
@@ -162,7 +177,7 @@ def next_steps(result: Attribution, pair: TracedPair) -> Iterator[str]:
         load = (effect.row.baseline, effect.row.candidate)[side]
         large = abs(effect.own_ns.value) >= thresholds.NAMED_SHARE * pair.steps.step_ns
         if load and large and effect.change is not Change.SAME and purpose(load.launch.name) == "gemm":
-            yield from _experiment(load)
+            yield from _experiment(load, pair.slow)
             return
 
 
@@ -181,7 +196,9 @@ def alone(groups: Sequence[Sequence[Arm]]) -> Iterator[str]:
     """Yield where the time went, for each traced arm that has no partner."""
     for arm, profile in ((x[0], x[0].profile) for x in groups if len(x) == 1 and x[0].profile):
         top = min(profile.heaviest, key=lambda load: load.launch.kind != "kernel")
-        idle_ns = max(0.0, float(profile.idle_ns.mean()))
+        step_ns = arm.untraced_step_ns or profile.time_ns
+        idle_ns = max(0.0, float(profile.idle_ns.mean()) + step_ns - profile.time_ns)
+        traced = " under the tracer" if arm.traced and not arm.untraced_step_ns else ""
         shared = sum(x.exposed_ns for x in profile.heaviest if x.launch.kind == "collective") / profile.time_ns
         collectives = (
             f" For {shared:.1%} it runs only collectives, which hold its waiting for other GPUs." if shared else ""
@@ -190,16 +207,16 @@ def alone(groups: Sequence[Sequence[Arm]]) -> Iterator[str]:
         where = f", mostly before {short_name(launch.name)}" if wait_ns > idle_ns / 2 > profile.time_ns / 100 else ""
         whole = profile.traces[0].found_by is FoundBy.NOTHING
         yield (
-            f"{arm.name} takes {duration(profile.time_ns)} {'in all' if whole else 'a step'}, and the GPU idles for"
-            f" {idle_ns / profile.time_ns:.1%} of it{where}.{collectives}"
+            f"{arm.name} takes {duration(step_ns)} {'in all' if whole else 'a step'}{traced}, and the GPU idles for"
+            f" {idle_ns / step_ns:.1%} of it{where}.{collectives}"
             f" The heaviest kernel is {short_name(top.launch.name)}"
-            f"{f' on {top.problem.label}' if top.problem else ''}, with {top.time_ns / profile.time_ns:.1%}."
+            f"{f' on {top.problem.label}' if top.problem else ''}, with {top.time_ns / step_ns:.1%}."
         )
         if worst := _worst_gemm(arm, profile):
             share = worst.problem and arm.card.peak_share(worst.problem, max(1.0, worst.time_ns / worst.calls))
             peak = f", at {share:.0%} of this card's peak" if share and share <= 1 else ""
             named = [f"The GEMM with most to gain is {worst.problem.label}{peak}."] if worst.problem else []
-            yield from filter(None, [" ".join([*named, *_experiment(worst)])])
+            yield from filter(None, [" ".join([*named, *_experiment(worst, arm)])])
 
 
 def _of_steps(arm: Arm, profile: Profile) -> Iterator[str]:
@@ -214,6 +231,8 @@ def notes(recording: Recording, arms: Sequence[Arm]) -> Iterator[str]:
         if not arm.profile:
             continue
         yield from _of_steps(arm, arm.profile)
+        if arm.launched:
+            continue
         own = [x for x in recording.trials if (x.arm, x.part) == (arm.trials[0].arm, arm.trials[0].part)]
         if others := [str(x.device) for x in own if x.device != arm.trials[0].device]:
             shown = f"{arm.name} is shown by {arm.trials[0].device}, and not by {first_few(others, 3)}"

@@ -12,7 +12,7 @@ import numpy as np
 from gemmscope.analysis.attribute.pair import Pair
 from gemmscope.analysis.identity import Identity, Pick
 from gemmscope.analysis.measure.arm import Arm
-from gemmscope.analysis.measure.grouping import arm_groups
+from gemmscope.analysis.measure.grouping import LAUNCHES, arm_groups
 from gemmscope.analysis.measure.interval import Floats, Interval
 from gemmscope.analysis.measure.kernel_log import Mask, Site, describe, splits
 from gemmscope.analysis.thresholds import FALSE_ACCUSATION
@@ -22,7 +22,6 @@ from gemmscope.model.summary import Launches, VariedChoice
 
 Split = tuple[bool, ...]
 
-LAUNCHES = "launches"  # the `kind` in a recording's metadata
 _STRAYS = 2
 FAST, SLOW = "fast", "slow"
 FORCED = "forced"  # the part of the recording in which each side's kernels were pinned
@@ -122,6 +121,19 @@ def lone_launch(sorting: LaunchGroups, margin: float) -> tuple[int, list[Site]] 
     return at, [site for site in sorting.others if picks[site].count(picks[site][at]) == 1]
 
 
+def _traces_by_side(launches: Arm, slow: Mask) -> dict[str, str]:
+    """Return the side of each traced launch, if their steps fall into two groups as far apart as the timed ones."""
+    if not launches.traced or len(log_time := launches.traced.log_time) < 2:
+        return {}
+    ordered = np.sort(log_time)
+    at = int(np.diff(ordered).argmax())
+    if ordered[at + 1] - ordered[at] < (launches.log_time[slow].mean() - launches.log_time[~slow].mean()) / 2:
+        return {}
+    return {
+        x.trial: SLOW if own > ordered[at] else FAST for x, own in zip(launches.traced.trials, log_time, strict=True)
+    }
+
+
 @dataclass
 class LaunchStudy:
     sorting: LaunchGroups
@@ -136,11 +148,13 @@ class LaunchStudy:
         sorting = sort(groups[0][0], math.log1p(margin))
         if sorting.slow is not None:
             names = {x.trial: SLOW if slow else FAST for x, slow in zip(groups[0][0].trials, sorting.slow, strict=True)}
+            names |= _traces_by_side(groups[0][0], sorting.slow)
             trials = [replace(x, arm=names.get(x.trial, x.arm)) for x in recording.trials]
             order = [FAST, SLOW, f"{FORCED}-{FAST}", f"{FORCED}-{SLOW}"]
-            groups = arm_groups(
-                replace(recording, trials=trials, meta=RunMeta(arms=order, devices=recording.meta.devices))
-            )
+            # A launch that has no time of the kind that the others have is in neither group.
+            trials = [x for x in trials if x.arm in order or x.evidence.traced]
+            meta = RunMeta(kind=LAUNCHES, arms=order, devices=recording.meta.devices)
+            groups = arm_groups(replace(recording, trials=trials, meta=meta))
         return cls(sorting, groups, margin)
 
     def _pair(self, group: list[Arm]) -> Pair | None:
@@ -167,6 +181,7 @@ class LaunchStudy:
         fast, slow = (arm.log_time for arm in self.groups[0])
         forced_fast, forced_slow = (arm.log_time for arm in self.groups[-1])
         strays = (forced_fast >= slow.min()).sum() + (forced_slow <= fast.max()).sum()
+        strays *= self.groups[0][0].evidence.of_step == self.groups[-1][0].evidence.of_step
         return False if self.forced.high < half or (fast.max() < slow.min() and strays >= _STRAYS) else None
 
     @property

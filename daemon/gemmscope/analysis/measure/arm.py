@@ -127,6 +127,25 @@ class Arm:
         self.log_time = -np.log([timed.per_ns(timed.batches.gemms) for timed in self.timed])
         self.profile = Profile([run.steps for run in runs if run.steps]) if self.evidence.traced else None
         self.time_ns = self.profile.time_ns if self.profile else math.exp(self.log_time.mean())
+        # For a program with timed and traced launches; programs.py sets these, and lends it the traces' profile.
+        self.traced: Arm | None = None
+        self.whole: Arm | None = None  # its processes, where its time is that of a step
+        self.untraced_step_ns: float | None = None
+
+    @property
+    def traces(self) -> "Arm":
+        """The arm whose sensors go with its profile."""
+        return self.traced or self
+
+    @property
+    def steps_in_time(self) -> float:
+        """How many steps its time holds."""
+        return self.time_ns / (self.untraced_step_ns or (self.traces.time_ns if self.traced else self.time_ns))
+
+    @property
+    def tracing_cost(self) -> float | None:
+        """By what share the tracer lengthened its step, if that was seen."""
+        return self.traces.time_ns / self.untraced_step_ns - 1 if self.traced and self.untraced_step_ns else None
 
     def levels(self, column: str) -> set[Any]:
         if column not in self._levels:
@@ -280,9 +299,23 @@ class Arm:
         return best if tracking(best) > 0.5 else thresholds.NVIDIA_DRIVER_LAG_S
 
     @cached_property
-    def _log_clocks(self) -> dict[str, Floats]:
+    def _counted_mhz(self) -> Floats:
         counted_mhz = np.array([timed.per_ns(timed.batches.cycles) * 1e3 for timed in self.timed])
-        clocks = {ON_CHIP: np.where(counted_mhz > 0, counted_mhz, np.nan), DRIVER: self._sensed("core_mhz")}
+        return np.where(counted_mhz > 0, counted_mhz, np.nan)
+
+    @property
+    def counts_cycles(self) -> bool:
+        """Whether its batches have cycles. An on-chip clock is otherwise the probe's, which runs on in idle time."""
+        return bool(2 * np.isfinite(self._counted_mhz).sum() > len(self.timed))
+
+    def _probed_mhz(self) -> Floats:
+        spans = zip(*(column.tolist() for column in self._spans), strict=True)
+        return np.array([self._sensors.chip_mhz(*span) if on_gpu else np.nan for *span, on_gpu in spans])
+
+    @cached_property
+    def _log_clocks(self) -> dict[str, Floats]:
+        on_chip = self._counted_mhz if self.counts_cycles else self._probed_mhz()
+        clocks = {ON_CHIP: on_chip, DRIVER: self._sensed("core_mhz")}
         return {source: np.log(mhz) for source, mhz in clocks.items() if 2 * np.isfinite(mhz).sum() > len(mhz)}
 
     @property

@@ -41,13 +41,13 @@ def _logged(log: KernelLog) -> list[Logged]:
     ]
 
 
-def _loads(profile: Profile) -> list[KernelLoad]:
+def _loads(profile: Profile, step_ns: float) -> list[KernelLoad]:
     return [
         KernelLoad(
             *(x.launch.name, x.launch.kind, x.launch.operator, x.problem and x.problem.label, x.launch.shapes),
             calls=round(x.calls, 3),
             us=round(x.time_ns / 1e3, 3),
-            share=round(x.time_ns / profile.time_ns, 6),
+            share=round(x.time_ns / step_ns, 6),
             tflops=_rounded(x.tflops),
         )
         for x in profile.heaviest[:_LOGGED_SITES]
@@ -65,7 +65,8 @@ def figures(arm: Arm, varied: Sequence[str], abnormal: list[Cause] | None = None
     both_clocks = len(arm.clock_sources) == 2
     power_w, busy = arm.sensed("power_w"), mean(arm.busy_share())
     if arm.profile:  # by steps, as its time is
-        busy = 1 - float(arm.profile.idle_ns.mean()) / arm.time_ns
+        busy_ns = arm.profile.time_ns - float(arm.profile.idle_ns.mean())
+        busy = busy_ns / (arm.untraced_step_ns or arm.profile.time_ns)
     limited = arm.sensed("limited")
     limiter_shares = {name: round(share, 3) for name in LIMITERS if (share := arm.sensed(name))}
     return ArmSummary(
@@ -109,5 +110,6 @@ def figures(arm: Arm, varied: Sequence[str], abnormal: list[Cause] | None = None
         default_power_limit_w=arm.card.default_power_limit_w,
         abnormal=abnormal,
         steps=len(arm.profile) if arm.profile else None,
-        kernels=_loads(arm.profile) if arm.profile else None,
+        kernels=_loads(arm.profile, arm.untraced_step_ns or arm.profile.time_ns) if arm.profile else None,
+        tracing_cost=_rounded(arm.tracing_cost),
     )

@@ -12,6 +12,7 @@ from gemmscope.analysis.measure.interval import Floats, contrast
 from gemmscope.analysis.measure.repeats import Ints
 from gemmscope.analysis.measure.sequence import StepPlace, align
 from gemmscope.analysis.measure.steps import FoundBy, Steps, name_codes
+from gemmscope.analysis.thresholds import NVIDIA_TRACER_NS
 from gemmscope.model.recording import Problem, group_by
 from gemmscope.model.trace import Launch
 
@@ -174,6 +175,12 @@ class Profile:
             early = times.is_kind("kernel")[steps.events] & (times.queued_ns[steps.events] > idle_ns + _LAUNCH_NS)
             total_ns += float(idle_ns[early].sum())
         return total_ns / len(self)
+
+    @cached_property
+    def most_by_tracer_ns(self) -> float:
+        """The most that the tracer can have added to the mean step: it only delays launches, on the host."""
+        events = sum(int(x.edges[-1] - x.edges[0]) for x in self.traces) / len(self)
+        return min(max(0.0, float(self.idle_ns.mean())), events * NVIDIA_TRACER_NS)
 
     def by_trace(self, values: Floats) -> list[Floats]:
         """Split a value for each step by trace."""

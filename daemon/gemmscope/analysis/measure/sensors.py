@@ -13,7 +13,9 @@ from gemmscope.analysis.measure.limiters import COUNTED, misbooked
 from gemmscope.model.recording import Sample, Trial, between, group_by
 
 LIMITERS = ("thermal", "hardware", "current", "power", "clock_setting")
-_NEVER_ZERO = ("core_mhz", "mem_mhz", "power_w", "power_avg_w", "power_limit_w")
+_NEVER_ZERO = ("core_mhz", "mem_mhz", "power_w", "power_avg_w", "power_limit_w", "chip_mhz")
+_LONGEST_READING = 1.5  # times the usual one
+_CHIP_COVERS = 1 / 3  # of a span; one reading in the shortest that holds any
 _LARGEST = {"energy_j": 1e18}
 
 
@@ -88,6 +90,17 @@ class Sensors:
     def mean(self, name: str, origin_ns: int, from_s: float, to_s: float) -> float:
         (first, last), running = self._places(name, origin_ns, from_s, to_s), self._column(name)[2]
         return float(running[last] - running[first]) / (last - first) if last > first else math.nan
+
+    def chip_mhz(self, origin_ns: int, from_s: float, to_s: float) -> float:
+        """Return the clock probe's mean over those of its readings that lie wholly within the span."""
+        (first, last), (times_s, mhz, _) = self._places("chip_mhz", origin_ns, from_s, to_s), self._column("chip_mhz")
+        if last - first < 2:
+            return math.nan
+        lengths_s = np.diff(times_s[first:last])
+        # After a stamp that failed its check, a reading covers less than the time since the last.
+        weights = np.minimum(lengths_s, _LONGEST_READING * np.median(lengths_s))
+        covered = weights.sum() > _CHIP_COVERS * (to_s - from_s)
+        return float(weights @ mhz[first + 1 : last] / weights.sum()) if covered else math.nan
 
     def power_w(self, origin_ns: int, from_s: float, to_s: float) -> float:
         times_s, energy_j, _ = self._column("energy_j")

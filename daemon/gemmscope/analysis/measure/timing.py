@@ -12,11 +12,12 @@ import numpy as np
 
 from gemmscope.analysis.measure.busy import SHORTEST_S, busy_elsewhere_s, busy_window
 from gemmscope.analysis.measure.interval import difference
+from gemmscope.analysis.measure.pace import pace
 from gemmscope.analysis.measure.sensors import Sensors
 from gemmscope.analysis.measure.steps import Steps
 from gemmscope.analysis.measure.stretches import only_job, stretches
-from gemmscope.model.recording import Batches, Trial
-from gemmscope.model.timing import BUSY_WINDOW, OWN_LOOP, Timing
+from gemmscope.model.recording import Batches, Count, Trial
+from gemmscope.model.timing import BUSY_WINDOW, OWN_LOOP, STEP, Timing
 
 _TIMED_FROM_S = 1.0  # a shorter window is too coarse to be the time
 _EDGES_S = 0.07  # how far telemetry that refreshes at 10 Hz may put a window's length off, in every trial alike
@@ -79,7 +80,9 @@ def _look(trial: Trial, batches: Batches, sensors: Sensors) -> _Seen:
 def _windows_suffice(arms: Sequence[Sequence[_Seen]]) -> bool:
     """Return whether start-up, which takes seconds and varies, is the same in every arm, and so may be left out."""
     if len(arms) < 2 or any(
-        not x.trial.evidence.holds_start_up or x.window_s < _TIMED_FROM_S for arm in arms for x in arm
+        not x.trial.evidence.holds_start_up or x.trial.evidence.is_cut or x.window_s < _TIMED_FROM_S
+        for arm in arms
+        for x in arm
     ):
         return False
     if any(x.elsewhere_s > _SAME_REST_S for arm in arms for x in arm):
@@ -115,6 +118,21 @@ def _measurement(seen: _Seen, by_window: bool) -> Measurement:
 def _traced(trial: Trial, steps: Steps) -> Measurement:
     share = min(1.0, float(steps.busy_ns.sum() / steps.duration_ns.sum()))
     return Measurement(trial, steps.batches(), trial.evidence, busy_share=share, steps=steps)
+
+
+def by_pace(
+    trial: Trial, counts: Sequence[Count], per_step: tuple[float, float], sensors: Sensors
+) -> Measurement | None:
+    """Return an untraced launch as the steps of its steady stretch, if its counts show them."""
+    window = busy_window(
+        sensors.between(trial.start_ns, trial.end_ns), trial.start_ns, trial.end_ns, sensors.power_range_w
+    )
+    if not (found := pace(counts, window, per_step)):
+        return None
+    length_ns = found.to_ns - found.from_ns
+    shares = [x.busy_share for x in sensors.between(found.from_ns, found.to_ns) if x.busy_share is not None]
+    batches = Batches([(found.from_ns, length_ns, length_ns / found.step_ns, None, None, None)])
+    return Measurement(trial, batches, STEP, True, float(np.median(shares)) if shares else None, found.resolution)
 
 
 def measurements(

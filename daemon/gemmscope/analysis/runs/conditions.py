@@ -48,7 +48,7 @@ def facts(meta: RunMeta, arm: Arm) -> Facts:
         LIBRARY: worker.versions or {},
         "cap": {"power_limit_w": limit_w and f"{limit_w:.0f}"},
         "data": levels("data"),
-        "device": levels("device_name") if arm.profile else levels("device_name", "device"),
+        "device": levels("device_name") if arm.evidence.traced else levels("device_name", "device"),
         "setting": (worker.settings or {})
         | levels("kernel_asked", *(name for name in arm.factors if name not in _NO_SETTINGS))
         | {"trial_time": trial_time, "seed": meta.seed, "gemmscope": meta.gemmscope},

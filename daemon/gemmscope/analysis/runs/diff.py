@@ -36,7 +36,7 @@ class Runs:
         self.before, self.after, self._shifts = before, after, early + late
         runs = list(zip((before, after), traced_steps(before, after), strict=True))
         sides = [arms_of(x, steps=steps) for x, steps in runs]
-        if len({arm.evidence for side in sides for arm in side}) > 1:
+        if len({arm.evidence.of_step or arm.evidence for side in sides for arm in side}) > 1:
             sides = [arms_of(x, whole_processes=True, steps=steps) for x, steps in runs]
         self.matching = match(*sides)
         self.pairs = []
@@ -44,7 +44,7 @@ class Runs:
             # If only one of the two waits for the host, that is the finding.
             drift = min(drift_of(old), drift_of(new))
             own = margin or max(MARGIN_DRIFTS * drift, before.meta.margin or 0.0)
-            apart = old.profile and old.name != new.name  # traces are named after their files
+            apart = old.evidence.traced and old.name != new.name  # traces are named after their files
             names = (old.name, new.name) if apart else (f"{old.name} (before)", f"{new.name} (after)")
             self.pairs.append(separate_pair((old, new), names, own, drift))
         self.attributions = [*map(attribute, self.pairs)]

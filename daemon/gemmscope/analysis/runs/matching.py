@@ -19,6 +19,7 @@ def arms_of(recording: Recording, whole_processes: bool = False, steps: Mapping[
     trials = [trial for trial in recording.trials if trial.part != FORCED]
     arms = [arm for group in arm_groups(replace(recording, trials=trials), steps) for arm in group]
     if whole_processes:
+        arms = [arm.whole or arm for arm in arms]
         return [arm_groups(replace(recording, trials=x.trials))[0][0] if x.evidence is BUSY_WINDOW else x for x in arms]
     return arms
 
@@ -36,14 +37,20 @@ def _distance(first: Arm, second: Arm) -> tuple[int, bool]:
     return len(differing(first, second)) + other_request, identity_of(first, second) is not Identity.SAME
 
 
+def _timed_alike(first: Arm, second: Arm) -> bool:
+    if first.evidence.of_step and second.evidence.of_step:
+        return True
+    return first.evidence == second.evidence and not first.evidence.is_cut
+
+
 def _comparable(first: Arm, second: Arm) -> bool:
-    return (first.problem, first.evidence) == (second.problem, second.evidence)
+    return first.problem == second.problem and _timed_alike(first, second)
 
 
 def _may_be_one_problem(first: Arm, second: Arm) -> bool:
     """Return whether they agree in all that both say of their problem."""
     sides = [(*x.problem._replace(batch=x.batch or 1), x.part) for x in (first.trials[0], second.trials[0])]
-    return first.evidence == second.evidence and all(a == b or None in (a, b) for a, b in zip(*sides, strict=True))
+    return _timed_alike(first, second) and all(a == b or None in (a, b) for a, b in zip(*sides, strict=True))
 
 
 def match(before: Sequence[Arm], after: Sequence[Arm]) -> Matching:

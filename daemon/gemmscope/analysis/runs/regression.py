@@ -47,7 +47,7 @@ def _unfit(pair: Pair, reason: Reason) -> Ground | None:
     old, new = pair.baseline, pair.candidate
     if old.failed:
         return Ground.WRONG_REFERENCE
-    if min(len(x.profile or x.trials) for x in (old, new)) < 2:
+    if min(len(x.profile if x.profile and x.evidence.traced else x.trials) for x in (old, new)) < 2:
         return Ground.BY_REASON
     if "device_name" in pair.differing:
         return Ground.OTHER_DEVICE

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import os
+import re
 import tempfile
 from collections.abc import AsyncIterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -13,12 +14,15 @@ import gemmscope
 from gemmscope import system
 from gemmscope.analysis.measure.busy import busy_window
 from gemmscope.experiment.session import RunSession
-from gemmscope.jobs import command, library_logs, lock
+from gemmscope.experiment.targets.tracing import Tracing
+from gemmscope.jobs import command, guard, library_logs, lock
 from gemmscope.jobs.command import Echo, Ended
+from gemmscope.jobs.probe import ClockProbe
 from gemmscope.jobs.setup import scrubbed
 from gemmscope.model.errors import InputError
 from gemmscope.model.recording import CPU
 from gemmscope.model.run_meta import WorkerInfo
+from gemmscope.telemetry.neighbours import OwnProgram
 from gemmscope.telemetry.source import Device, device_at
 from gemmscope.worker import environment
 from gemmscope.worker.regions import FOLDER_VARIABLE
@@ -26,6 +30,19 @@ from gemmscope.worker.regions import FOLDER_VARIABLE
 _SAMPLE_PERIOD_S = 0.04  # a command may run for hours, on many GPUs
 _SAVE_PERIOD_S = 5.0
 _FIRST_LOOK_S, _LAST_LOOK_S = 0.02, 5.0
+_PROBE_LOOK_S = 0.2
+_OUT_OF_MEMORY = re.compile(r"out ?of ?memory|ALLOC_FAILED", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Watching:
+    """What is done to one launch besides running it."""
+
+    logs: bool = False
+    echo: Echo | None = None
+    for_s: float | None = None
+    keep_if_cancelled: bool = False
+    tracing: Tracing | None = None
 
 
 @dataclass(frozen=True)
@@ -35,6 +52,7 @@ class Launched:
     output: Path
     device: str
     device_name: str | None
+    crowded_out: bool = False  # it ran out of the GPU's memory beside the probe, which has now ended
 
 
 def _loaded(pid: int) -> set[Path]:
@@ -54,7 +72,9 @@ def _chosen(device: str, gpus: Sequence[Device]) -> Sequence[Device]:
 
 class Launcher:
     def __init__(self, session: RunSession) -> None:
-        self.session = session
+        self.session, self._may_probe = session, session.probe
+        self._probes: dict[str, ClockProbe] = {}  # by address
+        self._runtimes_tried: dict[str, list[str]] = {}
         self.libraries: dict[str, set[Path]] = {}  # by setup, as seen in its first launch
         self._last_gpu: dict[str, Device] = {}
 
@@ -68,8 +88,38 @@ class Launcher:
             await session.lock([gpu.package for gpu in self._gpus] or [CPU])
             if not self._gpus:
                 session.notes.append("No GPU's sensors were read, so clock, power and neighbours are unknown.")
-            async with session.storing(**meta):
-                yield self
+            with guard.guarded_folder() as (self._folder, self._guard):
+                async with session.storing(**meta), contextlib.AsyncExitStack() as end:
+                    end.push_async_callback(self._stop_probes)
+                    if len(self._gpus) == 1:  # of several, only one that the command uses may be opened
+                        await self._probe(self._gpus[0])
+                    yield self
+
+    async def _probe(self, gpu: Device) -> None:
+        """Start its clock probe. One that gave up is tried again only once a command has shown its HIP runtime."""
+        loaded = sorted({str(x) for own in self.libraries.values() for x in own if x.name.startswith("libamdhip64")})
+        if self._may_probe and gpu.vendor and self._runtimes_tried.get(gpu.address) != loaded:
+            self._runtimes_tried[gpu.address] = loaded
+            probe = self._probes.setdefault(gpu.address, ClockProbe(gpu, self.session.sampler))
+            if not probe.running:
+                await probe.start(loaded)
+
+    async def _probe_when_used(self, program: OwnProgram) -> None:
+        while True:
+            await asyncio.sleep(_PROBE_LOOK_S)
+            used = [x for x in self._gpus if x.address in program.opened and self._busy_share([x]) != 0]
+            if used and not any(probe.running for probe in self._probes.values()):
+                await self._probe(used[0])
+
+    async def _stop_probes(self, fault: str | None = None) -> None:
+        for address, probe in self._probes.items():
+            await probe.stop(fault)
+            if probe.fault:
+                self.session.notes.append(f"The clock probe stood aside on {address}: {probe.fault}.")
+
+    def _busy_share(self, gpus: Sequence[Device]) -> float | None:
+        latest = filter(None, (self.session.sampler.latest.get(gpu.address) for gpu in gpus))
+        return max((x.busy_share for x in latest if x.busy_share is not None), default=None)
 
     def _environment(self, env: Mapping[str, str | None], folder: Path, logs: bool) -> dict[str, str]:
         # So that `import gemmscope` works in any Python, and finds this very release.
@@ -124,32 +174,52 @@ class Launcher:
         argv: Sequence[str],
         env: Mapping[str, str | None],
         limit_s: float | None,
-        logs: bool = False,
-        echo: Echo | None = None,
+        how: Watching = Watching(),
     ) -> AsyncIterator[Launched]:
         """Run it to its end. `setup` names launches that are alike; a variable that is None is unset."""
+        if setup in self._last_gpu:
+            await self._probe(self._last_gpu[setup])
         first_sample, tasks = len(self.session.recording.samples), [asyncio.create_task(self._keep_saving())]
+
+        def busy_share() -> float | None:
+            return self._busy_share([gpu for gpu in self._gpus if gpu.address in program.opened] or self._gpus)
 
         def started(pid: int) -> None:
             program.session = pid
+            self._guard(pid)
+            if how.tracing:
+                tasks.append(asyncio.create_task(how.tracing.follow(busy_share, output)))
             if setup not in self.libraries:
                 self.libraries[setup] = set()
                 self.session.workers[setup] = WorkerInfo(
                     setup=setup, libraries=[], environment=environment.relevant_variables()
                 )
                 tasks.append(asyncio.create_task(self._look_at_libraries(pid, setup)))
+                tasks.append(asyncio.create_task(self._probe_when_used(program)))
 
-        try:
-            with tempfile.TemporaryDirectory(prefix="gemmscope-", ignore_cleanup_errors=True) as name:
-                folder, shown = Path(name), library_logs.without_ours if logs else bytes
-                variables, output = self._environment(env, folder, logs), folder / "output"
+        with tempfile.TemporaryDirectory(dir=self._folder, ignore_cleanup_errors=True) as name:
+            folder, shown = Path(name), library_logs.without_ours if how.logs or how.tracing else bytes
+            try:
+                variables, output = self._environment(env, folder, how.logs), folder / "output"
+                variables = how.tracing.install(folder, variables) if how.tracing else variables
                 async with self.session.sampler.own_program() as program:
-                    ended = await command.run(argv, variables, output, limit_s, started, shown, echo)
-                ended = replace(ended, tail=scrubbed(ended.tail, argv, variables))
-                await self.session.save()
-                gpu = self._gpu(setup, ended, program.opened, first_sample)
-                yield Launched(ended, folder, output, gpu.address if gpu else CPU, gpu.name if gpu else None)
-        finally:
-            for task in tasks:
-                task.cancel()
-            await asyncio.gather(*tasks, return_exceptions=True)
+                    ended = await command.run(
+                        argv, variables, output, limit_s, started, shown, how.echo, how.for_s, how.keep_if_cancelled
+                    )
+            finally:
+                self._guard(0)
+                for task in tasks:
+                    task.cancel()
+                await asyncio.gather(*tasks, return_exceptions=True)
+            ended = replace(ended, tail=scrubbed(ended.tail, argv, variables))
+            await self.session.save()
+            gpu, crowded_out = self._gpu(setup, ended, program.opened, first_sample), await self._make_room(ended)
+            yield Launched(ended, folder, output, gpu.address if gpu else CPU, gpu.name if gpu else None, crowded_out)
+
+    async def _make_room(self, ended: Ended) -> bool:
+        """End the probes for good if the memory that they hold may have made that launch fail, and say if so."""
+        if not (ended.failure and _OUT_OF_MEMORY.search(ended.tail) and any(x.running for x in self._probes.values())):
+            return False
+        self._may_probe = False
+        await self._stop_probes("a launch ran out of memory beside it; --no-probe leaves it out")
+        return True

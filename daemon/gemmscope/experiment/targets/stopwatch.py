@@ -4,9 +4,9 @@ import itertools
 import json
 import math
 import re
-import time
+import sys
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from pathlib import Path
@@ -16,13 +16,13 @@ from gemmscope.experiment.session import TrialResult
 from gemmscope.experiment.targets.launcher import Launched
 from gemmscope.external import tool_files
 from gemmscope.external.records import Record
-from gemmscope.formats.text import legible, read_lines, without_colour
+from gemmscope.formats.text import Unfinished, legible, read_blocks, read_lines, without_colour
 from gemmscope.jobs import library_logs
 from gemmscope.jobs.command import FailedError
-from gemmscope.model.clock import now_ns
+from gemmscope.model.clock import from_monotonic
 from gemmscope.model.errors import InputError, RunError, bad_input
 from gemmscope.model.recording import Batch, Batches, Choice, Trial, columns
-from gemmscope.model.timing import PROCESS, REGION, REPORTED
+from gemmscope.model.timing import CUT, PROCESS, REGION, REPORTED
 
 _UNITS_NS = {"ns": 1, "us": 1e3, "µs": 1e3, "μs": 1e3, "ms": 1e6, "s": 1e9, "min": 6e10}
 RATE = "/s"
@@ -103,10 +103,18 @@ class TimePattern:
         last_digit = 10.0 ** int(Decimal(text.replace(",", "")).as_tuple().exponent)
         return Batch(start_ns, round(time_ns * gemms), gemms), last_digit / value
 
-    def result(self, launch: Launched, records: list[Record]) -> TrialResult:
-        lines = map(without_colour, read_lines(launch.output))
-        own = (line for line in lines if library_logs.without_ours(f"{line}\n".encode(errors="replace")))
-        matches = itertools.islice((match for line in own for match in self.expression.finditer(line)), _MOST_MATCHES)
+    def _matches(self, launch: Launched, end_byte: int) -> Iterator[re.Match[str]]:
+        for lines in read_blocks(launch.output, end_byte=end_byte):
+            if lines and isinstance(lines[-1], Unfinished) and (launch.ended.stopped or end_byte < sys.maxsize):
+                lines.pop()  # its number may be cut
+            if "\x1b" in "".join(lines):
+                lines = [*map(without_colour, lines)]
+            for line in filter(self.expression.search, lines):
+                if library_logs.without_ours(f"{line}\n".encode(errors="replace")):
+                    yield from self.expression.finditer(line)
+
+    def result(self, launch: Launched, records: list[Record], end_byte: int = sys.maxsize) -> TrialResult:
+        matches = itertools.islice(self._matches(launch, end_byte), _MOST_MATCHES)
         # Only their order is known.
         stated = [self._batch(match, launch.ended.start_ns + at) for at, match in enumerate(matches)]
         if not stated:
@@ -138,22 +146,26 @@ def _logged_within(entries: Iterable[dict[str, Any]], folder: Path, whole: Seque
     return inside + [x for x in whole if x.library not in _PLACED]
 
 
-def _regions(launch: Launched, records: list[Record], only: str | None) -> list[TrialResult]:
+def _regions(launch: Launched, records: list[Record], only: Sequence[str]) -> list[TrialResult]:
     by_name: defaultdict[str, list[dict[str, Any]]] = defaultdict(list)
     for passes, entry in enumerate(_entries(launch.folder), 1):
         if passes > _MOST_PASSES:
             raise InputError(f"the command passed over {_MOST_PASSES:,} regions; mark the whole loop, with `repeats`")
-        by_name[legible(entry["name"])].append(entry)
-    if only is not None and only not in by_name:
-        raise InputError(f"--region: the command marked no region {only!r}; it marked: {', '.join(by_name) or 'none'}")
-    if only is None and len(by_name) > _MOST_REGIONS:
+        if not launch.ended.stopped or from_monotonic(entry["start_ns"]) + entry["duration_ns"] <= launch.ended.end_ns:
+            by_name[legible(entry["name"])].append(entry)
+    if missing := [name for name in only if name not in by_name]:
+        marked = ", ".join(by_name) or "none"
+        raise (FailedError if launch.ended.stopped else InputError)(
+            f"--region: the command marked no region {missing[0]!r}; it marked: {marked}"
+        )
+    if not only and len(by_name) > _MOST_REGIONS:
         raise InputError(f"the command marked {len(by_name)} regions, and the limit is {_MOST_REGIONS}; give --region")
-    offset_ns, parts = now_ns() - time.monotonic_ns(), []
-    for name in by_name if only is None else [only]:
+    parts = []
+    for name in only or by_name:
         devices = [entry.get("device") for entry in by_name[name]]
         device = launch.device if launch.device in devices else max(devices, key=lambda x: x or "")
         entries = [entry for entry in by_name[name] if entry.get("device") == device]
-        rows = [Batch(x["start_ns"] + offset_ns, x["duration_ns"], x["repeats"], x.get("cycles")) for x in entries]
+        rows = [Batch(from_monotonic(x["start_ns"]), x["duration_ns"], x["repeats"], x.get("cycles")) for x in entries]
         span = min(x.start_ns for x in rows), max(x.start_ns + x.duration_ns for x in rows)
         # A graph's calls were logged when it was captured. With several regions, nothing says whose they are.
         inside = _logged_within(
@@ -164,20 +176,42 @@ def _regions(launch: Launched, records: list[Record], only: str | None) -> list[
     return parts
 
 
+def _with_logs(path: Path, in_time: Callable[[], bool]) -> Iterator[str]:
+    """Yield the lines of each block that may hold a library's log, and of the block after it."""
+    follows = False
+    for lines in itertools.takewhile(lambda _: in_time(), read_blocks(path)):
+        if (holds := library_logs.may_be_in("\n".join(lines))) or follows:
+            yield from lines
+        follows = holds
+
+
+def logged(launch: Launched, in_time: Callable[[], bool]) -> tuple[list[Record], dict[str, str]]:
+    """Return the calls that its libraries logged, and what they say of themselves; nothing once time has run out."""
+    # Each file is one process's, and its summary at exit repeats its own calls only.
+    paths = [launch.output, *library_logs.files(launch.folder)]
+    scans = [tool_files.scan(_with_logs(path, in_time)) for path in paths]
+    scans = scans if in_time() else []
+    records = [record for scan in scans for record in scan.records if record.library and record.calls]
+    return records, {key: value for scan in scans for key, value in scan.facts.items()}
+
+
+def whole(launch: Launched, records: Sequence[Record]) -> TrialResult:
+    ended = launch.ended
+    batch = Batch(ended.start_ns, ended.end_ns - ended.start_ns)
+    return _result((ended.start_ns, ended.end_ns), [batch], records, timing=CUT if ended.stopped else PROCESS)
+
+
 def read(
-    launch: Launched, pattern: TimePattern | None, region: str | None, logs: bool
-) -> tuple[list[TrialResult], dict[str, str]]:
-    """Return the launch's trials, without their arm, and what its logs say of the libraries.
+    launch: Launched,
+    records: list[Record],
+    pattern: TimePattern | None,
+    regions: Sequence[str],
+    end_byte: int = sys.maxsize,
+) -> list[TrialResult]:
+    """Return the launch's trials, without their arm.
 
     Their time is the pattern's if there is one, else that of the regions that it marked, else that of the process.
     """
-    ended, paths = launch.ended, [launch.output, *library_logs.files(launch.folder)]
-    # Each file is one process's, and its summary at exit repeats its own calls only.
-    scans = [tool_files.scan(read_lines(path)) for path in paths] if logs else []
-    records = [record for scan in scans for record in scan.records if record.library and record.calls]
     if pattern:
-        parts = [pattern.result(launch, records)]
-    elif not (parts := _regions(launch, records, region)):
-        whole = Batch(ended.start_ns, ended.end_ns - ended.start_ns)
-        parts = [_result((ended.start_ns, ended.end_ns), [whole], records, timing=PROCESS)]
-    return parts, {key: value for scan in scans for key, value in scan.facts.items()}
+        return [pattern.result(launch, records, end_byte)]
+    return _regions(launch, records, regions) or [whole(launch, records)]

@@ -43,6 +43,8 @@ class _Args(Struct, frozen=True, gc=False):
     stream: _Id = None
     grid: Raw = _NULL
     block: Raw = _NULL
+    registers: Raw = field(name="registers per thread", default=_NULL)
+    shared: Raw = field(name="shared memory", default=_NULL)
     dims: Raw = field(name="Input Dims", default=_NULL)
     old_dims: Raw = field(name="Input dims", default=_NULL)
     types: Raw = field(name="Input type", default=_NULL)
@@ -151,7 +153,10 @@ class _Gathered:
             *_spans_ns(events),
             _ids(x.pid if x.args.device is None else x.args.device for x in events),
             _ids(x.tid if x.args.stream is None else x.args.stream for x in events),
-            [self.work_keys[kind, _join((x.name, x.args.grid, x.args.block))] for x in events],
+            [
+                self.work_keys[kind, _join((x.name, x.args.grid, x.args.block, x.args.registers, x.args.shared))]
+                for x in events
+            ],
             _ids(x.args.correlation for x in events),
             _ids(x.args.external_id or None for x in events),
         )
@@ -198,12 +203,14 @@ def _operator_keys(operators: Column, calls: host.Calls, correlation: Column, ex
 
 
 def _launch(kind: Kind, work: list[Any], call: list[Any]) -> Launch:
-    grid, block = map(assemble.size, work[1:])
+    grid, block = map(assemble.size, work[1:3])
     if not grid:  # ROCm 6.2 has it on the call
         grid, block = map(assemble.size, call[1:])
     if call[0] in ("hipExtModuleLaunchKernel", "hipHccModuleLaunchKernel"):
         grid = assemble.in_blocks(grid, block)
-    return Launch(work[0], kind, grid, block, in_graph="GraphLaunch" in call[0])
+    registers, shared = (x if type(x) is int and 0 <= x < 2**31 else None for x in work[3:])
+    in_graph = "GraphLaunch" in call[0]
+    return Launch(work[0], kind, grid, block, in_graph=in_graph, registers=registers or None, shared_bytes=shared)
 
 
 def _operator(name: str, dims: object, old_dims: object, types: object, strides: object) -> TorchOperator:

@@ -63,7 +63,17 @@ class AmdSource:
         driver = read_text(self._root / "module/amdgpu/version") or platform.release()
         raw, ratings = partial(self._raw, card), self._ratings(card)
         return Device(
-            card.address, name, driver, source, package, probes, remarks, raw, may_sleep=True, ratings=ratings
+            card.address,
+            name,
+            driver,
+            source,
+            package,
+            probes,
+            remarks,
+            raw,
+            may_sleep=True,
+            ratings=ratings,
+            vendor="amd",
         )
 
     def _ratings(self, card: Card) -> dict[str, Any]:

@@ -1,0 +1,57 @@
+"""Where the times of traced programs came from, and what their traces leave out."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from gemmscope.analysis import thresholds
+from gemmscope.analysis.explain.words import duration, first_few
+from gemmscope.analysis.measure.arm import Arm
+from gemmscope.analysis.measure.interval import mean
+
+_NAMED = 10
+_WORTH_SAYING = 0.01
+
+
+def _each(entries: Iterable[tuple[Arm, str]]) -> str:
+    return first_few((f"{text} in {arm.name}" for arm, text in entries), _NAMED)
+
+
+def _tracer(arms: Sequence[Arm]) -> Iterator[str]:
+    if moved := _each((x, f"{x.tracing_cost:+.1%}") for x in arms if x.tracing_cost is not None):
+        yield f"The times are from launches without the tracer, which moved the step by {moved}."
+    if bounds := _each(
+        (x, f"{x.profile.most_by_tracer_ns / x.time_ns:.1%}") for x in arms if x.whole and x.profile and not x.traced
+    ):
+        yield f"The time is the traces', in which the GPU hardly waited: the tracer can have added at most {bounds}."
+    if unknown := first_few((x.name for x in arms if x.traced and x.profile and not x.untraced_step_ns), _NAMED):
+        yield f"The time is from launches without the tracer. How far that moved the step is unknown for: {unknown}."
+
+
+def _of_group(arms: Sequence[Arm]) -> Iterator[str]:
+    wholes = [x.whole for x in arms if x.whole and not x.whole.evidence.is_cut]
+    if len(wholes) == len(arms):
+        lengths = ((x, duration(mean([t.end_ns - t.start_ns for t in x.trials]) or 0.0)) for x in wholes)
+        yield f"The time is that of one step. The whole process took {_each(lengths)}."
+    if arms[1:] and all(x.traced and not x.profile for x in arms):
+        steps = _each((x, duration(x.untraced_step_ns or x.traces.time_ns)) for x in arms)
+        traced = "" if all(x.untraced_step_ns for x in arms) else " under the tracer"
+        yield f"The traces are not used, since the times do not follow their steps. A step took {steps}{traced}."
+
+
+def _logging_share(arm: Arm) -> float:
+    """Return the share of the time that the logs may have cost a program whose GPU waits for the host."""
+    if not (arm.launched and arm.log and arm.on_gpu) or arm.evidence.traced:
+        return 0.0
+    idle = 1 - (arm.sensed("busy_share") or 1.0)
+    calls_ns = sum(arm.log.calls.values()) * thresholds.NVIDIA_LOGGED_CALL_NS
+    return min(idle, calls_ns / 1e9 / (arm.whole or arm).length_s) if idle > 1 - thresholds.GPU_BUSY else 0.0
+
+
+def notes(groups: Sequence[Sequence[Arm]]) -> Iterator[str]:
+    arms = [arm for group in groups for arm in group]
+    yield from _tracer(arms)
+    for group in groups:
+        yield from _of_group(group)
+    if cut := first_few((x.name for x in arms if x.evidence.is_cut), _NAMED):
+        yield f"The time of {cut} only says for how long it ran; --pattern, a region or --trace can time its steps."
+    if slowed := _each((x, f"{share:.0%}") for x in arms if (share := _logging_share(x)) > _WORTH_SAYING):
+        yield f"The libraries' logs slow the host, and may be about {slowed} of the time; --no-logs leaves them off."

@@ -1,0 +1,29 @@
+from types import SimpleNamespace
+
+queued = []
+
+
+def _lazy_call(call):
+    queued.append(call)
+
+
+def init():
+    while queued:
+        queued.pop(0)()
+
+
+def device_count():
+    return 2
+
+
+def get_device_properties(device):
+    return SimpleNamespace(pci_domain_id=0, pci_bus_id=4 + device, pci_device_id=0)
+
+
+def set_device(device):
+    assert device == 1
+
+
+class CUDAGraph:
+    def replay(self):
+        pass
