@@ -124,7 +124,10 @@ def steps_line(arms: Sequence[ArmSummary]) -> str:
 
 
 def load_columns(arm: ArmSummary, most: int) -> dict[str, list[str]]:
-    loads, unit = (arm.kernels or [])[:most], StepUnit(arm.time_us)
+    loads = (arm.kernels or [])[:most]
+    unit = StepUnit(
+        loads[0].us / loads[0].share if loads and loads[0].share else arm.time_us
+    )  # a time may hold many steps
     return {
         "share": [f"{x.share:.1%}" for x in loads],
         unit.name: [unit.plain(x.us, 1) for x in loads],

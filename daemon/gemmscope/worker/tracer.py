@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 FOLDER_VARIABLE = "GEMMSCOPE_TRACER"
 CALL = "trace-now"  # a file in that folder; a trace lasts while it is there
 _PERIOD_S = 0.04
+_QUICK_TICKS = 24  # at the start of a trace, which small kernels can fill within one period
 _MOST_KERNELS = 25_000  # each takes 30 µs to write, during which the program stands still
 _GRAPH_KERNELS = 200  # a guess, until a trace has shown more
 _PATIENCE_S = 60.0  # for a trace to begin or be written
@@ -104,12 +105,12 @@ class Tracer:
             self._tell("device", f"{self._device} {address}")
         self._tell("count", self._allocations + self._replays)
 
-    def _ticks(self) -> Any:
+    def _ticks(self, quick: int = 0) -> Any:
         """Count at uneven times, so that they cannot fall in step with the program's, and yield after each."""
         self._ready.set()
         turn = 0.0
-        while not self._stop.wait(_PERIOD_S * (0.5 + turn)):
-            turn = (turn + 0.618034) % 1
+        while not self._stop.wait(_PERIOD_S * (0.5 + turn) / (10 if quick > 0 else 1)):
+            turn, quick = (turn + 0.618034) % 1, quick - 1
             self._count()
             yield
 
@@ -126,7 +127,7 @@ class Tracer:
         self._tell("tracing")
         with profile(use_cpu=False, use_kineto=True, **on_gpu) as profiler:
             before, full = self._allocations + _GRAPH_KERNELS * self._replays, False
-            for _ in self._ticks():
+            for _ in self._ticks(_QUICK_TICKS):
                 full = self._allocations + _GRAPH_KERNELS * self._replays - before >= most
                 if full or not self._is_called():
                     break

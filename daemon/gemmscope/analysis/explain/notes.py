@@ -65,7 +65,7 @@ def of_arms(recording: Recording, arms: Sequence[Arm]) -> Iterator[str]:
         ),
         "Measured in bursts, which sustained load may not match": (x for x in on_gpu if x.regime == "burst"),
         f"Trials under {NVIDIA_CONTROLLER_S} s may end before the power controller has answered": (
-            x for x in on_gpu if x.regime != "burst" and (x.whole or x).longest_s < NVIDIA_CONTROLLER_S
+            x for x in on_gpu if x.regime != "burst" and not x.whole and x.longest_s < NVIDIA_CONTROLLER_S
         ),
         "Trials that proved too short for the clock's swing were left out of": (x for x in arms if x.left_out),
         "The time had not settled when these arms' trials ended; longer ones may differ": (

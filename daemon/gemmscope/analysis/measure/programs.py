@@ -10,7 +10,7 @@ from gemmscope.analysis.measure.interval import Interval, difference
 
 _SAME_STEPS, _MISFIT = 0.01, 0.25  # the second is of the gap
 _ONE_STEP = 0.03  # a stated time this near to a step's is that of one
-_NO_GAP = 0.02
+_NO_GAP, _LONE_GAP = 0.02, 0.25  # the second, of one launch against one
 
 
 def steps_in_time(baseline: Arm, candidate: Arm) -> float | None:
@@ -35,7 +35,11 @@ def _differ_apart_from_steps(wholes: Sequence[Arm], steps: Sequence[Arm]) -> boo
         return False
     gaps = (_gap(steps[0], x) for x in steps[1:])
     alike = all(abs(x.value) <= _NO_GAP or (x.reach < math.inf and not x.beyond(0)) for x in gaps)
-    return alike and any(_gap(wholes[0], x).beyond(thresholds.HOST_DRIFT) for x in wholes[1:])
+    apart = (
+        x.beyond(thresholds.HOST_DRIFT) if x.reach < math.inf else abs(x.value) > _LONE_GAP
+        for x in (_gap(wholes[0], arm) for arm in wholes[1:])
+    )
+    return alike and any(apart)
 
 
 def _by_step(whole: Arm, paced: Arm | None, traced: Arm | None, by_trace: bool) -> Arm | None:

@@ -12,6 +12,7 @@ from gemmscope.model.errors import RunError
 from gemmscope.model.recording import Recording
 
 _QUEUE_FULL = 0.97  # of the time, busy; only behind a full queue do the logs cost nothing
+_FEWEST_TRACES = 3  # two give an interval so wide that it decides nothing
 NO_LOGS = (
     "The timed launches ran without the libraries' logs, since the GPU waits for the host, which logging slows down."
 )
@@ -48,10 +49,11 @@ def first_traces(commands: Sequence[CommandTarget], recording: Recording) -> Sto
 def with_traces(
     rule: StoppingRule[CommandTarget], commands: Sequence[CommandTarget], recording: Recording
 ) -> StoppingRule[Target]:
-    """Add the first traces after the first round. Where they also give the time, every second round is traced."""
+    """Add the first traces after the first round. Where they also give the time, most further rounds are traced."""
     for done, trials in enumerate(rule):
-        arms = (arm for group in arm_groups(recording) for arm in group) if done % 2 and recording.counts else ()
-        by_trace = {arm.name for arm in arms if arm.evidence.traced}
+        arms = (arm for group in arm_groups(recording) for arm in group) if done and recording.counts else ()
+        # The others show whether the processes differ apart from their steps.
+        by_trace = {x.name for x in arms if x.evidence.traced and (len(x.trials) < _FEWEST_TRACES or done % 2 == 0)}
         yield [(TracedLaunch(x) if x.program.arm in by_trace and x.may_trace else x, s) for x, s in trials]
         if not done:
             yield from first_traces(commands, recording)
