@@ -23,6 +23,10 @@ CASES = {
     "triton-tiles": Case(("triton_matmul.py normal 128x256", "triton_matmul.py normal 128x128"), *KERNEL),
     "mm-integers": Case(("matmul.py integers bf16 1500", "matmul.py normal bf16 1500"), *CLOCK),
     "cublas-data": Case(("cublas_data.cu constant", "cublas_data.cu random"), *CLOCK),
+    # These three were written after the rules.
+    "training": Case(("training.py", "training.py recompute"), *ADDED),
+    "decoding": Case(("decoding.py", "decoding.py host-sampling"), *IDLE),
+    "convolution": Case(("convolution.py", "convolution.py exact"), *KERNEL),
 }
 
 
