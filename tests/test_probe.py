@@ -109,7 +109,9 @@ def test_it_opens_no_partitioned_gpu_and_none_when_told_not_to():
 
 def test_a_launch_that_it_crowded_out_is_made_again_without_it():
     script = "[ -e failed ] || { touch failed; echo CUDA out of memory; exit 1; }"
-    summary = summarize(asyncio.run(compare.compare(session(), compare.arms_of([script, "true"], [], []), 2, LaunchOptions())))
+    summary = summarize(
+        asyncio.run(compare.compare(session(), compare.arms_of([script, "true"], [], []), 2, LaunchOptions()))
+    )
     assert [arm.trials for arm in summary.arms] == [2, 2]
     assert "ran out of memory beside it" in " ".join(summary.notes)
 

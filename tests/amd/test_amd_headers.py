@@ -54,6 +54,11 @@ def test_constants_and_sizes():
         "offsetof(hipblasLtMatmulHeuristicResult_t, algo)": 0,
         "offsetof(hipblasLtMatmulHeuristicResult_t, state)": HIP.state_offset,
         "hipDeviceAttributeWallClockRate": hip_runtime.WALL_CLOCK_RATE,
+        "hipDeviceAttributeComputeMode": hip_runtime.COMPUTE_MODE,
+        "hipDeviceAttributeMultiprocessorCount": hip_runtime.MULTIPROCESSORS,
+        "hipComputeModeDefault": 0,
+        "hipDeviceScheduleBlockingSync": hip_runtime.BLOCKING_SYNC,
+        "hipHostMallocCoherent": hip_runtime.HOST_COHERENT,
     }
     source = "#include <hipblaslt/hipblaslt.h>\n" + "".join(f"static_assert({x} == {y});\n" for x, y in claims.items())
     done = subprocess.run(["g++", *FLAGS, "-fsyntax-only", "-xc++", "-"], input=source, text=True, capture_output=True)

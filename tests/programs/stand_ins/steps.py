@@ -24,5 +24,7 @@ if "forks" in changes:
         sys.exit()
     os.wait()
 waits = {"idle_us": 4000, "tracer_us": 3000} if "waits" in changes else {"tracer_us": 10}
-seconds = 1000 if "server" in changes else 3 if "long" in changes else 1
+if "small" in changes:
+    kernels, waits = [(name, us // 10) for name, us in kernels], {"idle_us": 400, "tracer_us": 40}
+seconds = 1000 if "server" in changes else 1
 torch.loop(seconds, kernels, allocations=0 if "in-place" in changes else 7, **waits)

@@ -39,7 +39,8 @@ def left_out(recording: Recording, groups: Sequence[Sequence[Arm]], baseline: st
     if empty := [trial.trial for trial in recording.trials if not recording.batches.get(trial.trial)]:
         yield f"Trials without batches were left out: {first_few(empty, _NAMED)}."
     known = {arm.name for group in groups for arm in group}
-    if len(known) > 1 and (alone := [f"{x[0].name} ({x[0].group or 'no shape'})" for x in groups if len(x) == 1]):
+    lone = (x[0] for x in groups if len(x) == 1 and not x[0].evidence.is_cut)
+    if len(known) > 1 and (alone := [f"{arm.name} ({arm.group or 'no shape'})" for arm in lone]):
         yield f"Only arms of one problem are compared, and these have no partner: {'; '.join(alone[:_NAMED])}."
     if baseline and any(len(group) > 1 and all(arm.name != baseline for arm in group) for group in groups):
         yield f"Where the baseline {baseline} has no trials, the first arm stands in for it."

@@ -9,6 +9,7 @@ from gemmscope.analysis.measure.interval import mean
 
 _NAMED = 10
 _WORTH_SAYING = 0.01
+_OTHER_COUNT = 1.1  # the last count comes up to 60 ms before the end
 
 
 def _each(entries: Iterable[tuple[Arm, str]]) -> str:
@@ -35,6 +36,16 @@ def _of_group(arms: Sequence[Arm]) -> Iterator[str]:
         steps = _each((x, duration(x.untraced_step_ns or x.traces.time_ns)) for x in arms)
         traced = "" if all(x.untraced_step_ns for x in arms) else " under the tracer"
         yield f"The traces are not used, since the times do not follow their steps. A step took {steps}{traced}."
+        if all(x.evidence.holds_all_calls for x in arms):
+            yield "What the steps do not explain lies in the start-up, or in the number of steps."
+    elif arms[1:] and all(x.evidence.holds_all_calls and x.allocations for x in arms):
+        counts = [x.allocations or 0.0 for x in arms]
+        if max(counts) > _OTHER_COUNT * min(counts):
+            made = _each((x, f"{x.allocations:,.0f} allocations") for x in arms)
+            yield (
+                f"These times may cover unlike work: PyTorch made {made}."
+                " If the programs run for a fixed time, only --pattern or a region can compare them."
+            )
 
 
 def _logging_share(arm: Arm) -> float:
@@ -52,6 +63,6 @@ def notes(groups: Sequence[Sequence[Arm]]) -> Iterator[str]:
     for group in groups:
         yield from _of_group(group)
     if cut := first_few((x.name for x in arms if x.evidence.is_cut), _NAMED):
-        yield f"The time of {cut} only says for how long it ran; --pattern, a region or --trace can time its steps."
+        yield f"The time of {cut} only says for how long it ran. Its work needs --pattern, a region or a trace."
     if slowed := _each((x, f"{share:.0%}") for x in arms if (share := _logging_share(x)) > _WORTH_SAYING):
         yield f"The libraries' logs slow the host, and may be about {slowed} of the time; --no-logs leaves them off."

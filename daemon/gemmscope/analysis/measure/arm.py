@@ -131,6 +131,7 @@ class Arm:
         self.traced: Arm | None = None
         self.whole: Arm | None = None  # its processes, where its time is that of a step
         self.untraced_step_ns: float | None = None
+        self.allocations: float | None = None  # and graph replays, in a whole launch
 
     @property
     def traces(self) -> "Arm":

@@ -1,6 +1,7 @@
 """A recording's trials as arms, and the arms that may be compared."""
 
 from collections.abc import Mapping, Sequence
+from statistics import median
 
 from gemmscope.analysis import cards
 from gemmscope.analysis.measure import pace, programs, sensors, timing
@@ -30,6 +31,8 @@ class _ArmMaker:
         arm = Arm(name, label, runs, self._readings[runs[0].trial.device], self._choices)
         arm.out_of_step = arm.trials[0].device in self._recording.out_of_step
         arm.card = cards.ratings(arm.level("device"), arm.level("device_name"), self._recording.meta.devices)
+        if totals := [self._counts[x.trial][-1].count for x in arm.trials if x.trial in self._counts]:
+            arm.allocations = median(totals)
         return arm
 
     def arms(self, label: str, trials: Sequence[Trial]) -> list[Arm]:

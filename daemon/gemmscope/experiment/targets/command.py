@@ -27,6 +27,7 @@ from gemmscope.external.records import Record
 from gemmscope.formats.text import legible
 from gemmscope.jobs.command import Echo, FailedError
 from gemmscope.jobs.setup import safe_words, script_words
+from gemmscope.model.errors import InputError, RunError
 from gemmscope.model.recording import DEFAULT_MARGIN, Batch, Batches, Trial
 from gemmscope.model.timing import TRACE
 from gemmscope.telemetry.source import device_at
@@ -185,7 +186,7 @@ class CommandTarget:
             self.length_s = (done.ended.end_ns - done.ended.start_ns) / 1e9
             try:
                 results = await _despite_interruption(lambda in_time: self._timed(done, tracing, in_time))
-            except FailedError:
+            except (InputError, RunError):
                 if not is_cancelled():
                     raise
                 results = [self.placed(stopwatch.whole(done, ()), done)]

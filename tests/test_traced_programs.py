@@ -1,0 +1,160 @@
+"""The tracer, and launches that do not end by themselves: real child processes, on a stand-in PyTorch."""
+
+import asyncio
+import json
+import os
+import shlex
+import signal
+import subprocess
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+from commands import ROOT, as_json, gemmscope, start, stored_trials, wait_for
+from gemmscope.analysis.summarize import summarize
+from gemmscope.experiment.session import RunSession
+from gemmscope.experiment.targets.command import LaunchOptions
+from gemmscope.workflows import compare, stored
+from gemmscope.workflows.export import export
+
+STEPS = [sys.executable, str(ROOT / "tests/programs/stand_ins/steps.py")]
+OLD_PYTHON = ROOT / ".tools/python3.10/bin/python"
+
+
+@pytest.fixture(autouse=True)
+def own_place(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def steps(changes=""):
+    return f"{shlex.join(STEPS)} {changes}"
+
+
+def compared(first, second, rounds=3, **options):
+    arms = compare.arms_of([steps(first), steps(second)], ["a", "b"], [])
+    session = RunSession(SimpleNamespace(step=len), sources=())
+    work = compare.compare(session, arms, rounds, LaunchOptions(warm_ups=1, trace=True, **options))
+    summary = summarize(asyncio.run(work))
+    return summary, summary.comparisons[0], " ".join(summary.notes)
+
+
+def test_a_swapped_kernel_is_named_in_a_program_that_forks_and_the_run_travels(tmp_path):
+    summary = json.loads(gemmscope("compare", "--json", "-n", 3, steps(), steps("swapped forks")).stdout)
+    (found,) = summary["comparisons"]
+    assert (found["verdict"], found["parts"][0]["part"]) == ("kernel_selection", "kernel_selection")
+    assert [(x["timing"], x["time_us"]) for x in summary["arms"]] == [
+        ("step", pytest.approx(us, rel=0.03)) for us in (4000, 5200)
+    ]
+    export("last", tmp_path / "out", pytest.fail)
+    assert as_json("analyze", "out") == as_json("analyze", "last")
+
+
+def test_the_time_leaves_out_what_the_tracer_costs():
+    summary, found, notes = compared("", "waits")
+    assert (found.verdict, found.parts[0].part) == ("launch_overhead", "idle")
+    assert (summary.arms[1].time_us, summary.arms[1].tracing_cost) == pytest.approx((8000, 3 / 8), rel=0.1)
+    assert "without the tracer, which moved the step" in notes
+
+
+def test_a_program_that_allocates_nothing_is_timed_by_its_traces_only_while_its_gpu_never_waits():
+    summary, found, notes = compared("in-place", "in-place swapped")
+    assert (found.verdict, [x.timing for x in summary.arms]) == ("kernel_selection", ["trace"] * 2)
+    assert "the tracer can have added at most" in notes
+    assert {x.timing for x in compared("in-place", "in-place small", 1)[0].arms} == {"process"}
+
+
+def test_a_gap_in_the_start_up_is_not_put_down_to_the_kernels():
+    summary, found, notes = compared("", "start-up", 1)
+    assert ({x.timing for x in summary.arms}, found.verdict) == ({"process"}, "inconclusive")
+    assert "lies in the start-up, or in the number of steps" in notes
+
+
+@pytest.mark.parametrize(("change", "why"), [("profiles", "runs a profiler of its own"), ("fragile", "was killed")])
+def test_a_program_that_cannot_be_traced_is_still_compared(change, why):
+    summary, _, notes = compared("", f"waits {change}", 2)
+    assert [(x.timing, x.trials) for x in summary.arms] == [("process", 2)] * 2
+    assert "b has no kernel times" in notes
+    assert why in notes
+    assert "If the programs run for a fixed time" in notes
+
+
+def test_servers_are_compared_by_their_steps():
+    summary, found, _ = compared("server", "server swapped", for_s=2.0)
+    assert (found.verdict, found.time_ratio.value) == ("kernel_selection", pytest.approx(1.3, rel=0.03))
+    assert {x.timing for x in summary.arms} == {"step"}
+
+
+def test_how_long_we_let_a_program_run_is_not_its_time():
+    done = gemmscope("compare", "--for", "0.2s", "sleep 10", "sleep 11", status=1)
+    assert "give --pattern" in done.stderr
+    assert not summarize(stored.load("last", pytest.fail)).comparisons
+
+
+def test_watch_times_a_server_before_it_traces_it():
+    with start("watch", "--json", "--trace", "--for", "4s", *STEPS, "server", "waits") as command:
+        summary = json.loads(command.communicate(timeout=60)[0])
+    (arm,) = summary["arms"]
+    assert (arm["time_us"], arm["tracing_cost"]) == pytest.approx((8000, 3 / 8), rel=0.1)
+    assert "sm90_xmma_gemm_bf16" in summary["findings"][0]
+
+
+def test_launches_has_the_kernels_too():
+    summary = json.loads(gemmscope("launches", "--json", "-n", 4, *STEPS).stdout)
+    assert [(x["timing"], x["trials"]) for x in summary["arms"]] == [("step", 4)]
+    assert "sm90_xmma_gemm_bf16" in " ".join(summary["findings"])
+
+
+@pytest.mark.parametrize("python", [sys.executable, OLD_PYTHON], ids=["ours", "3.10"])
+def test_the_users_own_sitecustomize_still_runs_and_no_other_program_gets_a_thread(python):
+    Path("own").mkdir()
+    Path("own/sitecustomize.py").write_text("MINE = 'kept'")
+    code = "import sitecustomize as x, os; print(x.MINE, len(os.listdir('/proc/self/task')))"
+    done = gemmscope("watch", "--trace", python, "-c", code, env=os.environ | {"PYTHONPATH": "own"})
+    assert "kept 1\n" in done.stderr
+
+
+def test_two_regions_of_one_program_are_compared():
+    code = """
+import time, gemmscope
+for name, seconds in [("a", 0.01), ("b", 0.1), ("c", 0)] * 3:
+    with gemmscope.region(name):
+        time.sleep(seconds)
+"""
+    summary = as_json("compare", "-n", 3, "--region", "a", "--region", "b", shlex.join([sys.executable, "-c", code]))
+    (found,) = summary["comparisons"]
+    assert (found["baseline"], found["candidate"], found["time_ratio"]["value"] > 2) == ("a", "b", True)
+    assert [x["trials"] for x in summary["arms"]] == [3, 3]
+
+
+SERVER = """
+import sys, time
+sys.stdout.reconfigure(write_through=False)  # so that only an orderly end shows these lines
+print("took 2.000 ms\\n" * 5)
+open("ready", "w")
+time.sleep(60)
+"""
+
+
+def test_ctrl_c_keeps_what_a_server_has_shown():
+    with start("watch", "--json", "--pattern", r"took ([\d.]+)", sys.executable, "-c", SERVER) as command:
+        wait_for(Path("ready").exists)
+        command.send_signal(signal.SIGINT)
+        command.communicate(timeout=60)
+    (arm,) = summarize(stored.load("last", print)).arms
+    assert (command.returncode, arm.time_us) == (1, pytest.approx(2000))
+
+
+def test_a_flood_of_output_can_be_interrupted_and_its_launch_is_kept():
+    script = "echo took 3 ms; yes a | head -c 100000000; touch ready; sleep 60"
+    argv = [sys.executable, "-m", "gemmscope", "watch", "--pattern", r"took (\d+)", "sh", "-c", script]
+    with subprocess.Popen(argv, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as command:
+        wait_for(Path("ready").exists)
+        command.send_signal(signal.SIGINT)
+    assert (command.returncode, stored_trials()) == (1, 1)
+
+
+def test_work_that_a_command_leaves_running_is_noted():
+    notes = as_json("compare", "-n", 1, "--warmup", 0, "sleep 0.2", "sleep 9 &")["notes"]
+    assert [x.split("`")[1] for x in notes if "left work running" in x] == ["sleep 9 &"]
