@@ -1,6 +1,7 @@
 """Users' own programs on a real NVIDIA GPU: scripts/test -m gpu."""
 
 import json
+import re
 import shlex
 import shutil
 import subprocess
@@ -9,6 +10,7 @@ import pytest
 
 from commands import ROOT, as_json, gemmscope
 from gemmscope.jobs import gpus, pythons
+from program_cases import CASES, is_right
 
 pytestmark = [pytest.mark.gpu, pytest.mark.skipif(gpus.NVIDIA not in gpus.vendors(), reason="needs an NVIDIA GPU")]
 PROGRAMS = ROOT / "tests/programs"
@@ -39,9 +41,21 @@ def test_launches_finds_the_choice_that_matters(tmp_path):
 
 
 def test_other_data_in_a_plain_script_is_power_management():
-    found = compared(script("ones bf16 2000"), script("normal bf16 2000"))
-    assert (found["likely"] or found["verdict"], found["clock_source"]) == ("power_management", "driver")
-    assert found["parts"][0]["part"] == "clock"
+    assert is_right(CASES["mm-integers"], compared(script("integers bf16 1500"), script("normal bf16 1500")))
+
+
+@pytest.mark.parametrize("mode", ["graph", "compile", "fork"])
+def test_awkward_programs_show_their_kernels(mode):
+    argv = pythons.with_torch()[0], PROGRAMS / "small_kernels.py", mode
+    (arm,) = json.loads(gemmscope("launches", "--json", "-n", 2, *argv).stdout)["arms"]
+    assert arm["timing"] == "step"
+    assert sum(x["calls"] for x in arm["kernels"] if x["kind"] == "kernel") >= 40
+
+
+def test_a_program_keeps_its_own_profiler():
+    done = gemmscope("watch", "--json", "--trace", pythons.with_torch()[0], PROGRAMS / "small_kernels.py", "profile")
+    assert re.search(r"[1-9]\d* events", done.stderr)
+    assert "a profiler of its own" in " ".join(json.loads(done.stdout)["notes"])
 
 
 def test_tf32_is_kernel_selection():
