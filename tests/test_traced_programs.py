@@ -16,6 +16,7 @@ from commands import ROOT, as_json, gemmscope, start, stored_trials, wait_for
 from gemmscope.analysis.summarize import summarize
 from gemmscope.experiment.session import RunSession
 from gemmscope.experiment.targets.command import LaunchOptions
+from gemmscope.experiment.targets.stopwatch import TimePattern
 from gemmscope.workflows import compare, stored
 from gemmscope.workflows.export import export
 
@@ -71,6 +72,61 @@ def test_a_gap_in_the_start_up_is_not_put_down_to_the_kernels():
     assert "lies in the start-up, or in the number of steps" in notes
 
 
+@pytest.mark.parametrize("change", ["accumulates", "trains swapped longer"])
+def test_steps_that_are_not_the_same_unit_of_work_are_not_compared(change):
+    summary, found, notes = compared("trains", change, 1)
+    assert ({x.timing for x in summary.arms}, found.kernels) == ({"process"}, None)
+    assert "in the number of steps: about 2" in notes
+
+
+def test_a_faster_step_does_not_hide_a_slower_process():
+    summary, found, _ = compared("swapped", "start-up", 1)
+    assert found.time_ratio.value == pytest.approx(1 / 1.3, rel=0.03)
+    assert summary.findings[0].startswith("As a whole process b is slower than a")
+
+
+def launched(changes, *flags):
+    return json.loads(gemmscope("launches", "--json", "--name", "x", "-n", 4, *flags, *STEPS, *changes).stdout)
+
+
+def test_launches_has_the_kernels_too_and_the_gate_sees_a_slower_step_or_start_up():
+    runs = [launched(x) for x in ([], ["start-up"], ["swapped"])]
+    assert [(x["timing"], x["trials"]) for x in runs[0]["arms"]] == [("step", 4)]
+    assert "sm90_xmma_gemm_bf16" in " ".join(runs[0]["findings"])
+    # With no sensors, a slower process is undecided.
+    for run, timing, status in zip(runs[1:], ("process", "step"), (4, 3), strict=True):
+        done = gemmscope("check", run["run_id"], "--against", runs[0]["run_id"], "--json", status=status)
+        assert json.loads(done.stdout)["arms"][1]["timing"] == timing
+
+
+def test_launches_that_differ_only_in_their_start_up_form_two_groups():
+    script = f"if rm odd 2>/dev/null; then sleep 2; else touch odd; fi; {steps()}"
+    summary = json.loads(gemmscope("launches", "--json", "-n", 6, "sh", "-c", script).stdout)
+    assert [(x["name"], x["timing"], x["trials"]) for x in summary["arms"]] == [
+        (name, "process", 3) for name in ("fast", "slow")
+    ]
+
+
+def test_a_time_for_part_of_a_step_does_not_get_the_account_of_all_of_it():
+    pattern = TimePattern.parse(r"took (\S+)", "ms")
+    _, found, notes = compared("; echo took 1.000", "swapped; echo took 1.300", 1, pattern=pattern)
+    assert (found.time_ratio.value, found.kernels) == (pytest.approx(1.3), None)
+    assert "The traces are not used" in notes
+
+
+def test_a_trace_waits_for_the_capture_of_a_graph_and_says_what_it_covers():
+    summary = json.loads(gemmscope("watch", "--json", "--trace", *STEPS, "captures").stdout)
+    assert "sm90_xmma_gemm_bf16" in summary["findings"][0]
+    assert "come from the first 4." in " ".join(summary["notes"])
+
+
+def test_a_command_that_drops_the_tracer_is_told_so():
+    Path("libtorch_python.so").write_bytes(b"x")
+    code = "import mmap, time; f = open('libtorch_python.so', 'r+'); m = mmap.mmap(f.fileno(), 0); time.sleep(1)"
+    done = gemmscope("watch", "--json", "--trace", "env", "PYTHONPATH=.", sys.executable, "-c", code)
+    assert "sets PYTHONPATH without" in " ".join(json.loads(done.stdout)["notes"])
+
+
 @pytest.mark.parametrize(("change", "why"), [("profiles", "runs a profiler of its own"), ("fragile", "was killed")])
 def test_a_program_that_cannot_be_traced_is_still_compared(change, why):
     summary, _, notes = compared("", f"waits {change}", 2)
@@ -84,6 +140,8 @@ def test_servers_are_compared_by_their_steps():
     summary, found, _ = compared("server", "server swapped", for_s=2.0)
     assert (found.verdict, found.time_ratio.value) == ("kernel_selection", pytest.approx(1.3, rel=0.03))
     assert {x.timing for x in summary.arms} == {"step"}
+    series = as_json("history")["series"]
+    assert [x["runs"][0]["time_us"] for x in series] == pytest.approx([4000, 5200], rel=0.03)
 
 
 def test_how_long_we_let_a_program_run_is_not_its_time():
@@ -98,12 +156,6 @@ def test_watch_times_a_server_before_it_traces_it():
     (arm,) = summary["arms"]
     assert (arm["time_us"], arm["tracing_cost"]) == pytest.approx((8000, 3 / 8), rel=0.1)
     assert "sm90_xmma_gemm_bf16" in summary["findings"][0]
-
-
-def test_launches_has_the_kernels_too():
-    summary = json.loads(gemmscope("launches", "--json", "-n", 4, *STEPS).stdout)
-    assert [(x["timing"], x["trials"]) for x in summary["arms"]] == [("step", 4)]
-    assert "sm90_xmma_gemm_bf16" in " ".join(summary["findings"])
 
 
 @pytest.mark.parametrize("python", [sys.executable, OLD_PYTHON], ids=["ours", "3.10"])

@@ -135,6 +135,7 @@ def summarize(recording: Recording, baseline: str | None = None, margin: float |
             *notes.left_out(recording, groups, baseline),
         ],
         findings=[
+            *programs.findings(groups),
             *traced.alone(groups),
             *alone.findings(groups, only_abnormal=bool(study or meta.tuning)),
             *tune.findings(tunings(recording), meta.margin or DEFAULT_MARGIN),

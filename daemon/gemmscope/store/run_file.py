@@ -72,6 +72,13 @@ def _reading(path: Path) -> Iterator[sqlite3.Connection]:
         raise InputError(f"{path}: is damaged") from None
 
 
+def is_run(path: Path) -> bool:
+    """Return whether its header has our application id, wherever the file lies."""
+    with contextlib.suppress(OSError), path.open("rb") as file:
+        return int.from_bytes(file.read(72)[68:]) == schema.APPLICATION_ID
+    return False
+
+
 def _meta(db: sqlite3.Connection, path: Path) -> RunMeta:
     content, writer = (run_meta.parse(x, path) for x in db.execute("SELECT meta, writer FROM run").fetchone())
     meta = run_meta.typed(content, path)

@@ -36,14 +36,14 @@ def relevant_variables() -> dict[str, str]:
     return without_secrets({name: value for name, value in sorted(os.environ.items()) if _RELEVANT.match(name)})
 
 
-def loaded_libraries(pid: int | str = "self") -> list[Path]:
+def loaded_libraries(pid: int | str = "self", names: re.Pattern[str] = _MATH_LIBRARY) -> list[Path]:
     """Return the mathematical libraries mapped into a process, which need not be the installed ones."""
     try:
         lines = Path(f"/proc/{pid}/maps").read_text(errors="replace").splitlines()
     except OSError:
         return []
     paths = {Path(line[line.index("/") :]) for line in lines if "/" in line}
-    return sorted(path for path in paths if _MATH_LIBRARY.match(path.name))
+    return sorted(path for path in paths if names.match(path.name))
 
 
 def loaded_library(name: str) -> Path | None:

@@ -1,4 +1,4 @@
-"""Runs as `sitecustomize` in the user's program. Once PyTorch opens a GPU, a thread counts, and traces on call.
+"""Runs in the user's program, from site_hook.py. Once PyTorch opens a GPU, a thread counts, and traces on call.
 
 The count is that of allocations and graph replays. It rises equally in every step, and reading it calls no driver.
 So it gives a step's time in a launch that has no tracer. This file stands alone, and keeps to Python 3.8.
@@ -33,6 +33,7 @@ class Tracer:
         self._device: int | None = None
         self._stop, self._idle, self._ready = threading.Event(), threading.Event(), threading.Event()
         self._idle.set()
+        self._captures, self._switching = 0, threading.Condition()
         self._thread = threading.Thread(target=self._run, name="gemmscope", daemon=True)
 
     def _path(self, name: str) -> str:
@@ -52,8 +53,11 @@ class Tracer:
             flags = os.O_WRONLY | os.O_CREAT | os.O_APPEND
             self._journal = os.open(self._path(f"progress-{self._pid}.txt"), flags, 0o600)
             with contextlib.suppress(AttributeError):
-                self._before(self._torch.cuda.CUDAGraph, "replay", self._count_replay)
-            self._before(self._torch.autograd.profiler, "_prepare_profiler", self._give_way)
+                graph = self._torch.cuda.CUDAGraph
+                self._wrap(graph, "replay", self._count_replay)
+                self._wrap(graph, "capture_begin", lambda: self._count_capture(1))
+                self._wrap(graph, "capture_end", lambda: None, then=lambda: self._count_capture(-1))
+            self._wrap(self._torch.autograd.profiler, "_prepare_profiler", self._give_way)
             if getattr(self._torch.autograd.profiler, "_is_profiler_enabled", False):
                 self._give_way()
             self._thread.start()
@@ -62,7 +66,7 @@ class Tracer:
             self._ready.wait(_PATIENCE_S)
 
     @staticmethod
-    def _before(owner: Any, name: str, first: Any) -> None:
+    def _wrap(owner: Any, name: str, first: Any, then: Any = None) -> None:
         import functools
 
         original = getattr(owner, name)
@@ -70,12 +74,27 @@ class Tracer:
         @functools.wraps(original)
         def both(*arguments: Any, **options: Any) -> Any:
             first()
-            return original(*arguments, **options)
+            try:
+                return original(*arguments, **options)
+            finally:
+                if then:
+                    then()
 
         setattr(owner, name, both)
 
     def _count_replay(self) -> None:
         self._replays += 1
+
+    def _count_capture(self, change: int) -> None:
+        with self._switching:
+            self._captures = max(0, self._captures + change)
+            self._switching.notify()
+
+    def _switch(self, switch: Any) -> None:
+        """Start or end the profiler between captures of graphs: it waits for the GPU, which would break one."""
+        with self._switching:
+            self._switching.wait_for(lambda: not self._captures, _PATIENCE_S)
+            switch()
 
     def _give_way(self) -> None:
         """Leave the profiler to the program, since a process can run only one."""
@@ -125,7 +144,9 @@ class Tracer:
         profile = self._torch.autograd.profiler.profile
         on_gpu = {"use_device": "cuda"} if "use_device" in inspect.signature(profile).parameters else {"use_cuda": True}
         self._tell("tracing")
-        with profile(use_cpu=False, use_kineto=True, **on_gpu) as profiler:
+        profiler = profile(use_cpu=False, use_kineto=True, **on_gpu)
+        self._switch(profiler.__enter__)
+        try:
             before, full = self._allocations + _GRAPH_KERNELS * self._replays, False
             for _ in self._ticks(_QUICK_TICKS):
                 full = self._allocations + _GRAPH_KERNELS * self._replays - before >= most
@@ -133,6 +154,8 @@ class Tracer:
                     break
             if self._device is not None:  # the profiler waits for this thread's GPU, and would open the first
                 self._torch.cuda.set_device(self._device)
+        finally:
+            self._switch(lambda: profiler.__exit__(None, None, None))
         return profiler, full
 
     def _trace(self, from_start: bool) -> None:
@@ -181,17 +204,7 @@ class TorchWatcher:
             later(Tracer(self._folder, sys.modules["torch"]).start)
 
 
-def _run_the_users_own() -> None:
-    """Import the `sitecustomize` that this one hides. Python reports its faults as it would without us."""
-    here = os.path.dirname(__file__)  # noqa: PTH120
-    sys.path[:] = [entry for entry in sys.path if entry != here]
-    sys.path_importer_cache.pop(here, None)
-    del sys.modules[__name__]
-    __import__(__name__)  # where there is none, `site` expects just this ImportError
-
-
-if __name__ == "sitecustomize":
-    # Under two of our commands, one inside the other, this file is loaded twice.
-    if os.environ.get(FOLDER_VARIABLE) and "TorchWatcher" not in [type(x).__name__ for x in sys.meta_path]:
+def install() -> None:
+    """Under two of our commands, one inside the other, this is called twice."""
+    if os.environ.get(FOLDER_VARIABLE) and not any(isinstance(x, TorchWatcher) for x in sys.meta_path):
         sys.meta_path.insert(0, TorchWatcher(os.environ[FOLDER_VARIABLE]))
-    _run_the_users_own()

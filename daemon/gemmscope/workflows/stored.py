@@ -40,7 +40,7 @@ def locate(reference: str, warn: Warn) -> Path:
 def is_traces(path: Path) -> bool:
     """Return whether what `locate` gave is to be read as traces."""
     if not path.is_dir():
-        return path.parent != home.path_of("").parent
+        return path.parent != home.path_of("").parent and not run_file.is_run(path)
     return not (path / "trials.csv").exists() and traces.holds_traces(path)
 
 

@@ -2,6 +2,7 @@
 
 import os
 import sys
+import threading
 import time
 
 import torch
@@ -26,5 +27,12 @@ if "forks" in changes:
 waits = {"idle_us": 4000, "tracer_us": 3000} if "waits" in changes else {"tracer_us": 10}
 if "small" in changes:
     kernels, waits = [(name, us // 10) for name, us in kernels], {"idle_us": 400, "tracer_us": 40}
-seconds = 1000 if "server" in changes else 1
-torch.loop(seconds, kernels, allocations=0 if "in-place" in changes else 7, **waits)
+seconds, allocations = 1000 if "server" in changes else 1, 0 if "in-place" in changes else 7
+if batches := 4 if "accumulates" in changes else "trains" in changes:
+    kernels, allocations = [*kernels * batches, ("adam_kernel", 100)], batches * allocations + 1
+if "captures" in changes:  # at the time when `watch` ends its trace
+    graph, seconds = torch.cuda.CUDAGraph(), 4.5
+    torch.cuda.init()
+    threading.Timer(2.5, graph.capture_begin).start()
+    threading.Timer(4.0, graph.capture_end).start()
+torch.loop(3 * seconds if "longer" in changes else seconds, kernels, allocations=allocations, **waits)

@@ -6,14 +6,41 @@ from gemmscope.analysis import thresholds
 from gemmscope.analysis.explain.words import duration, first_few
 from gemmscope.analysis.measure.arm import Arm
 from gemmscope.analysis.measure.interval import mean
+from gemmscope.analysis.measure.programs import outside_steps
 
 _NAMED = 10
 _WORTH_SAYING = 0.01
 _OTHER_COUNT = 1.1  # the last count comes up to 60 ms before the end
+_FIXED_TIME = "If the programs run for a fixed time, only --pattern or a region can compare them."
 
 
 def _each(entries: Iterable[tuple[Arm, str]]) -> str:
     return first_few((f"{text} in {arm.name}" for arm, text in entries), _NAMED)
+
+
+def _step_counts(arms: Sequence[Arm]) -> str:
+    """Return how many steps each ran, if that is known and differs."""
+    counts = [x.steps_run or 0.0 for x in arms]
+    differ = min(counts) and max(counts) > _OTHER_COUNT * min(counts)
+    return _each((x, f"{x.steps_run:,.0f}") for x in arms) if differ else ""
+
+
+def _process_time(arm: Arm) -> str:
+    return duration(mean([x.end_ns - x.start_ns for x in (arm.whole or arm).trials]) or 0.0)
+
+
+def outside(first: Arm, second: Arm) -> Iterator[str]:
+    """Yield that the processes differ in a way that their steps do not."""
+    if way := outside_steps(first, second):
+        yield (
+            f"As a whole process {second.name} is {'slower' if way > 0 else 'faster'} than {first.name}"
+            f" ({_process_time(second)} against {_process_time(first)}), and the time of its step does not explain"
+            " that. Look at the start-up, and at the number of steps."
+        )
+
+
+def findings(groups: Sequence[Sequence[Arm]]) -> Iterator[str]:
+    return (text for first, *others in groups for arm in others for text in outside(first, arm))
 
 
 def _tracer(arms: Sequence[Arm]) -> Iterator[str]:
@@ -30,22 +57,24 @@ def _tracer(arms: Sequence[Arm]) -> Iterator[str]:
 def _of_group(arms: Sequence[Arm]) -> Iterator[str]:
     wholes = [x.whole for x in arms if x.whole and not x.whole.evidence.is_cut]
     if len(wholes) == len(arms):
-        lengths = ((x, duration(mean([t.end_ns - t.start_ns for t in x.trials]) or 0.0)) for x in wholes)
-        yield f"The time is that of one step. The whole process took {_each(lengths)}."
+        yield f"The time is that of one step. The whole process took {_each((x, _process_time(x)) for x in arms)}."
+        if ran := _step_counts(arms):
+            yield f"The steps number about {ran}. If those make one job on each side, compare it with --no-trace."
     if arms[1:] and all(x.traced and not x.profile for x in arms):
         steps = _each((x, duration(x.untraced_step_ns or x.traces.time_ns)) for x in arms)
         traced = "" if all(x.untraced_step_ns for x in arms) else " under the tracer"
         yield f"The traces are not used, since the times do not follow their steps. A step took {steps}{traced}."
         if all(x.evidence.holds_all_calls for x in arms):
-            yield "What the steps do not explain lies in the start-up, or in the number of steps."
+            ran = _step_counts(arms)
+            about = f": about {ran}" if ran else ""
+            yield f"What the steps do not explain lies in the start-up, or in the number of steps{about}."
+            if ran:
+                yield _FIXED_TIME
     elif arms[1:] and all(x.evidence.holds_all_calls and x.allocations for x in arms):
         counts = [x.allocations or 0.0 for x in arms]
         if max(counts) > _OTHER_COUNT * min(counts):
             made = _each((x, f"{x.allocations:,.0f} allocations") for x in arms)
-            yield (
-                f"These times may cover unlike work: PyTorch made {made}."
-                " If the programs run for a fixed time, only --pattern or a region can compare them."
-            )
+            yield f"These times may cover unlike work: PyTorch made {made}. {_FIXED_TIME}"
 
 
 def _logging_share(arm: Arm) -> float:

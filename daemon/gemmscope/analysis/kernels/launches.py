@@ -134,6 +134,17 @@ def _traces_by_side(launches: Arm, slow: Mask) -> dict[str, str]:
     }
 
 
+def _regrouped(recording: Recording, launches: Arm, slow: Mask) -> list[list[Arm]]:
+    names = {x.trial: SLOW if is_slow else FAST for x, is_slow in zip(launches.trials, slow, strict=True)}
+    names |= _traces_by_side(launches, slow)
+    trials = [replace(x, arm=names.get(x.trial, x.arm)) for x in recording.trials]
+    order = [FAST, SLOW, f"{FORCED}-{FAST}", f"{FORCED}-{SLOW}"]
+    # A launch that has no time of the kind that the others have is in neither group.
+    trials = [x for x in trials if x.arm in order or x.evidence.traced]
+    meta = RunMeta(kind=LAUNCHES, arms=order, devices=recording.meta.devices)
+    return arm_groups(replace(recording, trials=trials, meta=meta))
+
+
 @dataclass
 class LaunchStudy:
     sorting: LaunchGroups
@@ -145,16 +156,15 @@ class LaunchStudy:
         groups = arm_groups(recording)
         if not groups or len(groups[0]) > 1:
             return None
-        sorting = sort(groups[0][0], math.log1p(margin))
+        launches = groups[0][0]
+        sorting = sort(launches, math.log1p(margin))
         if sorting.slow is not None:
-            names = {x.trial: SLOW if slow else FAST for x, slow in zip(groups[0][0].trials, sorting.slow, strict=True)}
-            names |= _traces_by_side(groups[0][0], sorting.slow)
-            trials = [replace(x, arm=names.get(x.trial, x.arm)) for x in recording.trials]
-            order = [FAST, SLOW, f"{FORCED}-{FAST}", f"{FORCED}-{SLOW}"]
-            # A launch that has no time of the kind that the others have is in neither group.
-            trials = [x for x in trials if x.arm in order or x.evidence.traced]
-            meta = RunMeta(kind=LAUNCHES, arms=order, devices=recording.meta.devices)
-            groups = arm_groups(replace(recording, trials=trials, meta=meta))
+            return cls(sorting, _regrouped(recording, launches, sorting.slow), margin)
+        if launches.whole and not launches.whole.evidence.is_cut:  # they may differ outside their steps
+            wholes = sort(launches.whole, math.log1p(margin))
+            parted = [] if wholes.slow is None else _regrouped(recording, launches.whole, wholes.slow)
+            if parted and not parted[0][0].evidence.of_step:
+                return cls(wholes, parted, margin)
         return cls(sorting, groups, margin)
 
     def _pair(self, group: list[Arm]) -> Pair | None:

@@ -132,6 +132,7 @@ class Arm:
         self.whole: Arm | None = None  # its processes, where its time is that of a step
         self.untraced_step_ns: float | None = None
         self.allocations: float | None = None  # and graph replays, in a whole launch
+        self.steps_run: float | None = None  # in a whole launch, by those
 
     @property
     def traces(self) -> "Arm":

@@ -1,5 +1,6 @@
 """A recording's trials as arms, and the arms that may be compared."""
 
+import math
 from collections.abc import Mapping, Sequence
 from statistics import median
 
@@ -12,6 +13,7 @@ from gemmscope.model.errors import InputError
 from gemmscope.model.recording import Problem, Recording, Trial, group_by
 
 LAUNCHES = "launches"  # the `kind` in a recording's metadata; each launch needs a time of its own
+_OTHER_PHASE = 1.5  # more than the clock moves a step
 _MOST_ARMS = 1024  # the search for grids grows with the square
 
 
@@ -44,14 +46,25 @@ class _ArmMaker:
 
     def _paced(self, arm: Arm, traces: Sequence[Trial]) -> Arm | None:
         """Return its launches by their counts, if most give a step. Any trace of its command shows what a step is."""
-        own = [x for x in traces if x.arm == arm.name] or [x for x in traces if x.setup == arm.level("setup")]
-        if not (per_step := pace.count_per_step([(self._steps[x.trial], self._counts.get(x.trial, [])) for x in own])):
+        own = [x for x in traces if x.arm == arm.name]
+        used = own or [x for x in traces if x.setup == arm.level("setup")]
+        if not (per_step := pace.count_per_step([(self._steps[x.trial], self._counts.get(x.trial, [])) for x in used])):
             return None
         each = (
             timing.by_pace(x, self._counts.get(x.trial, []), per_step, self._readings[x.device]) for x in arm.trials
         )
+        # A tracer only adds idle time. Counts that give a step far outside that come from another phase.
+        steps = [self._steps[x.trial] for x in own]
+        least_ns = min((x.busy_ns.mean() for x in steps), default=0.0) / _OTHER_PHASE
+        most_ns = max((x.duration_ns.mean() for x in steps), default=math.inf) * _OTHER_PHASE
         runs = list(filter(None, each))
-        return self._arm(arm.name, arm.group, runs) if 2 * len(runs) > len(arm.trials) else None
+        fits = (least_ns <= x.batches.duration_ns[0] / x.batches.gemms[0] <= most_ns for x in runs)
+        # One that fits is enough, since the launches of one command may differ by any factor.
+        if 2 * len(runs) <= len(arm.trials) or not any(fits):
+            return None
+        paced = self._arm(arm.name, arm.group, runs)
+        arm.steps_run = paced.steps_run = paced.allocations and paced.allocations / per_step[0]
+        return paced
 
     def with_traces(self, arms: Sequence[Arm], traces: Sequence[Trial], by_trace: bool) -> list[Arm]:
         own = ([x for x in traces if x.arm == arm.name] for arm in arms)

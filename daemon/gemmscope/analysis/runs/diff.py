@@ -9,13 +9,15 @@ from gemmscope.analysis.attribute.alone import abnormal
 from gemmscope.analysis.attribute.causes import attribute
 from gemmscope.analysis.attribute.separate_runs import drift_of
 from gemmscope.analysis.attribute.traced_pair import separate_pair
-from gemmscope.analysis.explain import notes, traced
+from gemmscope.analysis.explain import notes, programs, traced
 from gemmscope.analysis.measure.alignment import aligned
+from gemmscope.analysis.measure.arm import Arm
 from gemmscope.analysis.measure.figures import figures, varied_factors
+from gemmscope.analysis.measure.programs import outside_steps, step_way, unlike_steps
 from gemmscope.analysis.measure.traced import traced_steps
 from gemmscope.analysis.runs import conditions
 from gemmscope.analysis.runs.conditions import Change
-from gemmscope.analysis.runs.matching import arms_of, match
+from gemmscope.analysis.runs.matching import arms_of, match, whole_process
 from gemmscope.analysis.summarize import comparison, header
 from gemmscope.analysis.thresholds import MARGIN_DRIFTS, NVIDIA_DRIFT
 from gemmscope.model.recording import Recording
@@ -39,6 +41,7 @@ class Runs:
         if len({arm.evidence.of_step or arm.evidence for side in sides for arm in side}) > 1:
             sides = [arms_of(x, whole_processes=True, steps=steps) for x, steps in runs]
         self.matching = match(*sides)
+        self.matching.pairs = [self._as_compared(*pair) for pair in self.matching.pairs]
         self.pairs = []
         for old, new in self.matching.pairs:
             # If only one of the two waits for the host, that is the finding.
@@ -49,6 +52,12 @@ class Runs:
             self.pairs.append(separate_pair((old, new), names, own, drift))
         self.attributions = [*map(attribute, self.pairs)]
         self.margins = [round(math.expm1(x.margin), 9) for x in self.pairs] or [margin or MARGIN_DRIFTS * NVIDIA_DRIFT]
+
+    def _as_compared(self, old: Arm, new: Arm) -> tuple[Arm, Arm]:
+        """Return the whole processes where steps would hide their gap. A slower step is never hidden in turn."""
+        if unlike_steps(old, new) or (outside_steps(old, new) and step_way(old, new) <= 0):
+            return whole_process(self.before, old), whole_process(self.after, new)
+        return old, new
 
     def _changes(self) -> list[Change]:
         seen = [
@@ -70,6 +79,7 @@ class Runs:
         yield from notes.of_arms(self.after, [pair.candidate for pair in self.pairs])
         for pair in self.pairs:
             yield from (*traced.notes(self.before, [pair.baseline]), *traced.notes(self.after, [pair.candidate]))
+            yield from programs.outside(pair.baseline, pair.candidate)
 
     def diff(self) -> Diff:
         sides = [(pair.baseline, pair.candidate) for pair in self.pairs]

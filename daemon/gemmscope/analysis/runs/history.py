@@ -116,7 +116,7 @@ def _key(arm: Arm) -> Key:
 
 
 def arms_by_series(recording: Recording) -> dict[Key, Arm]:
-    return {_key(arm): arm for arm in arms_of(aligned(recording)[0], whole_processes=True)}
+    return {_key(arm): arm for arm in arms_of(aligned(recording)[0], whole_processes=True) if not arm.evidence.is_cut}
 
 
 def points(recording: Recording) -> list[Point]:

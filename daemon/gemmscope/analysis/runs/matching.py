@@ -18,10 +18,14 @@ def arms_of(recording: Recording, whole_processes: bool = False, steps: Mapping[
     """Return a run's arms. Two runs may differ on whether busy windows stand for `whole_processes`."""
     trials = [trial for trial in recording.trials if trial.part != FORCED]
     arms = [arm for group in arm_groups(replace(recording, trials=trials), steps) for arm in group]
-    if whole_processes:
-        arms = [arm.whole or arm for arm in arms]
-        return [arm_groups(replace(recording, trials=x.trials))[0][0] if x.evidence is BUSY_WINDOW else x for x in arms]
-    return arms
+    return [whole_process(recording, arm) for arm in arms] if whole_processes else arms
+
+
+def whole_process(recording: Recording, arm: Arm) -> Arm:
+    """Return the arm with its start-up; but a server's step stays, since we chose how long it ran."""
+    if arm.whole and not arm.whole.evidence.is_cut:
+        arm = arm.whole
+    return arm_groups(replace(recording, trials=arm.trials))[0][0] if arm.evidence is BUSY_WINDOW else arm
 
 
 @dataclass

@@ -176,12 +176,21 @@ class CommandTarget:
                     raise NoTraceError("it runs a profiler of its own")
             except NoTraceError as error:
                 self.give_up(str(error))
+        elif tracing and self.program.label in self.launcher.with_torch and not self.no_trace:
+            self.give_up("its PyTorch opened no GPU, or the command sets PYTHONPATH without `:$PYTHONPATH` at its end")
+        if traced and not done.ended.stopped:
+            length_s, until_s = ((x - done.ended.start_ns) / 1e9 for x in (done.ended.end_ns, traced[0].trial.end_ns))
+            self.launcher.session.notes.append(
+                f"The time and the kernels come from the first {until_s:.1f} s of the {length_s:.1f} s that it ran."
+            )
         return [self.placed(result, done) for result in (*parts, *traced)]
 
     async def measure(self, seconds: float) -> AsyncIterator[TrialResult]:
         """Launch it, and yield a trial for each part that was timed. A watched one is traced late in that launch."""
         tracing = Tracing(UNSEEN if self.program.echo else ONLY_COUNTING) if self.options.trace else None
         async with self.launch(tracing, self.options.limit_s) as done:
+            if done.ended.failure and tracing and tracing.called_ns:
+                self.launcher.session.notes.append("It failed after tracing had begun; try it without --trace.")
             self.check(done)
             self.length_s = (done.ended.end_ns - done.ended.start_ns) / 1e9
             try:

@@ -32,6 +32,7 @@ _SAVE_PERIOD_S = 5.0
 _FIRST_LOOK_S, _LAST_LOOK_S = 0.02, 5.0
 _PROBE_LOOK_S = 0.2
 _OUT_OF_MEMORY = re.compile(r"out ?of ?memory|ALLOC_FAILED", re.IGNORECASE)
+_TORCH = re.compile(r"libtorch_python")
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,10 @@ def _loaded(pid: int) -> set[Path]:
     return {path for each in system.process_tree(pid) for path in environment.loaded_libraries(each)}
 
 
+def _has_torch(pid: int) -> bool:
+    return any(environment.loaded_libraries(each, _TORCH) for each in system.process_tree(pid))
+
+
 def _chosen(device: str, gpus: Sequence[Device]) -> Sequence[Device]:
     if device in ("auto", CPU):
         return gpus if device == "auto" else []
@@ -76,6 +81,7 @@ class Launcher:
         self._probes: dict[str, ClockProbe] = {}  # by address
         self._runtimes_tried: dict[str, list[str]] = {}
         self.libraries: dict[str, set[Path]] = {}  # by setup, as seen in its first launch
+        self.with_torch: set[str] = set()  # likewise
         self._last_gpu: dict[str, Device] = {}
 
     @contextlib.asynccontextmanager
@@ -139,6 +145,8 @@ class Launcher:
             await asyncio.sleep(wait_s)
             self.libraries[setup] |= await asyncio.to_thread(_loaded, pid)
             self.session.workers[setup].libraries = sorted(path.name for path in self.libraries[setup])
+            if setup not in self.with_torch and await asyncio.to_thread(_has_torch, pid):
+                self.with_torch.add(setup)
             wait_s *= 1.25
 
     async def _keep_saving(self) -> None:

@@ -18,7 +18,7 @@ from gemmscope.model.clock import from_monotonic, now_ns
 from gemmscope.model.errors import InputError
 from gemmscope.model.kernel_times import KernelTimes
 from gemmscope.model.recording import Count
-from gemmscope.worker import tracer
+from gemmscope.worker import site_hook, tracer
 
 _LOOK_PERIOD_S = 0.04
 _WORKING = 0.02  # of the time; the clock probe's stamps take less
@@ -84,7 +84,8 @@ class Tracing:
     def install(self, folder: Path, variables: dict[str, str]) -> dict[str, str]:
         self._folder = folder / "tracer"
         (site := self._folder / "site").mkdir(parents=True)
-        shutil.copyfile(tracer.__file__, site / "sitecustomize.py")
+        shutil.copyfile(site_hook.__file__, site / "sitecustomize.py")
+        shutil.copyfile(tracer.__file__, site / "_gemmscope_tracer.py")
         if self.plan == FROM_START:
             self._call()
         path = os.pathsep.join(filter(None, (str(site), variables.get("PYTHONPATH"))))

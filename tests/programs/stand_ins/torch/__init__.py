@@ -60,6 +60,7 @@ class Profile:
         return self
 
     def __exit__(self, *_):
+        cuda.synchronize()
         state.traced, self.to_ns = False, time.monotonic_ns()
         change_pace()
 

@@ -1,6 +1,7 @@
+import os
 from types import SimpleNamespace
 
-queued = []
+queued, capturing = [], []
 
 
 def _lazy_call(call):
@@ -24,6 +25,17 @@ def set_device(device):
     assert device == 1
 
 
+def synchronize():
+    if capturing:
+        os.abort()
+
+
 class CUDAGraph:
+    def capture_begin(self):
+        capturing.append(self)
+
+    def capture_end(self):
+        capturing.remove(self)
+
     def replay(self):
         pass
