@@ -99,6 +99,15 @@ def test_store_5_also_holds_how_long_each_kernel_was_queued(home):
     assert stored.load("last", pytest.fail) == expected
 
 
+def test_store_6_also_holds_counts_and_the_probes_clock_and_opens_where_it_lies():
+    found = stored.load(str(FORMATS / "store-6.sqlite"), pytest.fail)
+    assert (len(found.trials), len(found.counts), sum(map(len, found.kernel_times.values()))) == (8, 672, 3871)
+    assert sum(x.chip_mhz is not None for x in found.samples) == 224
+    launches = {(x.registers, x.shared_bytes) for times in found.kernel_times.values() for x in times.launches}
+    assert launches == {(176, 147456)}
+    assert summarize(found).comparisons[0].verdict == "power_management"
+
+
 @pytest.mark.parametrize(
     ("page", "run"),
     [("README.md", "example"), ("docs/same-kernel-other-data.md", RECORDINGS / "same-kernel-other-data")],

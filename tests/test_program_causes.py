@@ -1,0 +1,54 @@
+"""Comparisons of programs with a planted cause, as benchmarks/program_causes.py recorded them on an H100."""
+
+import lzma
+from dataclasses import asdict, replace
+
+import pytest
+
+from commands import ROOT, as_json, gemmscope
+from gemmscope.analysis.runs.diff import Runs
+from gemmscope.analysis.summarize import summarize
+from gemmscope.workflows import stored
+from program_cases import CASES, is_right
+
+CAUSES = ROOT / "tests/programs/causes"
+RECORDED = sorted(path.name.partition(".")[0] for path in CAUSES.glob("*.sqlite.xz"))
+
+
+@pytest.fixture
+def run_of(tmp_path):
+    def unpacked(case):
+        (path := tmp_path / f"{case}.sqlite").write_bytes(lzma.decompress((CAUSES / f"{case}.sqlite.xz").read_bytes()))
+        return str(path)
+
+    return unpacked
+
+
+@pytest.mark.parametrize("case", RECORDED)
+def test_the_planted_cause_is_named_from_either_side(run_of, case):
+    recording = stored.load(run_of(case), pytest.fail)
+    for baseline in recording.meta.arms:
+        (found,) = summarize(recording, baseline).comparisons
+        assert is_right(CASES[case], asdict(found)), found
+
+
+def test_the_same_program_in_separate_runs_gets_no_cause(run_of):
+    runs = [stored.load(run_of(case), pytest.fail) for case in ("again", "quiet", "stall", "upcast", "vocab")]
+    first, *others = (replace(run, trials=[x for x in run.trials if x.arm == "plain"]) for run in runs)
+    for other in others:
+        (found,) = Runs(first, other).diff().comparisons
+        assert is_right(CASES["again"], asdict(found)), found
+
+
+def test_a_diff_of_two_runs_names_the_cause_too(run_of):
+    before, after = (stored.load(run_of(case), pytest.fail) for case in ("again", "vocab"))
+    before.trials, after.trials = ([x for x in run.trials if x.arm != "plain"] for run in (before, after))
+    (found,) = Runs(before, after).diff().comparisons
+    assert is_right(CASES["vocab"], asdict(found)), found
+
+
+def test_the_manual_shows_the_real_output_and_a_report_has_the_account(run_of, tmp_path):
+    shown = (ROOT / "docs/programs.md").read_text().split("```text\n")[1].split("```")[0]
+    assert shown in gemmscope("analyze", run_of("stall")).stdout
+    as_json("report", run_of("stall"), "-o", tmp_path / "page.html")
+    assert "vectorized_layer_norm_kernel" in (tmp_path / "page.html").read_text()
