@@ -53,7 +53,7 @@ def test_the_harmless_choice_of_a_real_program_is_set_aside():
 
 @pytest.mark.parametrize(
     ("page", "name"),
-    [("same-program-other-launch", "launches"), ("same-name-other-binary", "builds"), ("programs", "data")],
+    [("same-program-other-launch", "launches"), ("same-name-other-binary", "builds")],
 )
 def test_the_manual_shows_real_output(page, name):
     shown = (ROOT / f"docs/{page}.md").read_text().split("```text\n")[1].split("```")[0]

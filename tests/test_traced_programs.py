@@ -85,12 +85,8 @@ def test_a_faster_step_does_not_hide_a_slower_process():
     assert summary.findings[0].startswith("As a whole process b is slower than a")
 
 
-def launched(changes, *flags):
-    return json.loads(gemmscope("launches", "--json", "--name", "x", "-n", 4, *flags, *STEPS, *changes).stdout)
-
-
 def test_launches_has_the_kernels_too_and_the_gate_sees_a_slower_step_or_start_up():
-    runs = [launched(x) for x in ([], ["start-up"], ["swapped"])]
+    runs = [json.loads(gemmscope("launches", "--json", "-n", 4, *STEPS, x).stdout) for x in ("", "start-up", "swapped")]
     assert [(x["timing"], x["trials"]) for x in runs[0]["arms"]] == [("step", 4)]
     assert "sm90_xmma_gemm_bf16" in " ".join(runs[0]["findings"])
     # With no sensors, a slower process is undecided.
