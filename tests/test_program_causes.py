@@ -1,4 +1,4 @@
-"""Comparisons of programs with a planted cause, as benchmarks/program_causes.py recorded them on an H100."""
+"""Comparisons of programs with a planted cause, as the benchmarks recorded them: on an H100, or an H200 by name."""
 
 import lzma
 from dataclasses import asdict, replace
@@ -12,7 +12,7 @@ from gemmscope.workflows import stored
 from program_cases import CASES, is_right
 
 CAUSES = ROOT / "tests/programs/causes"
-RECORDED = sorted(path.name.partition(".")[0] for path in CAUSES.glob("*.sqlite.xz"))
+RECORDED = sorted(path.name.removesuffix(".sqlite.xz") for path in CAUSES.glob("*.sqlite.xz"))
 
 
 @pytest.fixture
@@ -29,7 +29,11 @@ def test_the_planted_cause_is_named_from_either_side(run_of, case):
     recording = stored.load(run_of(case), pytest.fail)
     for baseline in recording.meta.arms:
         (found,) = summarize(recording, baseline).comparisons
-        assert is_right(CASES[case], asdict(found)), found
+        assert is_right(CASES[case.partition(".")[0]], asdict(found)), found
+
+
+def test_every_case_has_a_recording():
+    assert set(CASES) <= set(RECORDED)
 
 
 def test_the_same_program_in_separate_runs_gets_no_cause(run_of):
