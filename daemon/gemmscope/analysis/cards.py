@@ -21,6 +21,7 @@ class Ratings:
     peak_mhz: float | None = None  # the clock that the peaks assume, on a card that can run above it
     limit_by_name: bool = True  # the default limit is that of most such cards, and this board's may differ
     vendor: str | None = None
+    controller_s: float | None = None  # over which it holds its mean draw at the limit; only where we have measured it
 
     def peak_share(self, problem: Problem, time_ns: float) -> float | None:
         peak_tflops = self.peak_tflops.get(problem.dtype or "")
@@ -51,7 +52,7 @@ _BY_NAME = {
     "A100-SXM4-[48]0GB": Ratings(400, 1410, _A100),
     "A100-PCIE-40GB": Ratings(250, 1410, _A100),
     "A100 80GB PCIe": Ratings(300, 1410, _A100),
-    "H100 80GB HBM3|H200": Ratings(700, 1980, _HOPPER_SXM, 1830),
+    "H100 80GB HBM3|H200": Ratings(700, 1980, _HOPPER_SXM, 1830, controller_s=1.0),
     "H100 PCIe": Ratings(350, None, _peaks(51, 51, 378, 756.5, 756.5, 1513)),
     "H100 NVL": Ratings(400, 1785, _HOPPER_NVL),
     "H200 NVL": Ratings(600, None, _HOPPER_NVL),
@@ -65,6 +66,10 @@ def _by_name(name: str) -> Ratings:
     """Return the entry for exactly that model. Any other suffix, such as MIG's, may mean another card."""
     model = " ".join(re.sub(r"(?i)\b(amd|instinct|radeon|oam|nvidia|geforce)\b", "", name).split())
     return next((entry for pattern, entry in _BY_NAME.items() if re.fullmatch(pattern, model, re.I)), Ratings())
+
+
+def controller_s(name: str | None) -> float | None:
+    return _by_name(name or "").controller_s
 
 
 def _plausible(value: float | None, most: float) -> float | None:

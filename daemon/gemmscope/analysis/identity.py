@@ -5,6 +5,8 @@ of a library; between builds the names decide, if there are any.
 """
 
 import math
+import re
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from enum import Enum
 from typing import NamedTuple, Self
@@ -12,6 +14,7 @@ from typing import NamedTuple, Self
 from gemmscope.analysis.kernel_names import purpose
 from gemmscope.analysis.thresholds import OTHER_SIZE
 from gemmscope.model.trace import Launch
+from gemmscope.worker.protocol import KERNEL_SEPARATOR
 
 
 class Identity(Enum):
@@ -30,6 +33,15 @@ class KernelSet(NamedTuple):
     @classmethod
     def of(cls, name: str | None, solution: str | None) -> Self:
         return cls(frozenset(filter(None, [name])), frozenset(filter(None, [solution])))
+
+    @property
+    def calls(self) -> Counter[tuple[str, str]]:
+        """How often one call of a function runs each kernel, by name and launch. Empty unless that is always alike."""
+        if len(self.names) != 1 or len(self.solutions) != 1:
+            return Counter()
+        names, launches = (next(iter(x)).split(KERNEL_SEPARATOR) for x in self)
+        counted = (re.fullmatch(r"(.*?)(?: ×(\d{1,9}))?", name, re.DOTALL) for name in names)
+        return Counter({(x[1], launch): int(x[2] or 1) for x, launch in zip(counted, launches, strict=False) if x})
 
 
 class LoggedKernel(NamedTuple):

@@ -31,6 +31,8 @@ NVIDIA_UNEVEN_CLOCK = 1 / 3  # of a change in the mean clock: how far it differe
 NVIDIA_KERNEL_BY_DATA = math.log(1.25)  # zeros alone made an elementwise kernel 14% slower, at a higher clock
 NVIDIA_TRACER_NS = 10_000  # the most that the tracer delays a launch; 6.7 µs were measured
 NVIDIA_LOGGED_CALL_NS = 7_400  # that cuBLASLt's log costs the host
+NVIDIA_ENERGY_STEP_S = 0.1  # between the updates of the energy counter
+NVIDIA_TIME_PER_POWER = 0.46  # in logarithms: near the limit, a GEMM's power went with the 2.2nd power of the clock
 NVIDIA_PROBE_WINDOW = 0.01  # the clock probe's stamps miss the edges of what was timed, and with them some of the swing
 
 # From published figures, or by choice.

@@ -40,7 +40,8 @@ def in_session(
     from gemmscope.experiment.session import RunSession, run_interruptibly
 
     with Display(live) as display:
-        return run_interruptibly(work(RunSession(display, notes=[*notes], probe=probe), *arguments))
+        session = RunSession(display, show_cause=display.cause, notes=[*notes], probe=probe)
+        return run_interruptibly(work(session, *arguments))
 
 
 def request(context: Context) -> "Request":

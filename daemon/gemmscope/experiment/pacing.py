@@ -6,12 +6,13 @@ from typing import Protocol
 from gemmscope.analysis.measure.arm import Arm
 from gemmscope.analysis.measure.window import SLOWEST_CONTROLLER_S, STEADY_WITHIN
 from gemmscope.analysis.thresholds import NEAR_LIMIT, NVIDIA_CONTROLLER_S
-from gemmscope.experiment.spec.file import Experiment
 from gemmscope.experiment.spec.plan import MOST_STRETCH
 
 BURST_S = 0.015
 BURST_PAUSE_S = 1.0  # the controller forgets the previous load in about this time
 _FIRST_TRIAL_S = 1.5  # a lead-in of a third, and the usual period
+# In periods of a controller that is known. Trials of 1.3 to 1.9 read highest, since they hold most of its first dip.
+_QUICK_PERIODS, _QUICK_TRIALS = 1.2, 2
 _SEARCH_S = 2 * NVIDIA_CONTROLLER_S  # shows that period twice
 _QUIET_TRIAL_S = NVIDIA_CONTROLLER_S + 0.2
 LIGHT_TRIAL_S = 0.75  # after a heavier load, the clock takes a third of this to recover
@@ -20,6 +21,15 @@ _LONGEST_TRIAL_S = 30.0
 _SHORTEST_TRIAL_S = 0.02
 _CPU_TRIAL_S = 0.25
 _ROOMY = 0.75  # of a round's budget; the rest is kept for further rounds
+
+
+class Goal(Protocol):
+    """The settings by which trials are paced and stopped."""
+
+    precision: float
+    margin: float
+    trial_time: float | None
+    seed: int
 
 
 class Paced(Protocol):
@@ -39,14 +49,16 @@ def _swings_slowly(arm: Arm) -> bool:
     return bool(scattered or (not arm.period_s and arm.swing > 2 * STEADY_WITHIN))
 
 
-def _wanted_s(seen: Arm | None, brief: bool = False) -> float:
+def _wanted_s(seen: Arm | None, brief: bool = False, controller_s: float | None = None) -> float:
     """Return the time for the lead-in and one whole period after it; or more each time, until that period shows."""
     if seen is None:
-        return _FIRST_TRIAL_S
+        return _QUICK_PERIODS * controller_s if controller_s else _FIRST_TRIAL_S
     too_short = seen.overdrawn or _swings_slowly(seen) or (seen.unsettled and not seen.period_s)
     if not (too_short or seen.unsettled) and seen.swing < STEADY_WITHIN / (1 if _light(seen) else 2):
         usual_s = LIGHT_TRIAL_S if _light(seen) else _QUIET_TRIAL_S
         return usual_s if seen.longest_s < 1.5 * _SEARCH_S else seen.longest_s
+    if controller_s and (len(seen.trials) < _QUICK_TRIALS or (brief and not too_short)):
+        return _QUICK_PERIODS * controller_s  # two of each arm are enough to name the cause
     if seen.longest_s < 0.9 * _SEARCH_S:
         return _SEARCH_S
     if too_short or not seen.period_s:
@@ -66,19 +78,25 @@ def pauses_s(arms: Sequence[Paced]) -> float:
 
 
 def trial_times_s(
-    experiment: Experiment, due: Sequence[Paced], seen: Sequence[Arm], on_cpu: bool, round_budget_s: float
+    goal: Goal,
+    due: Sequence[Paced],
+    seen: Sequence[Arm],
+    on_cpu: bool,
+    round_budget_s: float,
+    controller_s: float | None = None,
 ) -> dict[str, float]:
     """Return the next round's lengths by arm. The longest shrink so that the round keeps to its budget."""
     by_name = {arm.name: arm for arm in seen}
     names = [arm.name for arm in due if not arm.burst]
     room_s = 0.95 * (round_budget_s - pauses_s(due))
-    brief = sum(_wanted_s(by_name.get(name)) for name in names) > _ROOMY * room_s
+    brief = sum(_wanted_s(by_name.get(name), False, controller_s) for name in names) > _ROOMY * room_s
     sustained = {
-        name: _CPU_TRIAL_S if on_cpu else min(_wanted_s(by_name.get(name), brief), _LONGEST_TRIAL_S) for name in names
+        name: _CPU_TRIAL_S if on_cpu else min(_wanted_s(by_name.get(name), brief, controller_s), _LONGEST_TRIAL_S)
+        for name in names
     }
     times_s: dict[str, float] = {}
     for name in sorted(sustained, key=sustained.__getitem__):
         fair_s = max(_SHORTEST_TRIAL_S, room_s / (len(sustained) - len(times_s)))
-        times_s[name] = experiment.trial_time or min(sustained[name], fair_s)
+        times_s[name] = goal.trial_time or min(sustained[name], fair_s)
         room_s -= times_s[name]
     return {arm.name: times_s.get(arm.name, BURST_S) for arm in due}

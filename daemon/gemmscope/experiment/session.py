@@ -59,7 +59,8 @@ class Budget:
 class Live:
     arm: str
     spent_share: float  # of the budget
-    tflops: float
+    time_us: float
+    tflops: float | None
     core_mhz: float | None
     power_w: float | None
 
@@ -91,6 +92,7 @@ class RunSession:
     sources: Sequence[OpenSource] = SOURCES
     run_id: str | None = None
     on_contention: Callable[[], None] | None = None  # called once another run waits, or a GPU in use has neighbours
+    show_cause: Callable[[str], None] | None = None  # gets a comparison's line once its cause is decided
     tolerated_processes: int = 0
     notes: list[str] = field(default_factory=list)
     workers: dict[Hashable, WorkerInfo] = field(default_factory=dict)  # by setup
@@ -146,6 +148,12 @@ class RunSession:
         if used := {package for _, package in self._used.values()}:
             for package in self._locks.keys() - used:
                 await self._locks.pop(package).aclose()
+
+    def show_pace(self, arm: str, gpu: Device | None, call_ns: float, flop: int | None = None) -> None:
+        sample = gpu and self.sampler.latest.get(gpu.address)
+        sensed = (sample.core_mhz, sample.power_w) if sample else (None, None)
+        spent_share = self.budget.spent_s / self.budget.total_s
+        self.watcher.live(Live(arm, spent_share, call_ns / 1e3, flop and flop / call_ns / 1e3, *sensed))
 
     def noting(self, subject: str) -> Warn:
         """Return a function that adds a note about that subject."""

@@ -3,7 +3,7 @@
 import itertools
 import random
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple, TypeVar
 
 from gemmscope.analysis.attribute.pair import Pair
@@ -13,14 +13,15 @@ from gemmscope.analysis.kernels.tune import stage
 from gemmscope.analysis.measure.arm import Arm
 from gemmscope.analysis.measure.grouping import arm_groups
 from gemmscope.analysis.measure.interval import Interval, contrast
-from gemmscope.analysis.summarize import pairs, summarize
+from gemmscope.analysis.summarize import compare, pairs, summarize
 from gemmscope.experiment import pacing
 from gemmscope.experiment.loop import StoppingRule
 from gemmscope.experiment.session import Budget
-from gemmscope.experiment.spec.file import Experiment
 from gemmscope.experiment.spec.plan import MIN_ROUNDS
 from gemmscope.model.errors import Warn
 from gemmscope.model.recording import Recording
+from gemmscope.model.summary import Verdict
+from gemmscope.report import wording
 
 T = TypeVar("T")
 P = TypeVar("P", bound=pacing.Paced)
@@ -34,7 +35,7 @@ _LEAST_GAIN = 1 / 3  # of the other arm's
 class Study(NamedTuple):
     """One problem's part of a run, as a rule needs it."""
 
-    experiment: Experiment
+    goal: pacing.Goal
     recording: Recording  # it grows between the rounds
     budget: Budget
     warn: Warn
@@ -102,15 +103,15 @@ def _shortfall(budget: Budget, rounds: int, precision: float) -> str:
 
 def by_precision(targets: Sequence[T], study: Study, baseline: str, seconds: float) -> StoppingRule[T]:
     """Run whole rounds of trials of one length, until they are precise enough or another would pass the budget."""
-    experiment, recording, budget, warn = study
+    goal, recording, budget, warn = study
     first_trial = len(recording.trials)
-    for done, trials in enumerate(by_count(targets, None, seconds, experiment.seed), 1):
+    for done, trials in enumerate(by_count(targets, None, seconds, goal.seed), 1):
         yield trials
         groups = arm_groups(Recording(recording.trials[first_trial:], recording.batches))
-        if all(precise_enough(arms, pairs(arms, baseline, experiment.margin), experiment.precision) for arms in groups):
+        if all(precise_enough(arms, pairs(arms, baseline, goal.margin), goal.precision) for arms in groups):
             return
         if budget.spent_s * (done + 1) / done > budget.total_s:
-            warn(_shortfall(budget, done, experiment.precision))
+            warn(_shortfall(budget, done, goal.precision))
             return
 
 
@@ -123,21 +124,40 @@ def _worth_a_trial(pair: Pair) -> list[Arm]:
     return [arm for arm, gain in zip(arms, gains, strict=True) if gain >= _LEAST_GAIN * max(gains)]
 
 
-def by_paced_precision(targets: Sequence[P], study: Study, on_cpu: bool, elastic: bool) -> StoppingRule[P]:
+def _decided(compared: Sequence[Pair], arms: Sequence[Arm], told: set[str], margin: float) -> Iterator[str]:
+    """Yield a line for each comparison that has a cause for the first time."""
+    for pair in compared:
+        if pair.candidate.name not in told and pair.time.beyond(pair.margin):
+            found = compare(pair, arms)
+            if found.verdict is not Verdict.INCONCLUSIVE:
+                told.add(pair.candidate.name)
+                wrong = "".join(f" {x.name} gave a wrong result." for x in (pair.baseline, pair.candidate) if x.failed)
+                yield f"So far: {wording.headline(found, margin)}{wrong}"
+
+
+def by_paced_precision(
+    targets: Sequence[P],
+    study: Study,
+    on_cpu: bool,
+    elastic: bool,
+    controller_s: float | None = None,
+    show_cause: Callable[[str], None] | None = None,
+) -> StoppingRule[P]:
     """Run to precision as `by_precision` does, with trial lengths that follow the GPU's power controller.
 
     The first target is the baseline. An `elastic` budget grows where trials must be longer than usual.
     """
-    experiment, recording, budget, warn = study
-    first_trial, first_sample, precision = len(recording.trials), len(recording.samples), experiment.precision
-    usual_s, elastic = budget.total_s, elastic and not on_cpu and not experiment.trial_time
+    goal, recording, budget, warn = study
+    first_trial, first_sample, precision = len(recording.trials), len(recording.samples), goal.precision
+    usual_s, elastic = budget.total_s, elastic and not on_cpu and not goal.trial_time
     attended: Counter[str] = Counter()
     seen: list[Arm] = []
+    told: set[str] = set()
     due, spent_s, overhead_s = targets, budget.spent_s, 0.0
-    for done, order in enumerate(orders(targets, experiment.seed)):
+    for done, order in enumerate(orders(targets, goal.seed)):
         needed = MIN_ROUNDS - done
         room_s = (budget.total_s - spent_s) / needed - overhead_s if needed > 0 else budget.total_s / MIN_ROUNDS
-        times_s = pacing.trial_times_s(experiment, due, seen, on_cpu, room_s)
+        times_s = pacing.trial_times_s(goal, due, seen, on_cpu, room_s, controller_s)
         planned_end_s = spent_s + sum(times_s.values()) + pacing.pauses_s(due)
         if done and planned_end_s + overhead_s > budget.total_s:
             warn(_shortfall(budget, done, precision))
@@ -149,9 +169,12 @@ def by_paced_precision(targets: Sequence[P], study: Study, on_cpu: bool, elastic
         overhead_s = max(0.0, spent_s - planned_end_s)
         own = Recording(recording.trials[first_trial:], recording.batches, recording.samples[first_sample:])
         seen = arm_groups(own)[0]
-        compared = pairs(seen, targets[0].name, experiment.margin)
+        compared = pairs(seen, targets[0].name, goal.margin)
         if precise_enough(seen, compared, precision):
             return
+        if show_cause:
+            for line in _decided(compared, seen, told, goal.margin):
+                show_cause(line)
         # An arm that another trial would add little to may sit out, but not so long that drift could set it apart.
         wanted = {arm.name for pair in compared if not _settled(pair, precision) for arm in _worth_a_trial(pair)}
         least = _LEAST_ATTENDANCE * (done + 2)
@@ -167,9 +190,9 @@ def by_race(
 
     `targets` holds one for each of these kernels, and one for the default.
     """
-    experiment, recording, budget, _ = study
+    goal, recording, budget, _ = study
     running = list(leaders)
-    for done, order in enumerate(itertools.islice(orders(running, experiment.seed), _MOST_RACE_ROUNDS)):
+    for done, order in enumerate(itertools.islice(orders(running, goal.seed), _MOST_RACE_ROUNDS)):
         kernels = [kernel for kernel in order if kernel in running]
         if not done:  # the default's one trial comes first, and warms the GPU again after the bursts
             kernels.insert(0, race.DEFAULT)
@@ -178,7 +201,7 @@ def by_race(
 
         seen = stage(Recording(recording.trials, recording.batches), recording.trials[-1].problem, race.RACE)
         room = int(budget.left_s / ((budget.spent_s - began_s) / len(kernels)))
-        leaders[:] = race.survivors([seen[kernel] for kernel in leaders], experiment.margin)[: max(1, room)]
+        leaders[:] = race.survivors([seen[kernel] for kernel in leaders], goal.margin)[: max(1, room)]
         if len(leaders) < 2:
             return
         # A second trial gives an interval to what the burst's winner costs.

@@ -6,6 +6,7 @@ from pydantic import BaseModel, Field, PrivateAttr, ValidationError
 
 # A fault in these is refused. Other keys that do not fit their type are kept, but not used.
 _CHECKED = {"run_id", "name", "baseline", "status", "error", "notes", "arms", "margin"}
+BENCH, SWEEP = "bench", "sweep"  # of `kind`
 Loose = str | int | float | None  # as people write versions by hand
 
 
@@ -57,7 +58,7 @@ class Screen(_Open):
 class RunMeta(_Open):
     run_id: str = ""
     name: str | None = None
-    kind: str | None = None  # the command, for watch, compare and launches
+    kind: str | None = None  # the command, for watch, compare, launches, bench and sweep
     status: str | None = None
     error: str | None = None
     started_ns: int = 0

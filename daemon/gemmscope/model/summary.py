@@ -185,6 +185,7 @@ class ArmSummary:
     steps: int | None = None  # with `kernels`, None unless it was traced
     kernels: list[KernelLoad] | None = None
     tracing_cost: float | None = None  # the share by which the tracer lengthened a program's step
+    energy_mj: float | None = None  # of one call, in a steady loop
 
 
 @dataclass(frozen=True)

@@ -21,6 +21,7 @@ def columns(arms: Sequence[ArmSummary]) -> Columns:
         "W": [fixed(arm.power_w, ".0f") for arm in arms],
         "°C": [fixed(arm.temp_c, ".0f") for arm in arms],
         "pJ/FLOP": [number(arm.energy_pj_per_flop, 3) for arm in arms],
+        "mJ": [number(None if arm.tflops else arm.energy_mj) for arm in arms],
         cycles: [number(arm.cycles and arm.cycles / per) for arm in arms],
         "limited": [fixed(arm.limited_share, ".0%") for arm in arms],
         "r(clock)": [fixed(arm.throughput_clock_correlation, ".2f") for arm in arms],

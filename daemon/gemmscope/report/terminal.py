@@ -23,7 +23,7 @@ def _table(names: Sequence[str], columns: figures.Columns) -> Iterator[str]:
 
 def _tables(arms: Sequence[ArmSummary]) -> Iterator[str]:
     columns = figures.columns(arms)
-    first = f"trials {figures.TIME} TFLOP/s MHz W °C pJ/FLOP"
+    first = f"trials {figures.TIME} TFLOP/s MHz W °C pJ/FLOP mJ"
     for headings in (first, f"{figures.CYCLES} limited r(clock) sensitivity error"):
         if known := figures.pick(columns, headings):
             yield from [*_table([arm.name for arm in arms], known), ""]

@@ -20,7 +20,7 @@ VERDICTS = {
 }
 _PARTS = {
     PartKind.KERNEL_SELECTION: "kernel selection",
-    PartKind.ADDED_WORK: "other work, from other GEMMs",
+    PartKind.ADDED_WORK: "added work",
     PartKind.OTHER_WORK: "other work",
     PartKind.IDLE: "launch overhead",
     PartKind.CONTENTION: "another process on the GPU",

@@ -62,9 +62,9 @@ class Neighbours:
             count = self._beside(self._program, address, others) if self._program else others.total()
             return None if self._opening else count
 
-    def worker_opens(self) -> None:
+    def worker_opens(self, is_open: bool = False) -> None:
         with self._lock:
-            self._before_worker = self._listed
+            self._before_worker = Counter() if is_open else self._listed
             self._opening = True
 
     def worker_opened(self, descendants: Collection[int]) -> None:

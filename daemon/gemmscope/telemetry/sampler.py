@@ -96,10 +96,12 @@ class Sampler:
             self._queue.append(sample)
 
     @contextlib.asynccontextmanager
-    async def own_worker(self, address: str, descendants: Collection[int]) -> AsyncIterator[None]:
-        """Count whatever opens the GPU within the block as ours."""
+    async def own_worker(
+        self, address: str, descendants: Collection[int], is_open: bool = False
+    ) -> AsyncIterator[None]:
+        """Count whatever opens the GPU within the block as ours; or with `is_open`, one that has it open already."""
         await self._fresh_process_list(address)
-        self._neighbours[address].worker_opens()
+        self._neighbours[address].worker_opens(is_open)
         try:
             yield
             await self._fresh_process_list(address)

@@ -39,13 +39,21 @@ def _brief(timer: Timer) -> tuple[float, float | None]:
     return best.duration_ns / best.gemms, best.cycles and best.cycles / best.gemms
 
 
+def rotation_sets(cache_bytes: int, set_bytes: int, notes: list[str]) -> int:
+    """Return how many copies of the operands it takes for each to have left the cache before its next turn."""
+    wanted = max(2, math.ceil(2 * cache_bytes / set_bytes))
+    if wanted > _MAX_SETS:
+        notes.append(f"Even {_MAX_SETS} rotated copies of these operands may stay in the cache.")
+    return min(wanted, _MAX_SETS)
+
+
 class Bench:
     """The buffers in which every arm runs, so that addresses cannot pass for an effect of the data."""
 
     def __init__(self, backend: Backend, gemm: Gemm, rotated: bool, seed: int) -> None:
         backend.admit(gemm)
         self._backend, self.gemm, self._seed = backend, gemm, seed
-        sets = self._rotation_sets() if rotated else 1
+        sets = rotation_sets(backend.cache_bytes, gemm.size_bytes, backend.notes) if rotated else 1
         largest = max(layout.rows * layout.columns for layout in gemm.layouts[:2]) * gemm.batch
         needed_bytes = sets * gemm.size_bytes + min(largest, CHUNK_ELEMENTS) * _FILL_BYTES_PER_ELEMENT
         if needed_bytes > (free_bytes := backend.free_bytes()):
@@ -59,12 +67,6 @@ class Bench:
         self._beyond_list: dict[str, Kernel] = {}
         self._facts: dict[tuple[str, str], dict[str, Any]] = {}
         self._timers: dict[tuple[str, str], Timer] = {}
-
-    def _rotation_sets(self) -> int:
-        wanted = max(2, math.ceil(2 * self._backend.cache_bytes / self.gemm.size_bytes))
-        if wanted > _MAX_SETS:
-            self._backend.notes.append(f"Even {_MAX_SETS} rotated copies of these operands may stay in the cache.")
-        return min(wanted, _MAX_SETS)
 
     @cached_property
     def _candidates(self) -> list[Kernel]:

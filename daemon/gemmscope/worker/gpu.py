@@ -15,6 +15,7 @@ from .lt import Lt
 from .offers import ROCBLAS_ID, LtOffers, RocblasOffers
 from .operands import Operands
 from .problem import Gemm
+from .profiler import profiled
 from .protocol import NoGpuError, RefusedError
 from .runtime import DriverError
 from .stamps import Stamper
@@ -41,14 +42,7 @@ def _torch_call(x: Operands) -> Call:
 
 
 def _profiled_names(call: Call) -> list[str]:
-    try:
-        with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
-            call()
-            torch.cuda.synchronize()
-    except (AssertionError, RuntimeError):  # a build without one, or another profiler is attached
-        return []
-    on_gpu = [event.name for event in profile.events() if event.device_type == torch.autograd.DeviceType.CUDA]
-    return [name for name in on_gpu if not name.lower().startswith(("memset", "memcpy"))]
+    return [x.name for x in profiled(call) if not x.name.lower().startswith(("memset", "memcpy"))]
 
 
 class GpuBackend:

@@ -14,6 +14,7 @@ from .stamps import Stamper
 
 _BATCH_NS = 10_000_000
 _HOST_BOUND_BATCH_NS = 400_000_000
+_WAITING_BATCH_NS = 50_000_000  # such calls may still load the GPU fully, and its swing must show
 _MIN_BATCHES = 8
 _BATCHES_IN_FLIGHT = 3
 _GRAPH_NS = 1_000_000
@@ -22,6 +23,7 @@ _PROBE_CALLS = 64
 # No GPU clocks higher, so a hold is never shorter than asked. On RDNA3, PyTorch waits on a 100 MHz timer instead.
 _CLOCK_TICKS_PER_NS, _TIMER_TICKS_PER_NS = 3.5, 0.12
 _COLD_HOST_NS = 3_000_000  # after a pause, the first launch can take the host a millisecond
+_LONGEST_HOLD_NS = 50_000_000
 # A host that needs less than this share of a GEMM's time to queue it stays ahead of the GPU.
 _HOST_KEEPS_UP = 0.7
 _CAUGHT_UP_NS = 1_000_000  # a full queue takes longer than this to drain
@@ -97,31 +99,44 @@ class GpuTimer:
             step()
         return time.monotonic_ns() - start_ns
 
-    def _probe(self, steps: int, hold_ns: float) -> None:
-        """Measure one step's cost to the host and to the GPU, each while it does not wait for the other."""
+    def _probe(self, steps: int, hold_ns: float) -> bool:
+        """Measure one step's cost to the host and to the GPU. Return whether the hold kept them apart throughout."""
         _hold(hold_ns)
         start = _event()
         self._host_ns = self._queue(steps) / steps
+        held = not start.query()
         end = _event()
         end.synchronize()
         self._gpu_ns = max(1.0, start.elapsed_time(end) * 1e6 / steps)
+        return held
 
     def _calibrate(self) -> None:
-        self._queue(1)  # the first call loads the kernel
-        self._probe(1, _COLD_HOST_NS)
+        first_ns = self._queue(1)  # the first call loads the kernel
+        hold_ns = _COLD_HOST_NS + min(_LONGEST_HOLD_NS, 2 * first_ns)
+        # Twice, since the host may have been held up by chance.
+        self._waits = not (self._probe(1, hold_ns) or self._probe(1, hold_ns))
+        if self._waits:  # a call that waits for the GPU, as `.item()` does, outlasts any hold
+            self._probe(1, 0)
         steps = min(_PROBE_CALLS, math.ceil(2_000_000 / self._gpu_ns))
-        self._probe(steps, _COLD_HOST_NS + 2 * steps * self._host_ns)
+        if steps > 1:
+            self._probe(steps, 0 if self._waits else _COLD_HOST_NS + min(_LONGEST_HOLD_NS, 2 * steps * self._host_ns))
 
     def _capture(self, calls: list[Call]) -> None:
+        if self._waits:
+            raise RuntimeError("it waits for the GPU, which a graph cannot hold")
         gemms = min(_GRAPH_GEMMS, math.ceil(_GRAPH_NS / self._gpu_ns))
         rounds = math.ceil(gemms / len(calls))
-        graph = torch.cuda.CUDAGraph()
-        graph.capture_begin()
-        try:
-            for call in calls * rounds:
-                call()
-        finally:
-            graph.capture_end()
+        graph, stream = torch.cuda.CUDAGraph(), torch.cuda.current_stream()
+        # The default stream cannot be captured. What a library sets up for another one must be there beforehand.
+        with torch.cuda.stream(stream if stream.cuda_stream else torch.cuda.Stream()):
+            self._queue(1)
+            torch.cuda.synchronize()
+            graph.capture_begin()
+            try:
+                for call in calls * rounds:
+                    call()
+            finally:
+                graph.capture_end()
         self._steps = itertools.cycle([graph.replay])
         self._gemms_per_step = rounds * len(calls)
 
@@ -129,7 +144,8 @@ class GpuTimer:
         step_ns = max(self._gpu_ns, self._host_ns)
         if self._host_bound:
             # The host's work on a mark, about 0.2 ms, now adds to the time.
-            wanted_ns = seconds * 1e9 / math.ceil(seconds * 1e9 / _HOST_BOUND_BATCH_NS)
+            longest_ns = _WAITING_BATCH_NS if self._waits else _HOST_BOUND_BATCH_NS
+            wanted_ns = seconds * 1e9 / math.ceil(seconds * 1e9 / longest_ns)
             steps = math.ceil(wanted_ns / step_ns)
         else:
             steps = max(1, round(min(_BATCH_NS, seconds * 1e9 / _MIN_BATCHES) / step_ns))
@@ -163,18 +179,19 @@ class GpuTimer:
 
     @property
     def _host_bound(self) -> bool:
-        return self._host_ns > _HOST_KEEPS_UP * self._gpu_ns
+        return self._waits or self._host_ns > _HOST_KEEPS_UP * self._gpu_ns
 
     def _batches(
         self, marks: Marks, queued: list[tuple[int, bool]], steps: int, end_ns: int, waited: bool
     ) -> list[TimedBatch]:
         intervals = marks.intervals()
-        if waited:
+        if waited and not self._waits:
             self._calibrate()  # at the clock that this trial ran at
         start_ns = end_ns - sum(duration_ns for duration_ns, _ in intervals)
         batches = []
         for (duration_ns, cycles), (enqueue_ns, ran_dry) in zip(intervals, queued, strict=True):
             busy_ns = min(duration_ns, round(steps * self._gpu_ns)) if waited or ran_dry else duration_ns
-            batches.append(TimedBatch(start_ns, duration_ns, steps * self._gemms_per_step, cycles, enqueue_ns, busy_ns))
+            gemms, known_ns = steps * self._gemms_per_step, None if self._waits else busy_ns
+            batches.append(TimedBatch(start_ns, duration_ns, gemms, cycles, enqueue_ns, known_ns))
             start_ns += duration_ns
         return batches

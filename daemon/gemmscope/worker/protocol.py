@@ -2,6 +2,8 @@
 
 # Starts every reply, to set it apart from whatever a launcher prints.
 MARKER = "@gemmscope "
+# Between the kernels of one function, and likewise between their launches. No mangled name holds it.
+KERNEL_SEPARATOR = " | "
 
 
 class RefusedError(Exception):

@@ -1,36 +1,18 @@
 """One region's time and cycles on a GPU."""
 
 import time
-from functools import cache
 from typing import Any
 
 import torch
 
-from .gpu_timer import Marks, stamps_work
-from .protocol import NoGpuError
-from .runtime import DriverError
-from .stamps import Stamper
-from .vendors import Amd, Nvidia
-
-
-@cache
-def _address_and_stamper(index: int, stream: int) -> tuple[str | None, Stamper | None]:
-    """Return the GPU's address and stamps for that stream, or None: the user's program must run all the same."""
-    address = None
-    try:
-        vendor = Amd() if torch.version.hip else Nvidia()
-        address = vendor.pci_address(index)
-        torch.cuda.synchronize()  # binds the context to this thread
-        stamper = vendor.stamper(index, torch.cuda.get_device_properties(index), stream)
-        return address, stamper if stamps_work(stamper) else None
-    except (DriverError, NoGpuError):
-        return address, None
+from .gpu_timer import Marks
+from .program_gpu import address_and_stamper
 
 
 class Span:
     def __init__(self) -> None:
         self._stream = torch.cuda.current_stream()
-        self._address, stamper = _address_and_stamper(torch.cuda.current_device(), self._stream.cuda_stream)
+        self._address, stamper = address_and_stamper(torch.cuda.current_device(), self._stream.cuda_stream)
         self._marks = Marks(stamper, 2)
         self._marks.add()
 

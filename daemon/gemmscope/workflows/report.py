@@ -20,6 +20,7 @@ from gemmscope.experiment.spec.file import FLAG_FACTORS, Experiment, ProblemSpec
 from gemmscope.formats.text import legible
 from gemmscope.model.errors import InputError, bad_input
 from gemmscope.model.recording import Recording
+from gemmscope.model.run_meta import BENCH
 from gemmscope.model.summary import Summary
 from gemmscope.report import markdown
 from gemmscope.report.anonymous import without_names
@@ -84,7 +85,12 @@ def repeat(
         words = ["gemmscope", "report" if "--against" in more else "analyze", reference, *more, *flags]
         return Repeat("To analyse these traces again:", shlex.join(words))
     if not command:
-        lead = "The command that made this recording is unknown. To analyse it again:"
+        made = (
+            "gemmscope.bench made this run"
+            if recording.meta.kind == BENCH
+            else "The command that made this recording is unknown"
+        )
+        lead = f"{made}. To analyse it again:"
         return Repeat(lead, shlex.join(["gemmscope", "analyze", reference, *flags]))
     if flags:
         command += "\n" + shlex.join(["gemmscope", "analyze", "last", *flags])

@@ -6,6 +6,7 @@ Its queue never runs dry, so a busy host cannot disturb its times. With FAKE_INS
 
 import contextlib
 import ctypes
+import json
 import os
 import sys
 import time
@@ -160,7 +161,12 @@ def _profile(activities):
     _gpu.launched.clear()
     with (FOLDER / "profiled").open("a") as sessions:
         sessions.write(".")
-    yield SimpleNamespace(events=lambda: [SimpleNamespace(name=name, device_type="gpu") for name in _gpu.launched])
+
+    def export(path):
+        events = [{"cat": "kernel", "name": name, "ts": place} for place, name in enumerate(_gpu.launched)]
+        Path(path).write_text(json.dumps({"traceEvents": events}))
+
+    yield SimpleNamespace(export_chrome_trace=export)
 
 
 def _prefer(name=None):
@@ -195,4 +201,4 @@ _matmul = SimpleNamespace(
 )
 backends = SimpleNamespace(cuda=SimpleNamespace(matmul=_matmul, preferred_blas_library=_prefer))
 profiler = SimpleNamespace(profile=_profile, ProfilerActivity=SimpleNamespace(CUDA="gpu"))
-autograd = SimpleNamespace(DeviceType=SimpleNamespace(CUDA="gpu"))
+autograd = SimpleNamespace()

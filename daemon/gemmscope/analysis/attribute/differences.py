@@ -1,6 +1,7 @@
 """What differs between two arms: their kernels, their factors, and the GEMMs that they ask for."""
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -81,7 +82,17 @@ def _logged_identity(first: Arm, second: Arm) -> Identity:
     return Identity.SAME if known and covered and not sites.unshared else Identity.UNKNOWN
 
 
+def added_kernels(first: Arm, second: Arm) -> Counter[tuple[str, str]]:
+    """Return what the slower of two functions runs on top of all the kernels of the faster."""
+    if first.kernels == second.kernels:
+        return Counter()
+    fewer, more = (arm.kernels.calls for arm in sorted((first, second), key=lambda arm: arm.time_ns))
+    return more - fewer if fewer and fewer <= more else Counter()
+
+
 def _other_workload(first: Arm, second: Arm) -> bool:
+    if added_kernels(first, second):
+        return True
     if not (first.log.work and second.log.work):
         return False
     # A stated time is usually that of one step, however many were run.
@@ -92,6 +103,8 @@ def _other_workload(first: Arm, second: Arm) -> bool:
 
 def identity_of(first: Arm, second: Arm) -> Identity:
     """Return whether they ran the same kernels: as observed, or else as their libraries logged."""
+    if added_kernels(first, second):  # that is more work, and no other choice
+        return Identity.SAME
     observed = identity(first.kernels, second.kernels, one_build(first, second))
     return _logged_identity(first, second) if observed is Identity.UNKNOWN else observed
 

@@ -1,11 +1,13 @@
 """What to do after each verdict."""
 
 from gemmscope.analysis.attribute.causes import Attribution
+from gemmscope.analysis.attribute.differences import added_kernels
 from gemmscope.analysis.attribute.pair import POWER_LIMIT, Pair
 from gemmscope.analysis.attribute.rules import Reason
 from gemmscope.analysis.explain.words import percent
 from gemmscope.analysis.identity import Identity
 from gemmscope.analysis.measure.arm import DRIVER
+from gemmscope.model.recording import CPU
 from gemmscope.model.summary import Verdict
 
 _BY_LIMITER = {
@@ -66,7 +68,8 @@ def clock_advice(pair: Pair, whole_gap: bool) -> str | None:
 
 
 def _data_advice(pair: Pair, whole_gap: bool) -> str:
-    size = f": {pair.fast.level('data')} overstates this GEMM's speed by {percent(pair.time.value)}"
+    whose = "this GEMM's" if pair.slow.trials[0].problem.flop or not pair.slow.evidence.steady_loop else "its"
+    size = f": {pair.fast.level('data')} overstates {whose} speed by {percent(pair.time.value)}"
     return f"Benchmark with the data that you will run on{size if whole_gap else ''}."
 
 
@@ -90,6 +93,8 @@ def _kernel_advice(pair: Pair, after_data: bool) -> str:
 def _work_advice(pair: Pair) -> str:
     if pair.slow.sensed("other_processes"):
         return _BY_REASON[Reason.NEIGHBOUR]
+    if added_kernels(pair.slow, pair.fast):
+        return f"Remove the further kernels of {pair.slow.name}, or fuse them with the others."
     if "cache" in pair.differing:
         return _CACHE
     if pair.identity is Identity.UNKNOWN and not pair.slow.launched:
@@ -104,6 +109,13 @@ def _to_settle(pair: Pair, reason: Reason) -> str | None:
     timed = pair.slow.evidence
     if pair.conflict and reason is Reason.NO_CLOCK:
         return "Check the source of the clock: `gemmscope doctor` tries both the stamps and the driver's reading."
+    if (
+        reason is Reason.NO_CLOCK
+        and timed.steady_loop
+        and pair.slow.level("device") == CPU
+        and not any(pair.slow.kernels)
+    ):
+        return "Compare the two in a profiler, which shows where the time goes."
     if reason in _FOR_PROGRAMS and pair.slow.launched and not timed.placed:
         return _FOR_PROGRAMS[reason]
     if reason is not Reason.CLOCK_UNPROVEN:

@@ -1,19 +1,21 @@
 """The evidence for a verdict, in sentences."""
 
 import math
+from collections import Counter
 from collections.abc import Iterator
 
 from gemmscope.analysis.attribute.causes import Attribution
 from gemmscope.analysis.attribute.conflicts import Conflict
-from gemmscope.analysis.attribute.differences import WORKLOAD
+from gemmscope.analysis.attribute.differences import WORKLOAD, added_kernels
 from gemmscope.analysis.attribute.gap_split import Split, drift
 from gemmscope.analysis.attribute.grid import Legs
 from gemmscope.analysis.attribute.limiter import Limiter, at_power_limit
 from gemmscope.analysis.attribute.pair import Pair
 from gemmscope.analysis.attribute.rules import Reason
 from gemmscope.analysis.explain.logged import logged_evidence, unseen_kernel
-from gemmscope.analysis.explain.words import in_place_of, percent, signed
-from gemmscope.analysis.identity import Identity
+from gemmscope.analysis.explain.words import counted, first_few, in_place_of, percent, signed
+from gemmscope.analysis.identity import Identity, KernelSet
+from gemmscope.analysis.kernel_names import short_name
 from gemmscope.analysis.measure.arm import DRIVER, Arm
 from gemmscope.analysis.measure.interval import Interval, mean
 from gemmscope.analysis.thresholds import GPU_BUSY, NEIGHBOUR_STEP, NVIDIA_OVER_LIMIT
@@ -21,7 +23,7 @@ from gemmscope.model.summary import Cause, Verdict
 
 _CLOSE = 0.03  # work factors within this rule out a cache, whose effects are larger
 _SAME_SIZE = 0.005  # a factor and its part that differ by less need no word on why
-_NAME_CHARACTERS = 48
+_NAME_CHARACTERS, _NAMED_KERNELS = 48, 3
 _CONFLICTS = {
     Conflict.CYCLES_AND_DRIVER: "The cycles and the driver's clock contradict each other, so no clock is believed.",
     Conflict.FIXED_COUNTER: "The cycles ran at one fixed rate while the load moved, so they are no clock.",
@@ -36,9 +38,22 @@ def _span(interval: Interval) -> str:
     return f"{value} ({low} to {high})"
 
 
+def _listed(calls: Counter[tuple[str, str]]) -> str:
+    return first_few(list(dict.fromkeys(short_name(name) for name, _ in calls)), _NAMED_KERNELS)
+
+
+def _unshared(own: KernelSet, other: KernelSet) -> KernelSet:
+    """Return it without the kernels that both of two functions run."""
+    if own.calls.total() < 2 or not other.calls:
+        return own
+    calls = own.calls - other.calls
+    return KernelSet.of(_listed(calls) or "none", " ".join(launch for _, launch in calls))
+
+
 def _kernel_change(pair: Pair) -> str:
     """Return the two names, or else the parts of the solutions that differ."""
-    old, new = pair.baseline.kernels, pair.candidate.kernels
+    both = pair.baseline.kernels, pair.candidate.kernels
+    old, new = _unshared(*both), _unshared(*both[::-1])
     before, after = (" or ".join(sorted(x.names)) for x in (old, new))
     if before and after and before[:_NAME_CHARACTERS] != after[:_NAME_CHARACTERS]:
         before, after = (x if len(x) <= _NAME_CHARACTERS + 3 else x[:_NAME_CHARACTERS] + "..." for x in (before, after))
@@ -52,6 +67,9 @@ def _kernel_change(pair: Pair) -> str:
 def _kernel(pair: Pair, reason: Reason) -> Iterator[str]:
     if (pair.slow.log or pair.slow.launched) and not any((*pair.slow.kernels, *pair.fast.kernels)):
         yield from logged_evidence(pair, reason)
+    elif added := added_kernels(pair.slow, pair.fast):
+        more = counted(added.total(), "more kernel")
+        yield f"{pair.slow.name} runs the kernels of {pair.fast.name}, and {more} ({_listed(added)})."
     elif pair.identity is Identity.CHANGED:
         yield f"Another kernel ran ({_kernel_change(pair)})."
     elif pair.identity is Identity.SAME:
@@ -179,6 +197,8 @@ def evidence(result: Attribution) -> Iterator[str]:
     if result.legs:
         yield from _grid(pair, result.legs)
     differing = [name for name in pair.differing if name != "setup" or not pair.slow.launched]  # two commands always do
+    if added_kernels(*arms):  # as was just said
+        differing.remove(WORKLOAD)
     if (reason in (Reason.WORK, Reason.CONFOUNDED) and differing) or "cache" in differing or WORKLOAD in differing:
         yield f"They differ in: {', '.join(differing)}."
     if split := pair.split:

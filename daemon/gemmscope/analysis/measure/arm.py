@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gemmscope.analysis import thresholds
-from gemmscope.analysis.cards import Ratings
+from gemmscope.analysis.cards import Ratings, controller_s
 from gemmscope.analysis.identity import KernelSet
 from gemmscope.analysis.measure import sensitivity, window
 from gemmscope.analysis.measure.interval import Floats, mean
@@ -96,10 +96,14 @@ class Arm:
         self.name = name
         self.group = group  # the problem, with its device and part where those set it apart
         timelines = [Timeline(run.batches) for run in runs]
-        self.period_s = window.period_s(timelines)
+        seen_s, card_s = window.period_s(timelines), controller_s(runs[0].trial.device_name)
+        known_s = window.known_period_s(timelines, seen_s, card_s) if runs[0].evidence.steady_loop else None
+        self.period_s, known = known_s or seen_s, bool(known_s)
         self.timed = _counted(
             [
-                Timed(run.trial, run.batches, x, window.window(x, self.period_s, run.evidence.traced), run.on_gpu)
+                Timed(
+                    run.trial, run.batches, x, window.window(x, self.period_s, run.evidence.traced, known), run.on_gpu
+                )
                 for run, x in zip(runs, timelines, strict=True)
             ]
         )
@@ -123,7 +127,7 @@ class Arm:
         self.lead_in_s = float(np.median([entry.lead_in_s for entry in windows]))
         self.length_s = float(np.median([timed.timeline.length_s for timed in self.timed]))
         self.longest_s = max(timeline.length_s for timeline in timelines)
-        self.bias = math.hypot(window.bias(windows), max(run.resolution for run in runs), self.overdrawn)
+        self.bias = math.hypot(window.bias(windows, known), max(run.resolution for run in runs), self.overdrawn)
         self.log_time = -np.log([timed.per_ns(timed.batches.gemms) for timed in self.timed])
         self.profile = Profile([run.steps for run in runs if run.steps]) if self.evidence.traced else None
         self.time_ns = self.profile.time_ns if self.profile else math.exp(self.log_time.mean())

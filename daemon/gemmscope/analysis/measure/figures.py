@@ -112,4 +112,5 @@ def figures(arm: Arm, varied: Sequence[str], abnormal: list[Cause] | None = None
         steps=len(arm.profile) if arm.profile else None,
         kernels=_loads(arm.profile, arm.untraced_step_ns or arm.profile.time_ns) if arm.profile else None,
         tracing_cost=_rounded(arm.tracing_cost),
+        energy_mj=_rounded(power_w * arm.time_ns / 1e6 if power_w and arm.evidence.steady_loop else None),
     )

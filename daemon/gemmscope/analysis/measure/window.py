@@ -21,6 +21,9 @@ _SMOOTHING_S = 0.1
 _MIN_AUTOCORRELATION = 0.3
 # A period is known to about a tenth, and that much of a swing stays in the mean.
 _UNCANCELLED = 0.1
+# A card's known period cancels its swing from the first one on: H100s and H200s read 0.2% high, of swings up to 7%.
+_KNOWN_PERIOD_FROM, _KNOWN_UNCANCELLED = 1.15, 0.05
+_SAME_PERIOD = 0.15
 
 
 class Timeline:
@@ -83,6 +86,16 @@ def period_s(timelines: Sequence[Timeline]) -> float | None:
     return peak * step_s if peak < lags - 1 else None
 
 
+def known_period_s(timelines: Sequence[Timeline], seen_s: float | None, card_s: float | None) -> float | None:
+    """Return the card's period, if the arm swings in a trial that holds one but is too short to show it."""
+    if not card_s or (seen_s and abs(seen_s / card_s - 1) > _SAME_PERIOD):
+        return None
+    if not any(_KNOWN_PERIOD_FROM <= x.length_s / card_s < _ONE_PERIOD_FROM for x in timelines):
+        return None
+    swings = [x.means(x.length_s / 3, _SMOOTHING_S).std() for x in timelines if x.length_s > card_s]
+    return card_s if np.mean(swings) >= STEADY_WITHIN / 2 else None
+
+
 def _lead_in_s(timeline: Timeline) -> float:
     """Return a third of the trial or the controller's time; or up to half, until the later level holds."""
     step_s = timeline.length_s / 20
@@ -93,11 +106,12 @@ def _lead_in_s(timeline: Timeline) -> float:
     return max(min(timeline.length_s / 3, NVIDIA_CONTROLLER_S), settled_s)
 
 
-def window(timeline: Timeline, period: float | None, whole: bool = False) -> Window:
+def window(timeline: Timeline, period: float | None, whole: bool = False, known: bool = False) -> Window:
     if whole or timeline.length_s < BURST_BELOW_S or len(timeline.start_s) == 1:
         return Window(0.0, 0.0, np.ones(len(timeline.start_s), bool), 0, 0.0, np.zeros(_PARTS), 0.0)
     lead_in_s = _lead_in_s(timeline)
-    if period and _ONE_PERIOD_FROM * period <= timeline.length_s < lead_in_s + 0.95 * period:
+    least = _KNOWN_PERIOD_FROM if known else _ONE_PERIOD_FROM
+    if period and least * period <= timeline.length_s < lead_in_s + 0.95 * period:
         lead_in_s = timeline.length_s - period  # its halves differ by the swing, not because it settled late
     available_s = timeline.length_s - lead_in_s
     periods = int(available_s / period + 0.05) if period else 0
@@ -133,8 +147,9 @@ def unresolved_swing(windows: Sequence[Window]) -> float:
     return float(np.sqrt(max(0.0, profiles.mean(axis=0).var() - 2 * by_chance)))
 
 
-def bias(windows: Sequence[Window]) -> float:
+def bias(windows: Sequence[Window], known: bool = False) -> float:
     """Return how far the mean of trials this short may lie from that of endless ones."""
-    swing = np.mean([_UNCANCELLED * entry.swing / max(1, entry.periods) for entry in windows])
+    uncancelled = _KNOWN_UNCANCELLED if known else _UNCANCELLED
+    swing = np.mean([uncancelled * entry.swing / max(1, entry.periods) for entry in windows])
     drift = abs(np.mean([entry.drift for entry in windows])) / 2
     return float(np.hypot(swing, max(drift, unresolved_swing(windows))))

@@ -105,6 +105,10 @@ def data(value: object, info: ValidationInfo) -> Data:
         value = "{}:{}".format(*paths.popitem())  # a space after the colon made it a mapping
     if (name := str(lowered(value))) in (*OWN_DATA, "hpl"):
         return name.replace("hpl", "default")
+    return pattern(value)
+
+
+def pattern(value: object) -> str:
     try:
         patterns.parse(str(value))
     except RefusedError as error:

@@ -2,11 +2,13 @@
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass
+from functools import partial
 from typing import Any
 
+from gemmscope.analysis import cards
 from gemmscope.experiment import pacing, stopping
 from gemmscope.experiment.loop import run_rounds
-from gemmscope.experiment.session import Budget, Live, TrialResult
+from gemmscope.experiment.session import Budget, TrialResult
 from gemmscope.experiment.spec import plan
 from gemmscope.experiment.spec.plan import ArmPlan
 from gemmscope.experiment.targets.worker_pool import WorkerPool, naming
@@ -38,13 +40,7 @@ class WorkerTarget:
     async def measure(self, seconds: float) -> AsyncIterator[TrialResult]:
         observed, session, limit_s = await self.prepare(), self.pool.session, self.pool.limit_s(self.gemm)
         ours = await self.pool.loaded(self.plan.setup, self.gemm, limit_s)
-
-        def show(gemm_ns: float) -> None:
-            sample = ours.gpu and session.sampler.latest.get(ours.device)
-            sensed = (sample.core_mhz, sample.power_w) if sample else (None, None)
-            spent_share = session.budget.spent_s / session.budget.total_s
-            session.watcher.live(Live(self.name, spent_share, self.gemm.flop / gemm_ns / 1e3, *sensed))
-
+        show = partial(session.show_pace, self.name, ours.gpu, flop=self.gemm.flop)
         pause_s = self.burst_pause_s if self.burst else 0.0
         reply = await ours.worker.ask("trial", limit_s + seconds + pause_s, show, seconds=seconds, pause_s=pause_s)
         rows = [Batch(start_ns + ours.offset_ns, *rest) for start_ns, *rest in reply["batches"]]
@@ -99,7 +95,10 @@ async def to_precision(targets: Sequence[WorkerTarget], budget: Budget, elastic:
     """Run one problem's arms until they are precise enough. Only a default budget can be elastic."""
     pool, title = targets[0].pool, plan.label(targets[0].gemm)
     study = stopping.Study(pool.experiment, pool.session.recording, budget, pool.session.noting(title))
-    rule = stopping.by_paced_precision(targets, study, pool.on_cpu, elastic and not pool.experiment.budget)
+    periods_s = {cards.controller_s(x.device_name) for x in pool.first.values()}
+    known_s = None if len(periods_s) > 1 else periods_s.pop()
+    elastic = elastic and not pool.experiment.budget
+    rule = stopping.by_paced_precision(targets, study, pool.on_cpu, elastic, known_s, pool.session.show_cause)
     await run_rounds(pool.session, rule, title)
 
 

@@ -101,7 +101,7 @@ def render(recording: Recording, summary: Summary, repeat: facts.Repeat) -> str:
             "charts": drawn.get(problem, []),
             "matrix": _matrix([grid for grid in summary.grids if grid.problem == problem], arms, summary.margin),
             "figures": figures.pick(columns, f"trials {figures.TIME} TFLOP/s MHz W °C limited"),
-            "kernels": figures.pick(columns, f"{figures.TIME} {figures.CYCLES} error pJ/FLOP"),
+            "kernels": figures.pick(columns, f"{figures.TIME} {figures.CYCLES} error pJ/FLOP mJ"),
         }
         for problem, arms in problems.items()
         for columns in [figures.columns(arms)]
