@@ -1,122 +1,93 @@
-"""How quickly a verdict comes, and how close it is to that of a long run.
+"""How quickly a cause and its size come, and how close that is to a long run's. It needs a GPU, and BF16 8192³.
 
-    python benchmarks/quick_verdict.py FOLDER
-
-Needs a GPU to mean anything, and takes at most 270 s. The runs stay in GEMMSCOPE_HOME, and their summaries go into
-FOLDER. Exits with 1 if a run fails or misses its target.
+run [N]     ones against normal data, N times, between two long runs
+bench [N]   the same for torch.mm against a Triton kernel, in a Python that has both
 """
 
 import asyncio
-import json
-import subprocess
 import sys
-import time
-import traceback
-from dataclasses import asdict
+from functools import partial
 from pathlib import Path
+from unittest import mock
 
+import numpy as np
+
+import gemmscope
 from gemmscope.analysis.summarize import summarize
+from gemmscope.cli.progress import Display
 from gemmscope.experiment.session import RunSession
 from gemmscope.experiment.targets import worker
 from gemmscope.experiment.targets.worker_pool import WorkerPool
-from gemmscope.model.recording import Recording
+from gemmscope.model.clock import now_ns
 from gemmscope.workflows import stored
 from gemmscope.workflows.flags import Request
 
-LIMIT_S = 265
-TWO_ARMS_S, GRID_S, WITHIN = 15, 35, 0.01
-REPEATS = 10
-REFERENCE = {"name": "reference", "trial_time": 4, "budget": 35, "precision": 1e-6}  # four rounds
+sys.path.insert(0, str(Path(__file__).parent.parent / "tests/programs"))
+
+CAUSE_S, SIZE_S, WITHIN, MEAN_ERROR, SHARE = 5, 15, 0.01, 0.003, 0.9
+WARM_UP = {"trial_time": 4, "budget": 1}  # one round
+REFERENCE = {"trial_time": 4.1, "budget": 17.5, "precision": 1e-6}  # two rounds
+shown_ns = []
 
 
-class Silent:
-    def step(self, text: str) -> None: ...
-    def live(self, state: object) -> None: ...
+def note_cause(*_):
+    shown_ns.append(now_ns())
 
 
-def request(settings: dict) -> Request:
-    return Request(vary={"data": ["ones", "normal"]}, settings=settings)
+def by_run(each):
+    """In one worker, which spares PyTorch's import."""
+
+    def experiment(settings):
+        return Request(vary={"data": ["ones", "normal"]}, settings=settings).experiments()[0]
+
+    async def runs():
+        session = RunSession(Display(quiet=True), show_cause=note_cause)
+        async with WorkerPool(session, experiment({})).running() as pool:
+            for settings, keep in each:
+                pool.experiment = experiment(settings)
+                keep(await worker.run(pool))
+
+    asyncio.run(runs())
 
 
-class Tally:
-    def __init__(self, folder: Path) -> None:
-        self.folder, self.end_s = folder, time.monotonic() + LIMIT_S
-        self.reference: float | None = None
-        self.met = 0
+def by_bench(each):
+    import torch
+    from tiles import CONFIGURATIONS, matmul
 
-    @property
-    def left_s(self) -> float:
-        return self.end_s - time.monotonic()
+    functions = {"torch": torch.mm, "triton": partial(matmul, configuration=CONFIGURATIONS[2])}
+    args = [torch.randn(8192, 8192, device="cuda", dtype=torch.bfloat16) for _ in "ab"]
+    with mock.patch.object(Display, "cause", note_cause):
+        for settings, keep in each:
+            keep(stored.load(gemmscope.bench(functions, args, progress=False, **settings).summary["run_id"], print))
 
-    def show(self, name: str, recording: Recording, wall_s: float | None = None) -> None:
-        """A run of two arms; or with `wall_s`, the grid."""
-        summary = summarize(recording)
-        (self.folder / f"{name}.json").write_text(json.dumps(asdict(summary)))
-        if summary.status != "done":
-            raise RuntimeError(f"{name} {summary.status}: {summary.error}")
+
+def main(how, repeats="10"):
+    references, ratios, quick, tight = [], [], [], []
+
+    def reference(recording):
+        references.append(summarize(recording).comparisons[0].time_ratio.value)
+        print(f"reference {references[-1] - 1:+.2%}")
+
+    def repeat(recording):
         # The pauses between trials count, since nobody else can use them.
-        gpu_s = (recording.trials[-1].end_ns - recording.trials[0].start_ns) / 1e9
-        first = summary.comparisons[0].time_ratio
-        if name == REFERENCE["name"]:
-            self.reference, met = first.value, True
-        elif wall_s:
-            met = wall_s <= GRID_S
-        else:
-            near = self.reference is not None and abs(first.value / self.reference - 1) <= WITHIN
-            met = near and gpu_s <= TWO_ARMS_S and (first.half_width or 1) <= WITHIN
-        self.met += met and name != REFERENCE["name"]
-        took = f"{gpu_s:.1f} s of GPU time" + (f", {wall_s:.1f} s in all" if wall_s else "")
-        trials = "+".join(str(arm.trials) for arm in summary.arms)
-        print(f"{name}: {took}, {trials} trials{'' if met else ', MISSED'}; run {summary.run_id}")
-        for x in summary.comparisons:
-            ratio, comparable = x.time_ratio, self.reference and x.candidate in ("normal", "normal-default")
-            distance = f", {ratio.value / self.reference - 1:+.2%} from the reference" if comparable else ""
-            print(
-                f"  {x.candidate} {ratio.value - 1:+.2%} ±{ratio.half_width or float('nan'):.2%} {x.verdict}{distance}"
-            )
-        print(*(f"  note: {note}\n" for note in summary.notes), sep="", end="", flush=True)
+        (found,), first_ns = summarize(recording).comparisons, recording.trials[0].start_ns
+        size_s, ratio = (recording.trials[-1].end_ns - first_ns) / 1e9, found.time_ratio
+        cause_s = min([size_s, *((x - first_ns) / 1e9 for x in shown_ns if x > first_ns)])
+        ratios.append(ratio.value)
+        quick.append(cause_s <= CAUSE_S)
+        tight.append(size_s <= SIZE_S and ratio.half_width <= WITHIN)
+        print(
+            f"{found.verdict} after {cause_s:.2f} s; {ratio.value - 1:+.2%} ±{ratio.half_width:.2%} after {size_s:.1f} s"
+        )
 
-
-async def two_arms(waiting: list[dict], tally: Tally) -> None:
-    """In one worker, which spares PyTorch's import. After a failure, the rest still wait."""
-    pool = WorkerPool(RunSession(Silent()), request({}).experiments()[0])
-    async with asyncio.timeout(tally.left_s), pool.running():
-        while waiting and tally.left_s > TWO_ARMS_S:
-            settings = waiting.pop(0)
-            pool.experiment = request(settings).experiments()[pool.on_cpu]
-            pool.session.notes.clear()
-            tally.show(settings["name"], await worker.run(pool))
-
-
-def grid(name: str, tally: Tally) -> None:
-    began_s, command = time.monotonic(), [sys.executable, "-m", "gemmscope", "run", "--json"]
-    done = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, timeout=min(90, tally.left_s))
-    wall_s, answer = time.monotonic() - began_s, json.loads(done.stdout)
-    if done.returncode:
-        raise RuntimeError(f"{name} failed: {answer['error']}")
-    tally.show(name, stored.load(answer["run_id"], print), wall_s)
-
-
-def attempt(work, *arguments) -> None:
-    """One failure must not cost the other runs."""
-    try:
-        work(*arguments)
-    except Exception:
-        traceback.print_exc()
-
-
-def main(folder: Path) -> int:
-    folder.mkdir(parents=True, exist_ok=True)
-    tally, waiting = Tally(folder), [REFERENCE, *({"name": f"repeat{n + 1}", "seed": n} for n in range(REPEATS))]
-    attempt(grid, "grid1", tally)
-    for _ in range(3):
-        if waiting and tally.left_s > 2 * TWO_ARMS_S:
-            attempt(asyncio.run, two_arms(waiting, tally))
-    if second := tally.left_s > GRID_S:
-        attempt(grid, "grid2", tally)
-    print(f"{tally.met} of {REPEATS + 1 + second} runs met their targets")
-    return int(tally.met < REPEATS + 1 + second)
+    repeated = [({"seed": seed}, repeat) for seed in range(int(repeats))]
+    {"run": by_run, "bench": by_bench}[how]([(WARM_UP, id), (REFERENCE, reference), *repeated, (REFERENCE, reference)])
+    error = np.mean(ratios) / np.mean(references) - 1
+    print(
+        f"Of {repeats}: {sum(quick)} causes within {CAUSE_S} s, {sum(tight)} sizes within {SIZE_S} s; off by {error:+.2%}"
+    )
+    return min(np.mean(quick), np.mean(tight)) < SHARE or abs(error) > MEAN_ERROR
 
 
 if __name__ == "__main__":
-    sys.exit(main(Path(sys.argv[1])) if len(sys.argv) == 2 else __doc__)
+    sys.exit(main(*sys.argv[1:]))

@@ -21,10 +21,11 @@ from gemmscope.analysis.measure.alignment import aligned
 from gemmscope.analysis.measure.arm import NO_CLOCK, Arm
 from gemmscope.analysis.measure.figures import figures, varied_factors
 from gemmscope.analysis.measure.grouping import LAUNCHES, arm_groups
+from gemmscope.analysis.sweep.figures import of_sweep
 from gemmscope.analysis.thresholds import MARGIN_DRIFTS, NVIDIA_DRIFT
 from gemmscope.model.errors import InputError
 from gemmscope.model.recording import DEFAULT_MARGIN, Recording
-from gemmscope.model.run_meta import RunMeta
+from gemmscope.model.run_meta import SWEEP, RunMeta
 from gemmscope.model.summary import Comparison, Summary
 
 SCHEMA = 1
@@ -102,6 +103,11 @@ def _default_margin(groups: Sequence[Sequence[Arm]]) -> float:
 
 
 def summarize(recording: Recording, baseline: str | None = None, margin: float | None = None) -> Summary:
+    if recording.meta.kind == SWEEP:
+        if baseline is not None:
+            raise InputError("--baseline: a sweep has none; each shape is compared with its neighbours")
+        own = header(recording.meta) | of_sweep(recording)
+        return Summary(**own, margin=margin or DEFAULT_MARGIN, arms=[], effects=None, grids=[], comparisons=[])
     (recording, shifts), meta = aligned(recording), recording.meta
     groups, study = grouped(recording, margin or meta.margin or DEFAULT_MARGIN)
     margin = margin or meta.margin or _default_margin(groups)

@@ -20,7 +20,7 @@ FAILED, BAD_INPUT = 1, 2
 _CTRL_C = 130  # as Typer reports it
 # The commands in --help, by what a user wants to do.
 SECTIONS = {
-    "Measure a GEMM": ("run", "tune", "kernels", "doctor", "sample"),
+    "Measure a GEMM": ("run", "sweep", "tune", "kernels", "doctor", "sample"),
     "Measure your own programs": ("compare", "launches", "watch"),
     "Read other tools' files": ("inspect", "import", "miopen"),
     "Work with stored runs": ("runs", "analyze", "report", "export", "diff", "check", "history"),

@@ -33,6 +33,8 @@ class WorkerInfo(_Open):
     libraries: list[str] | str | None = None
     settings: dict[str, Any] | None = None
     environment: dict[str, Any] | None = None
+    multiprocessors: Annotated[int, Field(gt=0, lt=2**20)] | None = None  # of its device, as is the next
+    cache_bytes: Annotated[int, Field(gt=0, lt=2**50)] | None = None
 
 
 class ScreenedKernel(_Open):

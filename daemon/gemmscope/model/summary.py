@@ -248,6 +248,46 @@ class Launches:
 
 
 @dataclass(frozen=True)
+class SweepPoint:
+    m: int
+    n: int
+    k: int
+    problem: str
+    series: str  # its type, transposes, batch and padding
+    time_us: float
+    tflops: float
+    cycles: float | None
+    kernel: str | None
+    solution: str | None
+    correct: bool | None
+
+
+class CliffCause(StrEnum):
+    KERNEL_SELECTION = "kernel_selection"
+    ALIGNMENT = "alignment"
+    LAST_WAVE = "last_wave"
+    CACHE = "cache"
+    CLOCK = "clock"
+    UNEXPLAINED = "unexplained"
+
+
+@dataclass(frozen=True)
+class Cliff:
+    m: int
+    n: int
+    k: int
+    problem: str
+    reference: str  # the neighbour's problem
+    slowdown: float  # its time over a larger neighbour's, or its time for each FLOP over a smaller one's
+    slowdown_low: float | None
+    slowdown_high: float | None
+    cause: CliffCause
+    kernel: str | None
+    evidence: list[str]
+    next_steps: list[str]
+
+
+@dataclass(frozen=True)
 class Summary:
     schema: int
     run_id: str
@@ -263,3 +303,5 @@ class Summary:
     environment: dict[str, Any]
     findings: list[str] = field(default_factory=list)
     launches: Launches | None = None
+    points: list[SweepPoint] | None = None  # with `cliffs`, None unless it is a sweep
+    cliffs: list[Cliff] | None = None

@@ -5,11 +5,12 @@ from collections.abc import Iterator, Sequence
 
 from gemmscope.analysis.kernel_names import short_name
 from gemmscope.model.summary import ArmSummary, Summary
-from gemmscope.report import account, facts, figures, wording
-from gemmscope.report.text import printable
+from gemmscope.report import account, facts, figures, sweep, wording
+from gemmscope.report.text import number, printable
 
 MARK = "<!-- gemmscope report -->"
 _MOST_COMPARISONS, _MOST_PROBLEMS, _MOST_ROWS, _MOST_CHARACTERS = 6, 3, 10, 1200
+_MOST_POINTS = 32
 _COMMAND = r"`[^`]*gemmscope[^`]*`"  # as our own sentences quote it
 _WORD = re.compile(rf"(\(?)({_COMMAND}|\S+?)([.,;:)]*)(?!\S)")
 # A backslash does not stop a forge from making a mention, a link or an emoji of a word. Only a code span does.
@@ -63,12 +64,27 @@ def _heaviest(arm: ArmSummary) -> str:
     return "\n".join(map(_row, [["kernel", *columns], ["---"] * (len(columns) + 1), *rows]))
 
 
+def _sweep(summary: Summary) -> Iterator[str]:
+    groups = sweep.groups(summary)
+    for group in groups[: sweep.MOST_GROUPS]:
+        yield f"**{sentence(group.headline)}**"
+        yield "\n".join(f"- {sentence(text)}" for text in (group.evidence, f"Next: {group.next_steps}"))
+    yield from _more(len(groups) - sweep.MOST_GROUPS, "kinds of cliff, which are less deep")
+    if points := summary.points:
+        rows = [
+            [sentence(x.problem), number(x.tflops), code(short_name(x.kernel or "-"))] for x in points[:_MOST_POINTS]
+        ]
+        yield "\n".join(map(_row, [["shape", "TFLOP/s", "kernel"], ["---", "--:", "---"], *rows]))
+        yield from _more(len(points) - _MOST_POINTS, "shapes")
+
+
 def _blocks(summary: Summary, repeat: facts.Repeat) -> Iterator[str]:
     problems, ranked = wording.by_problem(summary), wording.ranked(summary.comparisons, summary.arms)
     shown = ranked[:_MOST_COMPARISONS]
     if unfinished := wording.unfinished(summary):
         yield f"**{sentence(unfinished)}**"
     yield from map(sentence, summary.findings)
+    yield from _sweep(summary)
     for comparison in shown:
         where = f"{comparison.problem}: " if len(problems) > 1 and comparison.problem else ""
         traced = comparison.account is not None

@@ -6,7 +6,7 @@ from rich.cells import cell_len
 from rich.text import Text
 
 from gemmscope.model.summary import ArmSummary, Summary
-from gemmscope.report import account, figures, wording
+from gemmscope.report import account, figures, sweep, wording
 from gemmscope.report.text import WIDTH, paragraph, printable, table
 
 
@@ -44,6 +44,17 @@ def _traced(summary: Summary, arms: Sequence[ArmSummary]) -> Text:
     return out
 
 
+def _sweep(summary: Summary) -> Text:
+    out, groups = Text(), sweep.groups(summary)
+    for group in groups[: sweep.MOST_GROUPS]:
+        out.append(_joined(paragraph(group.headline)), "bold")
+        steps = paragraph(f"Next: {group.next_steps}", "  ") if group.next_steps else []
+        out.append(_joined([*paragraph(group.evidence, "  "), *steps, ""]))
+    if groups[sweep.MOST_GROUPS :]:
+        out.append(f"`gemmscope report` and --json have {len(groups) - sweep.MOST_GROUPS} more kinds of cliff.\n\n")
+    return out.append(_joined([*sweep.charts(summary), ""]) if summary.points else "")
+
+
 def render(summary: Summary, with_notes: bool = True) -> Text:
     out = Text()
     named = {word for arm in summary.arms for word in printable(arm.name).split() if "/" in word}
@@ -64,6 +75,7 @@ def render(summary: Summary, with_notes: bool = True) -> Text:
     for place, (words, command) in enumerate(map(account.split_command, summary.findings)):
         add(words, "" if place else "bold")
         out.append(_joined([*command, ""]))
+    out.append(_sweep(summary))
     for problem, arms in wording.by_problem(summary).items():
         if arms[0].kernels is not None:
             out.append(_traced(summary, arms))

@@ -128,11 +128,11 @@ def heading(arms: Sequence[ArmSummary]) -> str:
 
 def unfinished(summary: Summary) -> str | None:
     sentence = words.unfinished("This run", summary.status, summary.error)
-    return f"{sentence} Its finished trials follow." if sentence and summary.arms else sentence
+    return f"{sentence} Its finished trials follow." if sentence and (summary.arms or summary.points) else sentence
 
 
 def notes(summary: Summary) -> list[str]:
-    return summary.notes if summary.arms else [NO_TRIAL, *summary.notes]
+    return summary.notes if summary.arms or summary.points else [NO_TRIAL, *summary.notes]
 
 
 def by_problem(summary: Summary) -> dict[str, list[ArmSummary]]:

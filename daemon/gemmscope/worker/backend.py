@@ -47,6 +47,7 @@ class Backend(Protocol):
 
     arrays: Arrays
     cache_bytes: int
+    multiprocessors: int | None = None
     notes: list[str]
     faults: dict[str, str]  # why there are no "stamps", or no "forcing"
 

@@ -3,6 +3,7 @@
 import contextlib
 import math
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -12,7 +13,7 @@ from .backend import Backend, Kernel, Timer
 from .operands import CHUNK_ELEMENTS, Operands
 from .patterns import Data
 from .problem import Gemm, tolerance
-from .protocol import RefusedError
+from .protocol import CHECKS, RefusedError
 from .runtime import DriverError
 
 Levels = dict[str, Any]  # of an arm, by factor
@@ -65,7 +66,7 @@ class Bench:
         self._default = backend.default_kernel(self._sets[0])
         self._surveyed: dict[str, Kernel] = {}  # by id, as is the next
         self._beyond_list: dict[str, Kernel] = {}
-        self._facts: dict[tuple[str, str], dict[str, Any]] = {}
+        self._facts: dict[tuple[str, ...], dict[str, Any]] = {}
         self._timers: dict[tuple[str, str], Timer] = {}
 
     @cached_property
@@ -154,14 +155,21 @@ class Bench:
         cause = f"{level!r} fits several kernels" if matches else f"there is no kernel {level!r}; the candidates are"
         raise RefusedError(f"{cause}: {ids} (`gemmscope kernels` describes them)")
 
-    def ready(self, levels: Levels) -> tuple[Timer, dict[str, Any]]:
+    def ready(self, levels: Levels, checks: Sequence[str] = CHECKS) -> tuple[Timer, dict[str, Any]]:
         """Load an arm, and return its timer with what is known of it."""
         data, kernel = levels["data"], self.find(levels["kernel"])
+        if levels["cache"] == "rotated" and len(self._sets) == 1:  # it was loaded without room for them
+            more = rotation_sets(self._backend.cache_bytes, self.gemm.size_bytes, self._backend.notes) - 1
+            self._sets, self._holds = (
+                self._sets + [Operands(self.gemm, self._backend.arrays) for _ in range(more)],
+                None,
+            )
         self._fill(data)
         timer_levels = [entry for entry in levels.items() if entry[0] not in _SAME_TIMER]
         if (key := (kernel.id, repr(timer_levels))) not in self._timers:
             self._timers[key] = self._timer(kernel, levels)
-        if (pair := (kernel.id, repr(data))) not in self._facts:
-            self._facts[pair] = self._sets[0].contents() | self.verdict(self._error(kernel))
+        if (known := (kernel.id, repr(data), *checks)) not in self._facts:
+            self._facts[known] = self._sets[0].contents() if "contents" in checks else {}
+            self._facts[known] |= self.verdict(self._error(kernel)) if "result" in checks else {}
         timer = self._timers[key]
-        return timer, {"kernel": kernel.name, "solution": kernel.solution, "launch": timer.launch, **self._facts[pair]}
+        return timer, {"kernel": kernel.name, "solution": kernel.solution, "launch": timer.launch, **self._facts[known]}

@@ -55,6 +55,7 @@ class GpuBackend:
         self._index = self._find(device)
         self._properties = torch.cuda.get_device_properties(self._index)
         self.cache_bytes, self._has_tf32, self._fnuz, self._dialect = self._vendor.traits(self._properties)
+        self.multiprocessors: int | None = self._properties.multi_processor_count
         self._tf32_by_default = torch.backends.cuda.matmul.allow_tf32
         self._lt: Lt | None = None
         self._lt_offers: LtOffers | None = None

@@ -2,6 +2,7 @@
 
 # Starts every reply, to set it apart from whatever a launcher prints.
 MARKER = "@gemmscope "
+CHECKS = ("contents", "result")  # what `prepare` can look at; each takes longer than a burst
 # Between the kernels of one function, and likewise between their launches. No mangled name holds it.
 KERNEL_SEPARATOR = " | "
 

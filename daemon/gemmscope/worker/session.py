@@ -43,16 +43,20 @@ class Session:
 
     def open(self, library: str) -> Reply:
         self._backend.open(library)
+        gc.freeze()  # or each new problem would wait for a collection over PyTorch's objects
         return {
             "versions": {"python": platform.python_version(), "numpy": np.__version__, **self._backend.versions()},
             "libraries": [path.name for path in environment.loaded_libraries()],
             "settings": self._backend.settings(),
             "environment": environment.relevant_variables(),
+            "multiprocessors": self._backend.multiprocessors,
+            "cache_bytes": self._backend.cache_bytes,
         }
 
     def load(self, problem: dict[str, Any], rotated: bool, seed: int) -> Reply:
         if hasattr(self, "_bench"):
             del self._bench
+            vars(self).pop("_timer", None)
             gc.collect()  # the old buffers must go before the new ones are sized
         self._bench = Bench(self._backend, Gemm(**problem), rotated, seed)
         return {}
@@ -89,8 +93,8 @@ class Session:
     def pinning(self, problem: dict[str, Any], kernel: str) -> Reply:
         return self._backend.pinning(Gemm(**problem), kernel)
 
-    def prepare(self, levels: Levels) -> Reply:
-        self._timer, facts = self._bench.ready(levels)
+    def prepare(self, levels: Levels, checks: list[str]) -> Reply:
+        self._timer, facts = self._bench.ready(levels, checks)
         return facts
 
     def trial(self, seconds: float, pause_s: float) -> Reply:

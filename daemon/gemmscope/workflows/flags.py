@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from gemmscope.experiment.spec import shapes
 from gemmscope.experiment.spec.file import Experiment, from_file, from_flags
 from gemmscope.model.errors import InputError
 
@@ -19,9 +20,9 @@ def _given(flags: dict[str, Any]) -> dict[str, Any]:
 
 
 def _sizes(shape: str) -> dict[str, str]:
-    sizes = re.split(r"\s*[x×,]\s*", shape.strip().lower())
-    if len(sizes) not in (1, 3):
-        raise InputError(f"--shape: {shape!r} is not MxNxK, or one size for all three; for several, repeat the flag")
+    sizes = shapes.split(shape)
+    if any(":" in size for size in sizes):
+        raise InputError(f"--shape: {shape!r} is a range, which `gemmscope sweep` takes")
     return dict(zip("mnk", sizes * (3 // len(sizes)), strict=True))
 
 

@@ -25,7 +25,7 @@ from gemmscope.model.summary import Summary
 from gemmscope.report import markdown
 from gemmscope.report.anonymous import without_names
 from gemmscope.report.facts import Repeat
-from gemmscope.report.html import page
+from gemmscope.report.html import page, sweep
 from gemmscope.report.text import printable
 from gemmscope.worker.environment import HIDDEN
 from gemmscope.workflows import stored
@@ -124,6 +124,8 @@ class Report:
         return repeat(self.recording, self.reference, self.baseline, self.margin, self.flags)
 
     def html(self) -> str:
+        if self.summary.points is not None:
+            return sweep.render(self.summary, self._repeat())
         return page.render(self.recording, self.summary, self._repeat())
 
     def markdown(self, keep_names: bool = False) -> str:

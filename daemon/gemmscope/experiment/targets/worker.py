@@ -16,6 +16,7 @@ from gemmscope.model.errors import InputError
 from gemmscope.model.recording import CPU, Batch, Batches, Recording, Trial
 from gemmscope.model.timing import OWN_LOOP
 from gemmscope.worker.problem import Gemm
+from gemmscope.worker.protocol import CHECKS
 
 SCREEN_TIMEOUTS = 5  # for a request that times many kernels
 
@@ -28,6 +29,7 @@ class WorkerTarget:
     kernel_id: str  # by which any process of the arm's setup finds its kernel
     burst_pause_s: float = pacing.BURST_PAUSE_S
     part: str | None = None
+    checks: Sequence[str] = CHECKS
 
     def __post_init__(self) -> None:
         self.name, self.burst = self.plan.name, self.plan.burst
@@ -35,7 +37,7 @@ class WorkerTarget:
     async def prepare(self) -> dict[str, Any]:
         """Load the arm, and return the columns that the worker observed."""
         levels = self.plan.levels | {"kernel": self.kernel_id}
-        return await self.pool.ask(self.plan.setup, self.gemm, "prepare", levels=levels)
+        return await self.pool.ask(self.plan.setup, self.gemm, "prepare", levels=levels, checks=self.checks)
 
     async def measure(self, seconds: float) -> AsyncIterator[TrialResult]:
         observed, session, limit_s = await self.prepare(), self.pool.session, self.pool.limit_s(self.gemm)
@@ -51,7 +53,7 @@ class WorkerTarget:
         await self.pool.end_fresh()
 
 
-def _blind_spots(pool: WorkerPool) -> Iterator[str]:
+def blind_spots(pool: WorkerPool) -> Iterator[str]:
     for ours in pool.first.values():
         if ours.device == CPU:
             yield (
@@ -109,7 +111,7 @@ async def run(
 ) -> Recording:
     """Check every problem of the pool's experiment, and then `measure` each in a stored run."""
     session, experiment, checked = pool.session, pool.experiment, []
-    session.notes += _blind_spots(pool)
+    session.notes += blind_spots(pool)
     session.watcher.step("Checking data and kernels")
     for problem in experiment.problem:
         with naming(problem.gemm):

@@ -133,14 +133,19 @@ class WorkerPool:
             pings.append((trip_ns := now_ns() - sent_ns, sent_ns + trip_ns // 2 - theirs_ns))
         ours.offset_ns = min(pings)[1]
 
-    async def loaded(self, setup: Setup, gemm: Gemm, limit_s: float) -> DeviceWorker:
-        """Return a worker of that setup, with the problem loaded."""
+    async def opened(self, setup: Setup) -> DeviceWorker:
+        """Return a worker of that setup, with its device open."""
         ours = self._running.get(setup) or await self._start(setup)
         if ours.package != self.first[setup].package:
             raise RunError(f"a fresh process got GPU {ours.device}, but this run holds {self.first[setup].device}")
         if ours.offset_ns is None:
             await self._open(setup, ours)
-        if ours.loaded != gemm:
+        return ours
+
+    async def loaded(self, setup: Setup, gemm: Gemm, limit_s: float) -> DeviceWorker:
+        """Return a worker of that setup, with the problem loaded."""
+        if (ours := await self.opened(setup)).loaded != gemm:
+            ours.loaded = None  # a refusal leaves it with none
             rotated = "rotated" in self.experiment.vary.cache
             await ours.worker.ask("load", limit_s, problem=asdict(gemm), rotated=rotated, seed=self.experiment.seed)
             ours.loaded = gemm

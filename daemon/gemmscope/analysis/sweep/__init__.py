@@ -1,0 +1,1 @@
+"""A sweep: its points, the cliffs among them, and their causes."""
