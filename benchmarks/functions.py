@@ -42,7 +42,7 @@ def causes():
 
 
 def sustained_ms(calls):
-    """Yield the times of a plain loop: two stretches to warm up, then there and back. Each leaves out its first 1.2 s."""
+    """Yield a plain loop's times, each after 1.2 s of it: two stretches to warm up, then there and back."""
     for place in [0, 0, *range(len(calls)), *reversed(range(len(calls)))]:
         count = round(1e3 / triton.testing.do_bench(calls[place], 1, 5))
         start, end = (torch.cuda.Event(enable_timing=True) for _ in "se")

@@ -76,16 +76,12 @@ def main(how, repeats="10"):
         ratios.append(ratio.value)
         quick.append(cause_s <= CAUSE_S)
         tight.append(size_s <= SIZE_S and ratio.half_width <= WITHIN)
-        print(
-            f"{found.verdict} after {cause_s:.2f} s; {ratio.value - 1:+.2%} ±{ratio.half_width:.2%} after {size_s:.1f} s"
-        )
+        print(f"{found.verdict} at {cause_s:.2f} s; {ratio.value - 1:+.2%} ±{ratio.half_width:.2%} at {size_s:.1f} s")
 
     repeated = [({"seed": seed}, repeat) for seed in range(int(repeats))]
     {"run": by_run, "bench": by_bench}[how]([(WARM_UP, id), (REFERENCE, reference), *repeated, (REFERENCE, reference)])
     error = np.mean(ratios) / np.mean(references) - 1
-    print(
-        f"Of {repeats}: {sum(quick)} causes within {CAUSE_S} s, {sum(tight)} sizes within {SIZE_S} s; off by {error:+.2%}"
-    )
+    print(f"Of {repeats}: {sum(quick)} causes in {CAUSE_S} s, {sum(tight)} sizes in {SIZE_S} s; off by {error:+.2%}")
     return min(np.mean(quick), np.mean(tight)) < SHARE or abs(error) > MEAN_ERROR
 
 

@@ -137,3 +137,9 @@ def test_a_closed_device_file_and_a_false_counter_get_their_remedies(tmp_path, m
     monkeypatch.setattr("os.access", lambda *_: False)  # root may open anything
     assert f"usermod -aG {(tmp_path / 'kfd').group()} " in doctor.check_permissions(tmp_path).remedy
     assert [doctor.check_energy(powers).ok for powers in ((187, 327), (690, 700), None)] == [False, True, None]
+
+
+def test_a_sweep_names_each_points_kernel(machine):
+    machine.tree.mi300()
+    points = machine.command("sweep", "--shape", "32:48:16", "--dtype", "fp32")["points"]
+    assert [(x["m"], x["kernel"], x["correct"]) for x in points] == [(m, "Cijk_from_hipblaslt", True) for m in (32, 48)]

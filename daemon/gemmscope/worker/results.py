@@ -36,7 +36,9 @@ def shapes(values: Sequence[Array]) -> list[tuple[int, ...]]:
 def spoil_freed_memory(values: Sequence[Array]) -> None:
     """Allocators hand out what was last freed, so a kernel that writes nothing could return an earlier right result."""
     makers = (sys.modules["torch"] if is_tensor(x) else np for x in values)
-    _ = [maker.full_like(x, math.nan) for maker, x in zip(makers, values, strict=True) if float_type(x)]
+    _ = [
+        maker.full_like(x, math.nan) for maker, x in zip(makers, values, strict=True) if float_type(x) for _ in range(2)
+    ]
 
 
 def usual_tolerance(arrays: Sequence[Array]) -> float:
@@ -80,7 +82,7 @@ def _error(result: Array, reference: Array) -> float:
     if not largest[0]:
         return 0.0
     # The largest difference shows one wrong row, which the norm of a large result hides.
-    error = max(largest[0] / largest[1], math.sqrt(squares[0] / squares[1])) if squares[1] else math.inf
+    error = np.fmax(largest[0] / largest[1], np.sqrt(squares[0] / squares[1]))
     return float(error) if math.isfinite(error) else math.inf
 
 

@@ -40,9 +40,7 @@ def call_times_ns(batches: Batches, energy: Sequence[tuple[int, float]], limit_w
     times_ns: NDArray[np.float64] = (busy_ns / batches.gemms)[later]
     if (busy_ns < batches.duration_ns)[later].mean() > 0.5:
         return times_ns
-    mean_ns = (limit_w and _at_the_limit_ns(batches, energy, limit_w)) or busy_ns[later].sum() / batches.gemms[
-        later
-    ].sum()
-    cycles = (batches.cycles / batches.gemms)[later]
+    calls, cycles = batches.gemms[later], (batches.cycles / batches.gemms)[later]
+    mean_ns = (limit_w and _at_the_limit_ns(batches, energy, limit_w)) or np.average(times_ns, weights=calls)
     work = cycles if np.isfinite(cycles).all() else times_ns
-    return np.asarray(work * mean_ns / work.mean())
+    return np.asarray(work * mean_ns / np.average(work, weights=calls))
