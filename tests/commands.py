@@ -1,6 +1,7 @@
 """Runs the real command in a child process, as users do."""
 
 import json
+import lzma
 import os
 import shutil
 import subprocess
@@ -50,6 +51,18 @@ def experiment(folder, text):
     path = folder / "experiment.yaml"
     path.write_text(text)
     return path
+
+
+def shown_on(page):
+    """The first output that a page of the manual shows."""
+    return (ROOT / "docs" / page).read_text().split("```text\n")[1].split("```")[0]
+
+
+def unpacked(name, folder):
+    """A stored run from tests/programs."""
+    path = folder / f"{Path(name).name}.sqlite"
+    path.write_bytes(lzma.decompress((ROOT / f"tests/programs/{name}.sqlite.xz").read_bytes()))
+    return str(path)
 
 
 def by_candidate(summary):

@@ -5,6 +5,7 @@ import math
 import threading
 import time
 from collections import namedtuple
+from dataclasses import replace
 from functools import partial
 from types import SimpleNamespace
 
@@ -12,13 +13,16 @@ import numpy as np
 import pytest
 
 import gemmscope
-from commands import as_json
+from commands import as_json, shown_on, unpacked
 from commands import gemmscope as command
 from gemmscope import notebook
 from gemmscope.analysis.measure.sustained import call_times_ns
+from gemmscope.analysis.summarize import summarize
 from gemmscope.model.recording import Batch, Batches
 from gemmscope.worker import results
 from gemmscope.worker.arguments import Arguments
+from gemmscope.workflows import stored
+from simulated import Load, record
 
 bench = partial(gemmscope.bench, trial_time="5ms", precision="50%", budget="0.3s", progress=False)
 A, B = np.random.default_rng(9).normal(size=(2, 48, 48))
@@ -194,6 +198,33 @@ async def test_it_runs_on_the_callers_thread_beside_a_notebooks_event_loop():
 def test_bad_input_is_named(functions, options, message):
     with pytest.raises(notebook.InputError, match=message):
         bench(functions, **options)
+
+
+@pytest.mark.parametrize(
+    ("slow", "verdict", "part", "said"),
+    [
+        ({}, "other_work", "added_work", "and 1 more kernel (copy)"),
+        ({"kernel": "gemm ×2", "solution": "grid=1"}, "other_work", "added_work", "and 1 more kernel (gemm)"),
+        ({"solution": "- | grid=2"}, "kernel_selection", "kernel_selection", "Another kernel ran"),
+        ({"launch": "blocking"}, "inconclusive", "unexplained", "waits for the GPU within a call"),
+        ({"other_factors": "result=9"}, "inconclusive", "unexplained", "They differ in: result"),
+    ],
+)
+def test_further_kernels_are_added_work_unless_something_else_may_explain_the_gap(slow, verdict, part, said):
+    usual = {"kernel": "gemm", "solution": "grid=1", "launch": "eager", "other_factors": "result=8"}
+    more = usual | {"kernel": "copy | gemm", "solution": "- | grid=1"} | slow
+    (found,) = summarize(record({"a": Load(trial=usual), "b": Load(work=1.9, trial=more)})).comparisons
+    assert (found.verdict, found.parts[0].part) == (verdict, part)
+    assert said in " ".join(found.evidence)
+
+
+def test_on_an_h200_the_kernel_is_told_from_the_data_after_two_rounds(tmp_path):
+    recording = stored.load(unpacked("h200/functions", tmp_path), pytest.fail)
+    assert shown_on("functions.md") in command("analyze", tmp_path / "functions.sqlite").stdout
+    right = {"triton-integers": "kernel_selection", "torch-normal": "power_management", "triton-normal": "both"}
+    for trials in (16, 8):
+        summary = summarize(replace(recording, trials=recording.trials[:trials]))
+        assert {x.candidate: x.verdict for x in summary.comparisons} == right
 
 
 def test_do_bench_has_tritons_arguments_and_results():

@@ -7,12 +7,15 @@ import numpy as np
 import pytest
 
 import simulated_gpu
+from commands import ROOT
 from gemmscope.analysis.measure.grouping import arm_groups
 from gemmscope.analysis.measure.window import Timeline, window
-from gemmscope.analysis.summarize import pairs
+from gemmscope.analysis.summarize import pairs, summarize
 from gemmscope.experiment import pacing, stopping
+from gemmscope.experiment.session import Budget
 from gemmscope.experiment.spec import plan
 from gemmscope.model.recording import Batch, Batches
+from gemmscope.workflows import stored
 from gemmscope.workflows.flags import Request
 from simulated import Load, record
 from simulated_study import follow
@@ -76,6 +79,35 @@ def test_a_verdict_is_quick_under_the_usual_controller(loads, most_s):
     assert (pacer.shortfall, pacer.budget_s) == (None, 24)
     assert usual.now_s <= most_s
     assert min(Counter(trial.arm for trial in usual.recording.trials).values()) >= 4
+
+
+def test_a_known_controller_gives_the_cause_after_two_short_rounds():
+    recording = stored.load(str(ROOT / "tests/recordings/data"), pytest.fail)
+    long = summarize(recording).comparisons[0].time_ratio.value
+    for trial, x in recording.batches.items():
+        rows = zip(x.start_ns.tolist(), x.duration_ns, x.gemms, x.cycles, strict=True)
+        recording.batches[trial] = Batches(Batch(*row) for row in rows if row[0] < x.start_ns[0] + 1.17e9)
+    (found,) = summarize(replace(recording, trials=recording.trials[:4])).comparisons
+    assert found.verdict == "power_management"
+    assert summarize(recording).comparisons[0].time_ratio.value == pytest.approx(long, rel=0.003)
+    for name, period_s in (("NVIDIA H100 80GB HBM3", 1), ("another card", None)):
+        trials = [replace(x, device_name=name) for x in recording.trials]
+        assert arm_groups(replace(recording, trials=trials))[0][1].period_s == period_s
+
+
+def test_the_cause_is_shown_once_and_before_the_size_is_known():
+    experiment, _ = Request(vary={"data": ["ones", "normal"]}).experiments()
+    usual, loads, shown = gpu(1.0), {"ones": LIGHT, "normal": replace(HEAVY, data="normal")}, []
+    study = stopping.Study(experiment, usual.recording, Budget(24, lambda: usual.now_s), pytest.fail)
+    rule = stopping.by_paced_precision(
+        plan.arms(experiment), study, False, True, 1.0, lambda x: shown.append((usual.now_s, x))
+    )
+    for arm, seconds in (trial for trials in rule for trial in trials):
+        usual.run(arm.name, loads[arm.name], seconds)
+        usual.recording.trials[-1] = replace(usual.recording.trials[-1], device_name="NVIDIA H200")
+    ((at_s, line),) = shown
+    assert at_s < 5 < usual.now_s < 15
+    assert line.startswith("So far: normal is") and "Cause: power management" in line
 
 
 def test_only_the_default_budget_grows_under_a_slow_controller():

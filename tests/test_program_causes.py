@@ -1,11 +1,10 @@
 """Comparisons of programs with a planted cause, as the benchmarks recorded them: on an H100, or an H200 by name."""
 
-import lzma
 from dataclasses import asdict, replace
 
 import pytest
 
-from commands import ROOT, as_json, gemmscope
+from commands import ROOT, as_json, gemmscope, shown_on, unpacked
 from gemmscope.analysis.runs.diff import Runs
 from gemmscope.analysis.summarize import summarize
 from gemmscope.workflows import stored
@@ -17,11 +16,7 @@ RECORDED = sorted(path.name.removesuffix(".sqlite.xz") for path in CAUSES.glob("
 
 @pytest.fixture
 def run_of(tmp_path):
-    def unpacked(case):
-        (path := tmp_path / f"{case}.sqlite").write_bytes(lzma.decompress((CAUSES / f"{case}.sqlite.xz").read_bytes()))
-        return str(path)
-
-    return unpacked
+    return lambda case: unpacked(f"causes/{case}", tmp_path)
 
 
 @pytest.mark.parametrize("case", RECORDED)
@@ -52,7 +47,7 @@ def test_a_diff_of_two_runs_names_the_cause_too(run_of):
 
 
 def test_the_manual_shows_the_real_output_and_a_report_has_the_account(run_of, tmp_path):
-    shown = (ROOT / "docs/programs.md").read_text().split("```text\n")[1].split("```")[0]
+    shown = shown_on("programs.md")
     assert shown in gemmscope("analyze", run_of("stall")).stdout
     as_json("report", run_of("stall"), "-o", tmp_path / "page.html")
     assert "vectorized_layer_norm_kernel" in (tmp_path / "page.html").read_text()

@@ -4,7 +4,7 @@ import math
 
 import pytest
 
-from commands import as_json, gemmscope
+from commands import as_json, gemmscope, shown_on, unpacked
 from gemmscope.analysis.summarize import summarize
 from gemmscope.experiment.spec import shapes
 from gemmscope.model.errors import InputError
@@ -160,6 +160,15 @@ def test_one_slow_trial_is_no_cliff_and_a_wrong_result_no_reference():
 
 def test_a_cliff_is_found_without_cycles():
     assert list(cliffs(["2000:2100:4"], slow_at_2056(), counted=False)) == [2056]
+
+
+def test_the_cliffs_round_2048_on_an_h200(tmp_path):
+    run = unpacked("h200/sweep", tmp_path)
+    found = {x["m"]: x for x in as_json("analyze", run)["cliffs"]}
+    assert {m: x["cause"] for m, x in found.items() if m < 2100} == dict.fromkeys((2044, 2047, 2049, 2056), "alignment")
+    assert [found[m]["kernel"].count(f"align{width}") > 0 for m, width in ((2044, 2), (2047, 1))] == [True, True]
+    text = gemmscope("analyze", run).stdout
+    assert all(part in text for part in shown_on("sweeps.md").split("[...]\n"))
 
 
 def test_smooth_curves_have_no_cliffs():

@@ -13,7 +13,7 @@ import jsonschema
 import pytest
 from pytest import approx
 
-from commands import ROOT, as_json, gemmscope
+from commands import ROOT, as_json, gemmscope, shown_on
 from gemmscope.analysis.summarize import summarize
 from gemmscope.experiment.spec.file import from_file
 from gemmscope.external.importing import by_traces
@@ -171,7 +171,7 @@ def test_the_services_history_needs_no_flag(home):
 
 
 def test_the_manual_shows_real_output():
-    shown = (ROOT / "docs/traces.md").read_text().split("```text\n")[1].split("```")[0]
+    shown = shown_on("traces.md")
     assert gemmscope("diff", TRACES / "base", TRACES / "attention", *WITH_LOG).stdout == shown
 
 

@@ -12,7 +12,7 @@ BURST_S = 0.015
 BURST_PAUSE_S = 1.0  # the controller forgets the previous load in about this time
 _FIRST_TRIAL_S = 1.5  # a lead-in of a third, and the usual period
 # In periods of a controller that is known. Trials of 1.3 to 1.9 read highest, since they hold most of its first dip.
-_QUICK_PERIODS, _QUICK_TRIALS = 1.2, 2
+_QUICK_PERIODS, _QUICK_TRIALS = 1.17, 2
 _SEARCH_S = 2 * NVIDIA_CONTROLLER_S  # shows that period twice
 _QUIET_TRIAL_S = NVIDIA_CONTROLLER_S + 0.2
 LIGHT_TRIAL_S = 0.75  # after a heavier load, the clock takes a third of this to recover

@@ -92,12 +92,12 @@ class RunSession:
     sources: Sequence[OpenSource] = SOURCES
     run_id: str | None = None
     on_contention: Callable[[], None] | None = None  # called once another run waits, or a GPU in use has neighbours
-    show_cause: Callable[[str], None] | None = None  # gets a comparison's line once its cause is decided
     tolerated_processes: int = 0
     notes: list[str] = field(default_factory=list)
     workers: dict[Hashable, WorkerInfo] = field(default_factory=dict)  # by setup
     keep_telemetry: bool = True
     probe: bool = True  # whether the commands that it launches get the clock probe
+    show_cause: Callable[[str], None] | None = None  # gets a comparison's line once its cause is decided
     budget: Budget = field(init=False)  # set by those runs that have one
 
     def __post_init__(self) -> None:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from gemmscope.analysis.attribute.cliffs import CliffCase, padded
 from gemmscope.analysis.explain.words import counted, first_few
 from gemmscope.analysis.sweep.figures import surveyed
-from gemmscope.analysis.sweep.points import Point, Stage
+from gemmscope.analysis.sweep.points import Stage, SweptShape
 from gemmscope.analysis.sweep.suspects import MOST_ROUNDS
 from gemmscope.experiment import pacing
 from gemmscope.experiment.loop import StoppingRule, run_rounds
@@ -94,7 +94,7 @@ class Sweep:
         tried: set[tuple[str, Stage]] = set()
         survey, cases = surveyed(self._session.recording)
 
-        def trials(stage: Stage, *points: Point) -> Iterator[_Shape]:
+        def trials(stage: Stage, *points: SweptShape) -> Iterator[_Shape]:
             for point in points:
                 gemm = padded(point.gemm) if stage is Stage.PADDED else point.gemm
                 if gemm and (point.name, stage) not in tried:

@@ -34,7 +34,7 @@ class CliffGroup(NamedTuple):
     next_steps: str
 
 
-class Series(NamedTuple):
+class SweepSeries(NamedTuple):
     title: str
     axis: str
     sizes: list[float]  # along that axis
@@ -61,14 +61,14 @@ def groups(summary: Summary) -> list[CliffGroup]:
     return found
 
 
-def series(summary: Summary) -> Iterator[Series]:
+def series(summary: Summary) -> Iterator[SweepSeries]:
     for title, points in group_by(lambda point: point.series, summary.points or ()).items():
         columns = {name: tuple(getattr(point, name) for point in points) for name in "mnk"}
         varied = {name: sizes for name, sizes in columns.items() if len(set(sizes)) > 1} or {"m": columns["m"]}
         if len(set(varied.values())) == 1:
-            yield Series(title, " = ".join(varied), list(next(iter(varied.values()))), points)
+            yield SweepSeries(title, " = ".join(varied), list(next(iter(varied.values()))), points)
         else:
-            yield Series(title, "cube root of m×n×k", [(x.m * x.n * x.k) ** (1 / 3) for x in points], points)
+            yield SweepSeries(title, "cube root of m×n×k", [(x.m * x.n * x.k) ** (1 / 3) for x in points], points)
 
 
 def kernels(summary: Summary) -> list[str | None]:
@@ -76,7 +76,7 @@ def kernels(summary: Summary) -> list[str | None]:
     return [kernel for kernel, _ in Counter(point.kernel for point in summary.points or ()).most_common()]
 
 
-def _bars(own: Series, letters: dict[str | None, str], cliffs: dict[str, Cliff]) -> list[str]:
+def _bars(own: SweepSeries, letters: dict[str | None, str], cliffs: dict[str, Cliff]) -> list[str]:
     top = max(point.tflops for point in own.points)
     rows = [
         [
@@ -88,7 +88,7 @@ def _bars(own: Series, letters: dict[str | None, str], cliffs: dict[str, Cliff])
     return table(["shape", "TFLOP/s", "", ""], rows, (0, 2, 3))
 
 
-def _scatter(own: Series, letters: dict[str | None, str], cliffs: dict[str, Cliff]) -> list[str]:
+def _scatter(own: SweepSeries, letters: dict[str | None, str], cliffs: dict[str, Cliff]) -> list[str]:
     width, top, first, last = WIDTH - _MARGIN - 1, max(x.tflops for x in own.points), min(own.sizes), max(own.sizes)
     cells = [[" "] * width for _ in range(_HEIGHT + 1)]
     for size, point in zip(own.sizes, own.points, strict=True):

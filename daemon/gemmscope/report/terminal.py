@@ -51,7 +51,7 @@ def _sweep(summary: Summary) -> Text:
         steps = paragraph(f"Next: {group.next_steps}", "  ") if group.next_steps else []
         out.append(_joined([*paragraph(group.evidence, "  "), *steps, ""]))
     if groups[sweep.MOST_GROUPS :]:
-        out.append(f"`gemmscope report` and --json have {len(groups) - sweep.MOST_GROUPS} more kinds of cliff.\n\n")
+        out.append(f"These are {sweep.MOST_GROUPS} of {len(groups)} kinds; --json and the HTML report have all.\n\n")
     return out.append(_joined([*sweep.charts(summary), ""]) if summary.points else "")
 
 

@@ -10,6 +10,7 @@ import torch
 
 from . import stamps
 from .backend import PROGRESS_PERIOD_NS, Call, Progress, TimedBatch
+from .protocol import BLOCKING
 from .stamps import Stamper
 
 _BATCH_NS = 10_000_000
@@ -83,15 +84,15 @@ def stamps_work(stamper: Stamper) -> bool:
 
 
 class GpuTimer:
-    def __init__(self, calls: list[Call], graph: bool, stamper: Stamper | None) -> None:
-        self.launch: str | None = "graph" if graph else "eager"
-        self._stamper = stamper
+    def __init__(self, calls: list[Call], graph: bool, stamper: Stamper | None, may_wait: bool = False) -> None:
+        self._stamper, self._may_wait = stamper, may_wait
         self._steps = itertools.cycle(calls)
         self._gemms_per_step = 1
         self._calibrate()
         if graph:
             self._capture(calls)
             self._calibrate()
+        self.launch: str | None = "graph" if graph else BLOCKING if self._waits else "eager"
 
     def _queue(self, steps: int) -> int:
         start_ns = time.monotonic_ns()
@@ -114,11 +115,11 @@ class GpuTimer:
         first_ns = self._queue(1)  # the first call loads the kernel
         hold_ns = _COLD_HOST_NS + min(_LONGEST_HOLD_NS, 2 * first_ns)
         # Twice, since the host may have been held up by chance.
-        self._waits = not (self._probe(1, hold_ns) or self._probe(1, hold_ns))
+        self._waits = not self._probe(1, hold_ns) and self._may_wait and not self._probe(1, hold_ns)
         if self._waits:  # a call that waits for the GPU, as `.item()` does, outlasts any hold
             self._probe(1, 0)
         steps = min(_PROBE_CALLS, math.ceil(2_000_000 / self._gpu_ns))
-        if steps > 1:
+        if steps > 1 or not self._may_wait:  # a user's call can take seconds
             self._probe(steps, 0 if self._waits else _COLD_HOST_NS + min(_LONGEST_HOLD_NS, 2 * steps * self._host_ns))
 
     def _capture(self, calls: list[Call]) -> None:

@@ -3,6 +3,7 @@
 import json
 import tempfile
 import time
+import warnings
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,7 +11,7 @@ import torch
 
 from .backend import Call
 
-_ON_GPU = ("kernel", "gpu_memcpy", "gpu_memset")
+_ON_GPU = ("kernel", "gpu_memcpy")  # not the memsets, with which a library clears its counters for some sizes
 _EDGE_S = 0.005  # the profiler drops a kernel whose time, on the GPU's clock, seems to lie outside its own
 
 
@@ -26,7 +27,8 @@ def profiled(call: Call) -> list[SeenKernel]:
     """Return the kernels and copies in their order; none in a build without a profiler, or if one is attached."""
     if getattr(getattr(torch.autograd, "profiler", None), "_is_profiler_enabled", False):
         return []
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*Profiler clears events")
         path = Path(folder, "trace.json")
         try:
             with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:

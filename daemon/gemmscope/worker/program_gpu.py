@@ -49,7 +49,7 @@ class ProgramGpu:
         return _vendor().traits(self._properties).cache_bytes
 
     def timer(self, calls: Sequence[Call], graph: bool = False) -> GpuTimer:
-        return GpuTimer(list(calls), graph, self.stamper)
+        return GpuTimer(list(calls), graph, self.stamper, may_wait=True)
 
     @staticmethod
     def description() -> dict[str, Any]:

@@ -3,6 +3,7 @@
 # Starts every reply, to set it apart from whatever a launcher prints.
 MARKER = "@gemmscope "
 CHECKS = ("contents", "result")  # what `prepare` can look at; each takes longer than a burst
+BLOCKING = "blocking"  # the `launch` of a function that waits for the GPU, whose idle time is then unknown
 # Between the kernels of one function, and likewise between their launches. No mangled name holds it.
 KERNEL_SEPARATOR = " | "
 

@@ -3,6 +3,7 @@
 import gc
 import platform
 import time
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from .backend import Backend, Progress
 from .bench import Bench, Levels, Screened
 from .cpu import CpuBackend
 from .problem import Gemm
-from .protocol import NoGpuError
+from .protocol import CHECKS, NoGpuError
 
 Reply = dict[str, Any]
 
@@ -93,7 +94,7 @@ class Session:
     def pinning(self, problem: dict[str, Any], kernel: str) -> Reply:
         return self._backend.pinning(Gemm(**problem), kernel)
 
-    def prepare(self, levels: Levels, checks: list[str]) -> Reply:
+    def prepare(self, levels: Levels, checks: Sequence[str] = CHECKS) -> Reply:
         self._timer, facts = self._bench.ready(levels, checks)
         return facts
 

@@ -51,7 +51,7 @@ def do_bench(
 ) -> Any:
     """Return the milliseconds that `fn` takes in sustained use. Arguments and results are those of Triton's do_bench.
 
-    `warmup` and `rep` are in milliseconds, and this takes under three times their sum. Nothing is stored.
+    `warmup` and `rep` are in milliseconds, and this takes about three times their sum. Nothing is stored.
     """
     if return_mode not in _MODES:
         raise ValueError(f"return_mode: {return_mode!r} is none of {', '.join(_MODES)}")

@@ -7,7 +7,7 @@ from functools import cached_property
 from gemmscope.analysis.identity import Identity, KernelSet, identity
 from gemmscope.analysis.kernel_names import decode
 from gemmscope.analysis.measure.interval import Interval
-from gemmscope.analysis.sweep.points import Point, Stage
+from gemmscope.analysis.sweep.points import Stage, SweptShape
 from gemmscope.analysis.sweep.suspects import Survey, Suspect
 from gemmscope.analysis.thresholds import ALIGNED_BYTES, CONFLICT_BYTES, VECTOR_BYTES
 from gemmscope.model.run_meta import WorkerInfo
@@ -93,7 +93,7 @@ class CliffCase:
         gap = self.survey.difference(own, other)
         return gap and gap + Interval.exact(-self.suspect.more_work)
 
-    def waves(self, point: Point) -> Waves | None:
+    def waves(self, point: SweptShape) -> Waves | None:
         """Return them for one tile on each multiprocessor, where the kernel's name gives the tile."""
         traits, gemm = decode(point.first.kernel or ""), point.gemm
         if not (traits.tile and self.worker.multiprocessors) or traits.split_k not in (None, 1):

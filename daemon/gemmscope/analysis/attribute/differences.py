@@ -84,7 +84,7 @@ def _logged_identity(first: Arm, second: Arm) -> Identity:
 
 def added_kernels(first: Arm, second: Arm) -> Counter[tuple[str, str]]:
     """Return what the slower of two functions runs on top of all the kernels of the faster."""
-    if first.kernels == second.kernels:
+    if first.kernels == second.kernels or first.levels("result") != second.levels("result"):
         return Counter()
     fewer, more = (arm.kernels.calls for arm in sorted((first, second), key=lambda arm: arm.time_ns))
     return more - fewer if fewer and fewer <= more else Counter()

@@ -16,6 +16,7 @@ from gemmscope.analysis.measure import sensitivity
 from gemmscope.analysis.measure.arm import DRIVER, ON_CHIP, Arm
 from gemmscope.analysis.measure.interval import Interval, mean
 from gemmscope.model.summary import Verdict
+from gemmscope.worker.protocol import BLOCKING
 
 
 class Reason(Enum):
@@ -87,6 +88,8 @@ def contention(pair: Gap[Any]) -> Reason | None:
 def launch(pair: Pair) -> Reason | None:
     slow_queueing, fast_queueing = (mean(arm.share("enqueue_ns")) for arm in (pair.slow, pair.fast))
     host_busy = (slow_queueing or 0.0) > thresholds.HOST_QUEUEING
+    if pair.slow.level("launch") == BLOCKING and not (pair.split and pair.split.work.low <= pair.margin):
+        return Reason.HOST_UNCLEAR  # the GPU's idle time looks like work
     if pair.waiting:
         if pair.waiting.low > max(pair.margin, thresholds.MINOR_SHARE * pair.time.value):
             # A stated time may or may not hold the waiting that the driver saw. Nor does the driver's word alone,

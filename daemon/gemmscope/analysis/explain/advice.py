@@ -9,6 +9,7 @@ from gemmscope.analysis.identity import Identity
 from gemmscope.analysis.measure.arm import DRIVER
 from gemmscope.model.recording import CPU
 from gemmscope.model.summary import Verdict
+from gemmscope.worker.protocol import BLOCKING
 
 _BY_LIMITER = {
     "thermal": "Check the cooling: air flow, inlet temperature and the neighbouring cards.",
@@ -116,6 +117,8 @@ def _to_settle(pair: Pair, reason: Reason) -> str | None:
         and not any(pair.slow.kernels)
     ):
         return "Compare the two in a profiler, which shows where the time goes."
+    if reason is Reason.HOST_UNCLEAR and pair.slow.level("launch") == BLOCKING:
+        return f"Take the wait for the GPU (as in .item() or a print) out of {pair.slow.name}, or profile both."
     if reason in _FOR_PROGRAMS and pair.slow.launched and not timed.placed:
         return _FOR_PROGRAMS[reason]
     if reason is not Reason.CLOCK_UNPROVEN:

@@ -7,7 +7,7 @@ from gemmscope.analysis.attribute.cliffs import CliffCase
 from gemmscope.analysis.explain.words import counted, first_few, percent
 from gemmscope.analysis.identity import Identity
 from gemmscope.analysis.kernel_names import short_name
-from gemmscope.analysis.sweep.points import Point, Stage
+from gemmscope.analysis.sweep.points import Stage, SweptShape
 from gemmscope.analysis.sweep.suspects import Survey
 from gemmscope.analysis.thresholds import LEAST_CLIFF, SWEEP_NEIGHBOURS
 from gemmscope.model.recording import CPU
@@ -21,11 +21,11 @@ _OTHERWISE = {
 }
 
 
-def _shape(point: Point) -> str:
+def _shape(point: SweptShape) -> str:
     return "×".join(map(str, point.sizes))
 
 
-def _tflops(point: Point) -> str:
+def _tflops(point: SweptShape) -> str:
     return f"{point.gemm.flop / point.time_ns / 1e3:.3g} TFLOP/s"
 
 
@@ -50,6 +50,8 @@ def evidence(case: CliffCase) -> Iterator[str]:
     elif case.cause is CliffCause.ALIGNMENT:
         own, other = point.alignment_bytes, reference.alignment_bytes
         yield f"Its leading dimensions are multiples of {own} bytes, and the other's of {other}."
+        if case.gain(Stage.PADDED) and not case.removes_half(Stage.PADDED):
+            yield "Padding those alone does not close the gap; the sizes count too."
     elif case.cause is CliffCause.CACHE and case.cold_slowdown:
         sizes = " and ".join(f"{x.gemm.size_bytes / 2**20:.0f}" for x in (point, reference))
         yield f"They hold {sizes} MiB. With both from memory, the gap is {math.expm1(case.cold_slowdown.value):+.0%}."
@@ -62,7 +64,7 @@ def evidence(case: CliffCase) -> Iterator[str]:
         yield f"It was not tried with {' or '.join(case.untried)} operands."
 
 
-def _larger_and_faster(case: CliffCase) -> Point | None:
+def _larger_and_faster(case: CliffCase) -> SweptShape | None:
     """Return the nearest size that it can be padded to, of those that gain about as much as any."""
     point = case.point
     reach = max(SWEEP_NEIGHBOURS, *(math.log(a / b) for a, b in zip(case.reference.sizes, point.sizes, strict=True)))

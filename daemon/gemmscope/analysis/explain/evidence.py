@@ -20,6 +20,7 @@ from gemmscope.analysis.measure.arm import DRIVER, Arm
 from gemmscope.analysis.measure.interval import Interval, mean
 from gemmscope.analysis.thresholds import GPU_BUSY, NEIGHBOUR_STEP, NVIDIA_OVER_LIMIT
 from gemmscope.model.summary import Cause, Verdict
+from gemmscope.worker.protocol import BLOCKING
 
 _CLOSE = 0.03  # work factors within this rule out a cache, whose effects are larger
 _SAME_SIZE = 0.005  # a factor and its part that differ by less need no word on why
@@ -174,7 +175,9 @@ def _surroundings(pair: Pair, waited_for_host: bool) -> Iterator[str]:
         yield f"Another process had the GPU open during {' and '.join(shared)}; its load is unknown."
     elif pair.neighbour_unplaced:
         yield "Another process had the GPU open at some time, though not during a trial as far as the telemetry shows."
-    if waited_for_host and pair.waiting:
+    if pair.slow.level("launch") == BLOCKING:
+        yield f"{pair.slow.name} waits for the GPU within a call, so the GPU's idle time is unknown."
+    elif waited_for_host and pair.waiting:
         slow, fast = (1 - (mean(arm.busy_share()) or 0.0) for arm in (pair.slow, pair.fast))
         yield f"The GPU waited for the host {slow:.0%} of the time in {pair.slow.name}, and {fast:.0%} in the other."
     elif waited_for_host:

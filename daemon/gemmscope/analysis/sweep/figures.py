@@ -8,7 +8,7 @@ import numpy as np
 from gemmscope.analysis.attribute.cliffs import CliffCase, cases
 from gemmscope.analysis.explain import cliffs as explain
 from gemmscope.analysis.measure.figures import rounded
-from gemmscope.analysis.sweep.points import Point, points
+from gemmscope.analysis.sweep.points import SweptShape, points
 from gemmscope.analysis.sweep.suspects import Survey
 from gemmscope.model.recording import Recording
 from gemmscope.model.run_meta import WorkerInfo
@@ -20,7 +20,7 @@ def surveyed(recording: Recording) -> tuple[Survey, list[CliffCase]]:
     return survey, cases(survey, next(iter(recording.meta.workers), WorkerInfo()))
 
 
-def _point(point: Point, counted: bool) -> SweepPoint:
+def _point(point: SweptShape, counted: bool) -> SweepPoint:
     first, time_ns = point.first, point.time_ns
     return SweepPoint(
         *(*point.sizes, point.name, point.series),

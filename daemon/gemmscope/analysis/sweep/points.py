@@ -39,7 +39,7 @@ class Burst:
 
 
 @dataclass(eq=False)
-class Point:
+class SweptShape:
     gemm: Gemm
     name: str
     bursts: dict[str | None, list[Burst]] = field(default_factory=dict)  # by stage
@@ -82,12 +82,12 @@ def _gemm(problem: Problem) -> Gemm | None:
     return Gemm(**known) if problem.flop and problem.dtype in TYPES else None
 
 
-def points(recording: Recording) -> list[Point]:
+def points(recording: Recording) -> list[SweptShape]:
     """Return those that were screened, by series and then by size."""
-    found: dict[str, Point] = {}
+    found: dict[str, SweptShape] = {}
     for trial in (x for x in recording.trials if recording.batches.get(x.trial)):
         if trial.part == Stage.SCREEN and (gemm := _gemm(trial.problem)):
-            found.setdefault(trial.arm, Point(gemm, trial.arm))
+            found.setdefault(trial.arm, SweptShape(gemm, trial.arm))
         if point := found.get(trial.arm):
             batches = recording.batches[trial.trial]
             if (batches.gemms > 0).all():

@@ -12,7 +12,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from gemmscope.analysis.measure.interval import Floats, Interval
-from gemmscope.analysis.sweep.points import Point, Stage
+from gemmscope.analysis.sweep.points import Stage, SweptShape
 from gemmscope.analysis.thresholds import FALSE_ACCUSATION, LEAST_CLIFF, SWEEP_NEIGHBOURS
 from gemmscope.model.recording import group_by
 
@@ -31,7 +31,7 @@ class Noise:
     freedom: int
 
     @classmethod
-    def of(cls, points: Sequence[Point], in_cycles: bool) -> "Noise":
+    def of(cls, points: Sequence[SweptShape], in_cycles: bool) -> "Noise":
         each = [point.values(in_cycles) for point in points]
         freedom = sum(len(x) - 1 for x in each)
         return cls(max(_LEAST_SCATTER**2, sum(len(x) * x.var() for x in each) / max(1, freedom)), freedom)
@@ -47,8 +47,8 @@ class Noise:
 
 @dataclass(frozen=True)
 class Suspect:
-    point: Point
-    reference: Point  # the neighbour that it is slow beside
+    point: SweptShape
+    reference: SweptShape  # the neighbour that it is slow beside
 
     @property
     def more_work(self) -> float:
@@ -56,7 +56,7 @@ class Suspect:
         return max(0.0, math.log(self.point.gemm.flop / self.reference.gemm.flop))
 
 
-def _suspects(series: Sequence[Point], in_cycles: bool, least: float) -> Iterator[Suspect]:
+def _suspects(series: Sequence[SweptShape], in_cycles: bool, least: float) -> Iterator[Suspect]:
     sizes = np.log([point.sizes for point in series])
     figures = np.array([point.values(in_cycles, Stage.SCREEN)[0] for point in series])
     usable = np.array([point.first.correct is not False for point in series])
@@ -74,14 +74,14 @@ def _suspects(series: Sequence[Point], in_cycles: bool, least: float) -> Iterato
 
 
 class Survey:
-    def __init__(self, points: Sequence[Point]) -> None:
+    def __init__(self, points: Sequence[SweptShape]) -> None:
         self.points = points
         self.counted = bool(points) and all(np.isfinite(point.values(in_cycles=True)).all() for point in points)
         self._noise = {x: Noise.of(points, x) for x in {False, self.counted}}
 
     @cached_property
     def suspects(self) -> list[Suspect]:
-        found: dict[Point, Suspect] = {}
+        found: dict[SweptShape, Suspect] = {}
         for series in group_by(lambda point: point.series, self.points).values():
             by_clock = _suspects(series, False, _SUSPECT_BY_CLOCK) if self.counted else ()
             found |= {x.point: x for x in (*by_clock, *_suspects(series, self.counted, _SUSPECT))}

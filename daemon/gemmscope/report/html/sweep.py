@@ -15,7 +15,7 @@ _COLOURS = 8
 
 
 def _chart(
-    own: sweep.Series, colours: dict[str | None, str], cliffs: set[str]
+    own: sweep.SweepSeries, colours: dict[str | None, str], cliffs: set[str]
 ) -> tuple[Panel, list[tuple[float, str]]]:
     sizes, tflops = np.array(own.sizes, np.float64), np.array([point.tflops for point in own.points])
     across, up = Scale.around([sizes], 0.0), Scale(0.0, 1.08 * tflops.max())
