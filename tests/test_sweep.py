@@ -168,6 +168,7 @@ def test_the_cliffs_round_2048_on_an_h200(tmp_path):
     assert {m: x["cause"] for m, x in found.items() if m < 2100} == dict.fromkeys((2044, 2047, 2049, 2056), "alignment")
     assert [found[m]["kernel"].count(f"align{width}") > 0 for m, width in ((2044, 2), (2047, 1))] == [True, True]
     text = gemmscope("analyze", run).stdout
+    assert "Note: Another process had the GPU open." in text
     assert all(part in text for part in shown_on("sweeps.md").split("[...]\n"))
 
 

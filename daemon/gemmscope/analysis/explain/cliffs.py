@@ -10,7 +10,7 @@ from gemmscope.analysis.kernel_names import short_name
 from gemmscope.analysis.sweep.points import Stage, SweptShape
 from gemmscope.analysis.sweep.suspects import Survey
 from gemmscope.analysis.thresholds import LEAST_CLIFF, SWEEP_NEIGHBOURS
-from gemmscope.model.recording import CPU
+from gemmscope.model.recording import CPU, Sample
 from gemmscope.model.summary import CliffCause
 
 _WORTH_IT = 0.03
@@ -109,8 +109,11 @@ def finding(survey: Survey, cliffs: Sequence[CliffCase]) -> str:
     return f"{counted(len(cliffs), 'cliff')} among {shapes}."
 
 
-def notes(survey: Survey) -> Iterator[str]:
-    if survey.points[0].first.device != CPU:
+def notes(survey: Survey, samples: Sequence[Sample]) -> Iterator[str]:
+    device = survey.points[0].first.device
+    if any(sample.other_processes for sample in samples if sample.device == device):
+        yield "Another process had the GPU open. Its load is unknown, and could pass for a cliff."
+    if device != CPU:
         yield "These are bursts. Sustained load may lower the clock; `gemmscope run` measures that."
         if not survey.counted:
             yield "No cycles were counted, so a lower clock cannot be told from more work."

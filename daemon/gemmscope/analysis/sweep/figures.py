@@ -51,5 +51,8 @@ def of_sweep(recording: Recording) -> dict[str, Any]:
         "points": [_point(point, survey.counted) for point in survey.points],
         "cliffs": [_cliff(case) for case in found],
         "findings": [explain.finding(survey, found)] if survey.points else [],
-        "notes": [*map(str, recording.meta.notes), *(explain.notes(survey) if survey.points else ())],
+        "notes": [
+            *map(str, recording.meta.notes),
+            *(explain.notes(survey, recording.samples) if survey.points else ()),
+        ],
     }
