@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from commands import ROOT
+from commands import ROOT, shown_on
 from gemmscope.analysis.kernels import launches
 from gemmscope.analysis.kernels.launches import LaunchStudy
 from gemmscope.analysis.measure.busy import busy_window
@@ -56,7 +56,7 @@ def test_the_harmless_choice_of_a_real_program_is_set_aside():
     [("same-program-other-launch", "launches"), ("same-name-other-binary", "builds")],
 )
 def test_the_manual_shows_real_output(page, name):
-    shown = (ROOT / f"docs/{page}.md").read_text().split("```text\n")[1].split("```")[0]
+    shown = shown_on(f"{page}.md")
     printed = terminal.render(summarize(real(name))).plain
     assert all(part in printed for part in shown.split("[...]\n"))
 

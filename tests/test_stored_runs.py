@@ -9,7 +9,7 @@ from dataclasses import asdict, replace
 
 import pytest
 
-from commands import ROOT, as_json, gemmscope
+from commands import ROOT, as_json, gemmscope, shown_on
 from gemmscope.analysis.summarize import summarize
 from gemmscope.model.errors import InputError
 from gemmscope.report import terminal
@@ -113,7 +113,7 @@ def test_store_6_also_holds_counts_and_the_probes_clock_and_opens_where_it_lies(
     [("README.md", "example"), ("docs/same-kernel-other-data.md", RECORDINGS / "same-kernel-other-data")],
 )
 def test_the_manual_shows_real_output(page, run):
-    shown = (ROOT / page).read_text().split("```text\n")[1].split("```")[0]
+    shown = shown_on(ROOT / page)
     printed = gemmscope("analyze", run).stdout
     assert all(part in printed for part in shown.split("[...]\n"))
 
