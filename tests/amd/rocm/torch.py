@@ -6,6 +6,7 @@ Its queue never runs dry, so a busy host cannot disturb its times. With FAKE_INS
 
 import contextlib
 import ctypes
+import functools
 import json
 import os
 import sys
@@ -70,9 +71,9 @@ def randn(count, generator, dtype, device):
     return generator.random.standard_normal(count).view(Tensor)
 
 
-def _keep_the_host_out(stream):
-    """Make the worker's timer queue in no time, and start each trial at the present moment."""
-    timer = sys.modules["gemmscope_worker.gpu_timer"].GpuTimer
+@functools.cache
+def _keep_the_host_out(timer):
+    """Make the timer queue in no time, and start each trial at the present moment."""
     queue, run = timer._queue, timer.run
 
     def run_from_now(*arguments):
@@ -80,6 +81,14 @@ def _keep_the_host_out(stream):
         return run(*arguments)
 
     timer._queue, timer.run = lambda *arguments: queue(*arguments) * 0, run_from_now
+
+
+def _stream():
+    """A timer's owner asks for a stream first: in the worker, or in a program that calls `bench`."""
+    for name in ("gemmscope_worker.gpu_timer", "gemmscope.worker.gpu_timer"):
+        if name in sys.modules:
+            _keep_the_host_out(sys.modules[name].GpuTimer)
+    return SimpleNamespace(cuda_stream=0)
 
 
 def _wait_until(at_s):
@@ -182,12 +191,12 @@ cuda = SimpleNamespace(
     ),
     is_initialized=lambda: True,
     is_current_stream_capturing=lambda: False,
-    current_stream=lambda: SimpleNamespace(cuda_stream=0),
+    current_stream=_stream,
     stream=contextlib.nullcontext,
     current_device=lambda: 0,
     set_device=lambda index: None,
-    Stream=lambda: SimpleNamespace(cuda_stream=0),
-    set_stream=_keep_the_host_out,
+    Stream=_stream,
+    set_stream=lambda stream: None,
     synchronize=lambda: _wait_until(_gpu.free_at_s),
     _sleep=lambda ticks: _queue(lambda _: ticks / 2.1e9),
     empty_cache=lambda: None,
