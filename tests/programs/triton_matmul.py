@@ -4,24 +4,9 @@ import sys
 import time
 
 import torch
-import triton
-import triton.language as tl
+from tiles import product
 
 SIZE = 8192
-
-
-@triton.jit
-def product(a, b, c, size: tl.constexpr, tile_m: tl.constexpr, tile_n: tl.constexpr, depth: tl.constexpr):
-    group, place = tl.program_id(0) // (8 * size // tile_n), tl.program_id(0) % (8 * size // tile_n)
-    rows = (8 * group + place % 8) * tile_m + tl.arange(0, tile_m)
-    columns = place // 8 * tile_n + tl.arange(0, tile_n)
-    inner = tl.arange(0, depth)
-    total = tl.zeros((tile_m, tile_n), tl.float32)
-    for start in range(0, size, depth):
-        left = tl.load(a + rows[:, None] * size + start + inner[None, :])
-        right = tl.load(b + (start + inner[:, None]) * size + columns[None, :])
-        total = tl.dot(left, right, total)
-    tl.store(c + rows[:, None] * size + columns[None, :], total.to(tl.bfloat16))
 
 
 make = {"ones": torch.ones, "normal": torch.randn}[sys.argv[1]]

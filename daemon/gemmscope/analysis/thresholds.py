@@ -69,9 +69,7 @@ NAMED_SHARE, LEAST_SHARE = 0.01, 0.001
 TRACER_UNSEEN = 0.005  # of a step; where the tracer can have added no more, the trace may give the time
 IDLES = 0.02  # of a traced step; with more, the host's speed shows in the time
 FOLLOWS_CLOCK = 0.8  # the sensitivity from which a kernel serves as a gauge of the clock
-FALSE_ACCUSATION = (
-    0.04  # the chance that any of a program's choices of kernel, or of a sweep's shapes, is blamed in error
-)
+FALSE_ACCUSATION = 0.04  # the chance that any of a program's kernel choices, or a sweep's shapes, is blamed in error
 LEAST_CLIFF = math.log(1.1)  # tiles and waves make smaller steps all along a curve
 SWEEP_NEIGHBOURS = math.log(1.05)  # in each size; further off, a curve's own slope could pass for a cliff
 # Of a leading dimension: the widest load; a cache line; and what sends every column to the same sets or channels.

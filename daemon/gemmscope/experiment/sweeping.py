@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 from gemmscope.analysis.attribute.cliffs import CliffCase, padded
 from gemmscope.analysis.explain.words import counted, first_few
 from gemmscope.analysis.sweep.figures import surveyed
-from gemmscope.analysis.sweep.points import Stage, SweptShape
-from gemmscope.analysis.sweep.suspects import MOST_ROUNDS
+from gemmscope.analysis.sweep.points import Stage, SweptShape, points
+from gemmscope.analysis.sweep.suspects import MOST_ROUNDS, Survey
 from gemmscope.experiment import pacing
 from gemmscope.experiment.loop import StoppingRule, run_rounds
 from gemmscope.experiment.session import Budget, TrialResult
@@ -83,8 +83,10 @@ class Sweep:
     def _confirm(self, end_s: float) -> StoppingRule[_Shape]:
         """Run each open suspect beside its reference, the slowest first."""
         for _ in range(MOST_ROUNDS):
-            survey = surveyed(self._session.recording)[0]
+            survey = Survey(points(self._session.recording))
             still_open = [x for x in survey.suspects if survey.is_cliff(x) is None]
+            if not still_open:
+                return
             still_open.sort(key=lambda x: x.reference.time_ns / x.point.time_ns)
             due = dict.fromkeys(point for x in still_open for point in (x.reference, x.point))
             yield from self._until(end_s, (_Shape(self, x.gemm, Stage.CONFIRM, x.name) for x in due))
@@ -94,8 +96,8 @@ class Sweep:
         tried: set[tuple[str, Stage]] = set()
         survey, cases = surveyed(self._session.recording)
 
-        def trials(stage: Stage, *points: SweptShape) -> Iterator[_Shape]:
-            for point in points:
+        def trials(stage: Stage, *swept: SweptShape) -> Iterator[_Shape]:
+            for point in swept:
                 gemm = padded(point.gemm) if stage is Stage.PADDED else point.gemm
                 if gemm and (point.name, stage) not in tried:
                     tried.add((point.name, stage))

@@ -162,7 +162,7 @@ class FunctionBench:
 
     def open(self) -> dict[str, Any]:
         """Find the device, once the functions have run, and describe it and this process."""
-        about: dict[str, Any] = CpuBackend().describe() | {"versions": CpuBackend().versions()}
+        about: dict[str, Any]
         if gpu_in_use() and self._seen_on_gpu != {False}:
             from .program_gpu import ProgramGpu
 
@@ -170,6 +170,9 @@ class FunctionBench:
             about = {"device": self.gpu.address, "name": self.gpu.name, **self.gpu.description()}
             if not self.gpu.stamper:
                 self.notes.append("No cycle stamps: times come from events, and the clock from the driver.")
+        else:
+            cpu = CpuBackend()
+            about = cpu.describe() | {"versions": cpu.versions()}
         versions = {"python": platform.python_version(), "numpy": np.__version__, **about["versions"]}
         return about | {"versions": versions, "environment": environment.relevant_variables()}
 

@@ -15,7 +15,7 @@ _GPU_PROBLEM = {"m": 8192, "n": 8192, "k": 8192, "dtype": "bf16", **_TRANSPOSES}
 _CPU_PROBLEM = {"m": 512, "n": 512, "k": 512, "dtype": "fp32", **_TRANSPOSES}
 
 
-def _given(flags: dict[str, Any]) -> dict[str, Any]:
+def given(flags: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in flags.items() if value not in (None, [])}
 
 
@@ -69,12 +69,12 @@ class Request:
         return self._over({"problem": [_GPU_PROBLEM]}), self._over({"problem": [_CPU_PROBLEM]})
 
     def _over(self, content: dict[str, Any]) -> Experiment:
-        content = content | _given(self.settings)
-        if (self.shapes or _given(self.problem)) and not content["problem"]:
+        content = content | given(self.settings)
+        if (self.shapes or given(self.problem)) and not content["problem"]:
             raise InputError("a convolution's key holds its sizes and type, so the flags for a GEMM do not apply")
         sizes = [*map(_sizes, self.shapes)] or [{}]
-        problems = [problem | _given(self.problem) | size for problem in content["problem"] for size in sizes]
+        problems = [problem | given(self.problem) | size for problem in content["problem"] for size in sizes]
         content["problem"] = list({tuple(sorted(x.items())): x for x in problems}.values())
-        if vary := _given(self.vary):
+        if vary := given(self.vary):
             content["vary"] = content.get("vary", {}) | vary
         return from_flags(content)

@@ -19,7 +19,7 @@ from gemmscope.model.errors import InputError, bad_input
 from gemmscope.model.recording import Recording
 from gemmscope.model.run_meta import SWEEP
 from gemmscope.worker.problem import Gemm
-from gemmscope.workflows.flags import problem_flags, shape_notes
+from gemmscope.workflows.flags import given, problem_flags, shape_notes
 
 
 @dataclass(frozen=True)
@@ -45,10 +45,8 @@ class SweepRequest:
         with bad_input("--dtype", ValueError):
             dtypes = dict.fromkeys(map(values.dtype, self.dtypes or [usual_dtype]))
         letters = (problem_flags(None, x, None) for x in self.transposes or ["TN"])
-        kinds, pads = (
-            list(itertools.product(dtypes, dict.fromkeys((x["trans_a"], x["trans_b"]) for x in letters))),
-            self._pads(),
-        )
+        kinds = list(itertools.product(dtypes, dict.fromkeys((x["trans_a"], x["trans_b"]) for x in letters)))
+        pads = self._pads()
         batch, problems, refusals = 1 if self.batch is None else self.batch, [], []
         for (dtype, trans), (m, n, k) in itertools.product(kinds, shapes.sizes(self.shapes, len(kinds) * len(pads))):
             for problem in shapes.with_padding(Gemm(m, n, k, dtype, trans[0], trans[1], batch), pads):
@@ -60,7 +58,7 @@ class SweepRequest:
         if not problems:
             raise refusals[0]
         notes += [f"{counted(len(refusals), 'point')} could not run: {x}." for x in refusals[:1]]
-        settings = {key: value for key, value in self.settings.items() if value is not None}
+        settings = given(self.settings)
         return from_flags({"name": SWEEP, "problem": problems, "vary": {"data": [self.data or "normal"]}} | settings)
 
 

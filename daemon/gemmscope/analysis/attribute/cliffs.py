@@ -115,11 +115,11 @@ class CliffCase:
     @property
     def untried(self) -> list[Stage]:
         """The remedies that could still show another cause."""
-        apply = {
-            Stage.PADDED: padded(self.point.gemm),
+        due = {
+            Stage.PADDED: padded(self.point.gemm) and Stage.PADDED not in self.point.bursts,
             Stage.ROTATED: self.may_outgrow_cache and not self.cold_slowdown,
         }
-        return [x for x, applies in apply.items() if applies and (x is Stage.ROTATED or x not in self.point.bursts)]
+        return [stage for stage, is_due in due.items() if is_due]
 
     @cached_property
     def shown_cause(self) -> CliffCause | None:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 
 from gemmscope.analysis.attribute.cliffs import CliffCase
-from gemmscope.analysis.explain.words import counted, first_few, percent
+from gemmscope.analysis.explain.words import counted, first_few
 from gemmscope.analysis.identity import Identity
 from gemmscope.analysis.kernel_names import short_name
 from gemmscope.analysis.sweep.points import Stage, SweptShape
@@ -15,6 +15,7 @@ from gemmscope.model.summary import CliffCause
 
 _WORTH_IT = 0.03
 _NAMED = 4
+_LEAST_CLIFF = f"{math.expm1(LEAST_CLIFF):.0%}"
 _OTHERWISE = {
     CliffCause.CLOCK: "Compare the two in sustained use, with `gemmscope run`: a burst's clock does not last.",
     CliffCause.CACHE: "Split the work into pieces that fit the cache, if your operands are in it at all.",
@@ -103,9 +104,9 @@ def next_steps(case: CliffCase) -> Iterator[str]:
 
 
 def finding(survey: Survey, cliffs: Sequence[CliffCase]) -> str:
-    shapes, least = counted(len(survey.points), "shape"), f"{math.expm1(LEAST_CLIFF):.0%}"
+    shapes = counted(len(survey.points), "shape")
     if not cliffs:
-        return f"No cliff among {shapes}: none was shown to be over {least} slower than a neighbour."
+        return f"No cliff among {shapes}: none was shown to be over {_LEAST_CLIFF} slower than a neighbour."
     return f"{counted(len(cliffs), 'cliff')} among {shapes}."
 
 
@@ -121,6 +122,6 @@ def notes(survey: Survey, samples: Sequence[Sample]) -> Iterator[str]:
         yield f"These failed their result check: {first_few(wrong, _NAMED, between='; ')}."
     if unsure := [x.point.name for x in survey.suspects if survey.is_cliff(x) is None]:
         yield (
-            f"These seemed slow, but were not shown to be over {percent(LEAST_CLIFF).replace('.0', '')} slower than a"
+            f"These seemed slow, but were not shown to be over {_LEAST_CLIFF} slower than a"
             f" neighbour: {first_few(unsure, _NAMED, between='; ')}."
         )

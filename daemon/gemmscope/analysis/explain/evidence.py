@@ -40,7 +40,7 @@ def _span(interval: Interval) -> str:
 
 
 def _listed(calls: Counter[tuple[str, str]]) -> str:
-    return first_few(list(dict.fromkeys(short_name(name) for name, _ in calls)), _NAMED_KERNELS)
+    return first_few((short_name(name) for name, _ in calls), _NAMED_KERNELS)
 
 
 def _unshared(own: KernelSet, other: KernelSet) -> KernelSet:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from typing import overload
 
 from gemmscope.analysis.identity import LoggedKernel
 from gemmscope.analysis.measure import sensitivity
@@ -15,6 +16,10 @@ from gemmscope.model.summary import ArmSummary, Cause, KernelLoad, Logged
 _LOGGED_SITES = 50  # a summary must fit in a message; the recording has them all
 
 
+@overload
+def rounded(value: float) -> float: ...
+@overload
+def rounded(value: float | None) -> float | None: ...
 def rounded(value: float | None) -> float | None:
     return None if value is None else float(f"{value:.6g}")
 
@@ -76,7 +81,7 @@ def figures(arm: Arm, varied: Sequence[str], abnormal: list[Cause] | None = None
         device_name=arm.level("device_name"),
         factors={factor: level for factor in varied if (level := _level(arm, factor))},
         trials=len(arm.trials),
-        time_us=float(f"{arm.time_ns / 1e3:.6g}"),
+        time_us=rounded(arm.time_ns / 1e3),
         tflops=rounded(problem.flop and problem.flop / arm.time_ns / 1e3),
         cycles=rounded(clock_mhz * arm.time_ns / 1e3 if clock_mhz and source == ON_CHIP else None),
         core_mhz=rounded(clock_mhz),

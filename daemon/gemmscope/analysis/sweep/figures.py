@@ -24,8 +24,8 @@ def _point(point: SweptShape, counted: bool) -> SweepPoint:
     first, time_ns = point.first, point.time_ns
     return SweepPoint(
         *(*point.sizes, point.name, point.series),
-        time_us=float(f"{time_ns / 1e3:.6g}"),
-        tflops=float(f"{point.gemm.flop / time_ns / 1e3:.6g}"),
+        time_us=rounded(time_ns / 1e3),
+        tflops=rounded(point.gemm.flop / time_ns / 1e3),
         cycles=rounded(math.exp(np.median(point.values(in_cycles=True))) if counted else None),
         kernel=first.kernel,
         solution=first.solution,

@@ -55,10 +55,8 @@ class SweptShape:
     @cached_property
     def series(self) -> str:
         """What it has in common with the points that it may be compared with."""
-        pad, unsized = (
-            self.gemm.layouts[0].leading - self.gemm.layouts[0].rows,
-            dict.fromkeys(("m", "lda", "ldb", "ldc")),
-        )
+        pad = self.gemm.layouts[0].leading - self.gemm.layouts[0].rows
+        unsized = dict.fromkeys(("m", "lda", "ldb", "ldc"))
         return self.first.problem._replace(**unsized).label + f", padded by {pad}" * bool(pad)
 
     def values(self, in_cycles: bool, *stages: Stage) -> Floats:

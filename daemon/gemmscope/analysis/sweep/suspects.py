@@ -94,8 +94,8 @@ class Survey:
     def slowdown(self, suspect: Suspect, in_cycles: bool, strict: bool = False) -> Interval | None:
         """Return it from the later trials. The `strict` interval allows for all suspects, looks and figures."""
         chance = FALSE_ACCUSATION / (len(self.suspects) * MOST_ROUNDS * len(self._noise)) if strict else 0.025
-        both = (x.values(in_cycles, Stage.CONFIRM) for x in (suspect.point, suspect.reference))
-        gap = self._noise[in_cycles].difference(next(both), next(both), chance)
+        own, other = (x.values(in_cycles, Stage.CONFIRM) for x in (suspect.point, suspect.reference))
+        gap = self._noise[in_cycles].difference(own, other, chance)
         return gap and gap + Interval.exact(-suspect.more_work)
 
     def is_cliff(self, suspect: Suspect) -> bool | None:
