@@ -156,6 +156,11 @@ def test_counters_that_stop_while_idle_are_no_clock():
     assert stamps.intervals(rows, 1.0, 2e7) is None
 
 
+def test_a_counter_at_a_timers_rate_is_no_clock():
+    assert stamps.intervals(stamp_rows(clock_ghz=0.1), 1.0, 2e7) is None
+    assert stamps.intervals(stamp_rows(clock_ghz=0.132), 1.0, 2e7) == [(10**7, 1_320_000)] * 2
+
+
 def test_stamps_count_within_each_multiprocessor():
     rows = stamp_rows()
     rows[1, 2] = 0  # no block of the second stamp ran there

@@ -10,7 +10,7 @@ import torch
 from . import environment
 from .arrays import Arrays
 from .backend import Call, Kernel
-from .gpu_timer import GpuTimer, stamps_work
+from .gpu_timer import GpuTimer, stamps_work, stamps_work_under_load
 from .lt import Lt
 from .offers import ROCBLAS_ID, LtOffers, RocblasOffers
 from .operands import Operands
@@ -106,7 +106,7 @@ class GpuBackend:
     def _open_stamps(self) -> None:
         try:
             stamper = self._vendor.stamper(self._index, self._properties, self._stream)
-            if not stamps_work(stamper):
+            if not (stamps_work(stamper) or stamps_work_under_load(stamper)):
                 raise DriverError("they failed their self-check")
             self._stamper = stamper
         except DriverError as error:

@@ -3,6 +3,7 @@
 import itertools
 import math
 import time
+from collections.abc import Callable
 from functools import cache
 from typing import Any
 
@@ -28,6 +29,7 @@ _LONGEST_HOLD_NS = 50_000_000
 # A host that needs less than this share of a GEMM's time to queue it stays ahead of the GPU.
 _HOST_KEEPS_UP = 0.7
 _CAUGHT_UP_NS = 1_000_000  # a full queue takes longer than this to drain
+_LOAD_SIZE, _LOAD_GEMM_NS = 4096, 200_000  # fills the largest GPU, and takes about this long there
 
 
 def _event() -> Any:
@@ -71,16 +73,30 @@ class Marks:
         return [(max(1, round(duration_ns)), None) for duration_ns in event_ns]
 
 
-def stamps_work(stamper: Stamper) -> bool:
-    """Stamp three waits, each long enough for a narrow counter to wrap, and compare with events."""
+def stamps_work(stamper: Stamper, fill: Callable[[float], None] = _hold) -> bool:
+    """Stamp three stretches, each long enough for a narrow counter to wrap, and compare with events."""
     marks = Marks(stamper, 4)
-    _hold(_COLD_HOST_NS)
+    fill(_COLD_HOST_NS)
     marks.add()
     for _ in range(3):
-        _hold(2_000_000)
+        fill(2_000_000)
         marks.add()
     torch.cuda.synchronize()
     return marks.intervals()[0][1] is not None
+
+
+def stamps_work_under_load(stamper: Stamper) -> bool:
+    """Check them under GEMMs. A wait leaves most of the chip idle, and idle parts may slow or stop their clock."""
+
+    def multiply(duration_ns: float) -> None:
+        for _ in range(math.ceil(duration_ns / _LOAD_GEMM_NS)):
+            torch.mm(operand, operand, out=product)
+
+    try:
+        operand, product = torch.zeros((2, _LOAD_SIZE, _LOAD_SIZE), dtype=torch.float16, device="cuda")
+        return stamps_work(stamper, multiply)
+    except RuntimeError:  # as when the memory is full
+        return False
 
 
 class GpuTimer:

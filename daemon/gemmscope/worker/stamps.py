@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-_LEAST_GHZ, _MOST_GHZ = 0.05, 5.0
+_LEAST_GHZ, _MOST_GHZ = 0.11, 5.0  # a counter of up to 100 MHz is a timer; an idle MI300X runs at 132
 _EVENT_TOLERANCE = 0.02
 _EVENT_SLACK_NS = 50_000
 # Chiplets differ by a few percent. Counters that differ by more stop while their unit idles, and so are no clock.
