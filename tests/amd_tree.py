@@ -167,7 +167,7 @@ class AmdTree:
         for folder in ("class/drm", "class/kfd/kfd/proc", "class/net", "class/scsi_host"):
             (self.root / folder).mkdir(parents=True)
         _replace(self.root / "module/amdgpu/initstate", "live")
-        self._node(0, {"cpu_cores_count": 2, "simd_count": 0, "location_id": 0, "domain": 0})
+        self.add_node(0, {"cpu_cores_count": 2, "simd_count": 0, "location_id": 0, "domain": 0})
 
     def mi300(self, address="0000:05:00.0", version="1.6", partitions=1, **state):
         gpu = self._gpu(address, 0x74A1, version, State(**state), partitions=partitions)
@@ -196,8 +196,11 @@ class AmdTree:
 
     def start_process(self, pid, gpu, partition=0):
         """Gives the process a compute queue on the GPU."""
+        self.add_queue(pid, gpu.gpu_ids[partition])
+
+    def add_queue(self, pid, gpu_id):
         queues = self._kfd / f"proc/{pid}/queues"
-        _replace(queues / f"{len(list(queues.glob('*')))}/gpuid", gpu.gpu_ids[partition])
+        _replace(queues / f"{len(list(queues.glob('*')))}/gpuid", gpu_id)
 
     def end_process(self, pid):
         shutil.rmtree(self._kfd / f"proc/{pid}")
@@ -226,6 +229,8 @@ class AmdTree:
 
     def _card(self, address):
         folder = self.root / "devices/pci0000:00" / address
+        if folder.exists():
+            return folder
         for name in (f"card{self._cards}", f"renderD{128 + self._cards}"):
             (folder / "drm" / name).mkdir(parents=True)
             (folder / "drm" / name / "device").symlink_to(f"../../../{address}")
@@ -254,11 +259,11 @@ class AmdTree:
             place = {"location_id": bus << 8 | slot << 3 | function | partition, "domain": domain}
             size = {"simd_count": 1216, "array_count": 32, "simd_arrays_per_engine": 1, "cu_per_simd_array": 10}
             identity = {"vendor_id": 0x1002, "unique_id": unique_id, "drm_render_minor": render_minor}
-            self._node(gpu.gpu_ids[-1], {"cpu_cores_count": 0, "hive_id": 0} | place | size | identity)
+            self.add_node(gpu.gpu_ids[-1], {"cpu_cores_count": 0, "hive_id": 0} | place | size | identity)
         self.gpus.append(gpu)
         return gpu
 
-    def _node(self, gpu_id, properties):
+    def add_node(self, gpu_id, properties):
         node = self._kfd / f"topology/nodes/{self._nodes}"
         _replace(node / "gpu_id", gpu_id)
         _replace(node / "name", "gpu" if gpu_id else "")

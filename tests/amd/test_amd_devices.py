@@ -154,6 +154,7 @@ def test_a_bundle_does_not_identify_the_card(rig):
         "files": {"vendor": "0x1002"},
         "gpu_metrics": "19000114" + "ff" * 20 + "2a",
         "amdsmi": None,
+        "kfd": {"nodes": {}, "queues": {}},
     }
 
 

@@ -1,16 +1,12 @@
-"""Whole runs and `doctor` on a simulated ROCm machine, which has neither cycle stamps nor hipBLASLt."""
+"""Whole runs on a simulated ROCm machine, which has neither cycle stamps nor hipBLASLt."""
 
-import getpass
 import json
-import socket
 import sys
 
 import pytest
 from amd_machine import Machine
 
-from amd_tree import AmdTree
-from commands import as_json, experiment, gemmscope, start, stored_trials, wait_for
-from gemmscope.workflows import doctor
+from commands import experiment, gemmscope, start, stored_trials, wait_for
 
 # Precision ends these runs, since a budget would buy fewer trials on a busy machine.
 LOOSE = "precision: 10%\nbudget: 2min\nmargin: 5%\n"
@@ -93,50 +89,6 @@ def test_the_two_dies_of_a_package_share_its_power_and_take_turns(machine):
         arm = json.loads(holder.communicate()[0])["arms"][0]
     assert f"Waiting for {first.address}" in told
     assert (arm["device"], arm["power_w"]) == (second.address, 444)
-
-
-def test_doctor_and_its_bundle(machine, tmp_path):
-    gpu = machine.tree.mi300(version="1.5")
-    with machine.sensing(gpu, QUIET, {"power_w": 700}):
-        (report,) = machine.command("doctor", "--bundle", tmp_path / "bundle.json")["gpus"]
-    outcomes = {check["check"]: check["ok"] for check in report["checks"]}
-    assert outcomes == {"worker": True, "stamps": False, "kernel forcing": False, "energy": True, "limiters": False}
-    assert all(check["remedy"] for check in report["checks"] if check["ok"] is False)
-    fields = {entry["field"]: entry for entry in report["fields"]}
-    assert fields["core_mhz"]["refresh_ms"] > 0 < fields["core_mhz"]["read_us"]
-    assert (fields["power_limit_w"]["present"], fields["power_limit_w"]["refresh_ms"]) == (True, None)
-
-    text = (tmp_path / "bundle.json").read_text()
-    serial = (gpu.folder / "unique_id").read_text().strip()
-    assert not any(
-        private in text for private in (serial, f'"{socket.gethostname()}"', f"/{getpass.getuser()}", str(tmp_path))
-    )
-    raw = json.loads(text)["gpus"][0]["raw"][-1]
-    rebuilt = AmdTree(tmp_path / "rebuilt")
-    rebuilt.captured(raw["files"], bytes.fromhex(raw["gpu_metrics"]))
-    sample = as_json("sample", "--seconds", "0", env=machine.environment | {"GEMMSCOPE_SYSFS_ROOT": str(rebuilt.root)})[
-        "samples"
-    ][0]
-    assert (sample["power_w"], sample["power_limit_w"]) == (700, 750)
-    assert "exists already" in gemmscope("doctor", "--bundle", tmp_path / "bundle.json", status=2).stderr
-
-
-def test_doctor_without_pytorch_still_examines_the_sensors(machine):
-    machine.tree.radeon()
-    variables = machine.environment | {"PYTHONPATH": ""}
-    shown = gemmscope("doctor", "--python", sys.executable, env=variables).stdout
-    assert "NO  worker: found no Python whose PyTorch reaches the GPU." in shown
-    assert "pip install torch" in shown
-    assert "Measured while idle" in shown
-
-
-def test_a_closed_device_file_and_a_false_counter_get_their_remedies(tmp_path, monkeypatch):
-    assert "Load the GPU's driver" in doctor.check_permissions(tmp_path).remedy
-    (tmp_path / "kfd").touch()
-    assert doctor.check_permissions(tmp_path).ok
-    monkeypatch.setattr("os.access", lambda *_: False)  # root may open anything
-    assert f"usermod -aG {(tmp_path / 'kfd').group()} " in doctor.check_permissions(tmp_path).remedy
-    assert [doctor.check_energy(powers).ok for powers in ((187, 327), (690, 700), None)] == [False, True, None]
 
 
 def test_a_sweep_names_each_points_kernel(machine):

@@ -18,7 +18,7 @@ def doctor(
 ) -> None:
     """Check what can be measured here, and how to fix the rest.
 
-    It loads each GPU for a few seconds.
+    It tries each GPU for about ten seconds.
     """
     from gemmscope.report import doctor
     from gemmscope.workflows import doctor as workflow
@@ -30,3 +30,6 @@ def doctor(
         with bad_input(f"--bundle: {bundle}", OSError), bundle.open("x", encoding="utf-8") as file:
             json.dump(readings, file)
     output.print_result(report, doctor.lines(asdict(report)), as_json)
+    if as_json:  # whoever saves the document must still see these
+        for alarm in doctor.alarms(asdict(report)):
+            output.warn(alarm)

@@ -17,6 +17,12 @@ def _checks(checks: Sequence[Mapping[str, Any]], indent: str) -> Iterator[str]:
             yield from [f"{indent}    {printable(line)}"] if line.startswith(" ") else paragraph(line, indent + "    ")
 
 
+def alarms(report: Mapping[str, Any]) -> Iterator[str]:
+    for gpu in report["gpus"]:
+        if failed := [check["check"] for check in gpu["checks"] if check["misleads"]]:
+            yield f"VERDICTS ON {gpu['device']} CAN BE WRONG. It failed: {', '.join(failed)}."
+
+
 def lines(report: Mapping[str, Any]) -> Iterator[str]:
     yield from _checks(report["checks"], "")
     for gpu in report["gpus"]:
@@ -31,3 +37,5 @@ def lines(report: Mapping[str, Any]) -> Iterator[str]:
         yield from ["", *(f"  {line}" for line in table(("field", "present", "refresh ms", "read µs"), rows, (0, 1)))]
         state = "under load" if gpu["under_load"] else "while idle"
         yield from paragraph(f"Measured {state}. A field whose value held still shows no refresh.", "  ")
+    for alarm in alarms(report):
+        yield from ["", *paragraph(alarm)]

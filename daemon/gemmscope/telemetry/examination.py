@@ -3,19 +3,20 @@
 import itertools
 import statistics
 import time
-from collections import defaultdict
+from collections import defaultdict, deque
 from dataclasses import dataclass, replace
 from typing import Any
 
+from gemmscope.model.clock import now_ns
 from gemmscope.model.errors import Warn
 from gemmscope.model.recording import Sample, columns
 from gemmscope.telemetry.source import PIDS, Device, OpenSource, Probe, Reading, Source
 
 _PERIOD_S = 0.005
-_RAW_PERIOD_S = 0.5
-_MAX_RAW = 16
+_RAW_PERIOD_S = 0.05  # as often as a run reads a table through amdsmi
+_WHOLE_EVERY = 20  # raw readings; each of the other files can be a request to the firmware
+_MAX_RAW = 2000
 _MIN_CHANGES = 4
-_MIN_ENERGY_S = 1.0
 FIELDS = columns(Sample)[2:]
 
 
@@ -32,7 +33,9 @@ class Examination:
         self._address = address
         self._values: defaultdict[str, list[tuple[float, Any]]] = defaultdict(list)
         self._costs_s: defaultdict[str, list[float]] = defaultdict(list)
-        self.raw: list[dict[str, Any]] = []
+        self._raw: deque[dict[str, Any]] = deque(maxlen=_MAX_RAW)
+        self._raw_count = itertools.count()
+        self.listed: int | None = None  # the processes on the driver's latest list
 
     def watching(self, open_source: OpenSource) -> OpenSource:
         """Return the same source, with that GPU alone, read far faster than any sensor refreshes."""
@@ -45,23 +48,31 @@ class Examination:
         return open_watched
 
     def restart(self) -> None:
-        """Forget the readings so far, but for the last raw one."""
+        """Forget how the fields have behaved so far."""
         self._values, self._costs_s = defaultdict(list), defaultdict(list)
-        self.raw = self.raw[-1:]
+
+    def raw_since(self, t_ns: int) -> list[dict[str, Any]]:
+        """Return the raw readings, from the last whole one before that time."""
+        raw = list(self._raw)
+        return raw[max((at for at, x in enumerate(raw) if x["whole"] and x["t_ns"] <= t_ns), default=0) :]
 
     def _device(self, device: Device) -> Device:
         def keep_raw() -> Reading:
             if device.raw:
-                self.raw = [*self.raw, {"t_ns": time.time_ns(), **device.raw()}][-_MAX_RAW:]
+                whole = next(self._raw_count) % _WHOLE_EVERY == 0
+                self._raw.append({"t_ns": now_ns(), "whole": whole, **device.raw(whole)})
             return {}
 
-        return replace(device, probes=[*map(self._timed, device.probes), Probe("raw", _RAW_PERIOD_S, keep_raw)])
+        probes = [*map(self._timed, device.probes), Probe("raw", _RAW_PERIOD_S, keep_raw)]
+        return replace(device, probes=probes)
 
     def _timed(self, probe: Probe) -> Probe:
         def read() -> Reading:
             began_s = time.perf_counter()
             reading = probe.read()
             ended_s = time.perf_counter()
+            if reading.get(PIDS) is not None:
+                self.listed = len(reading[PIDS])
             for name, value in reading.items():
                 if value is not None:
                     column = "other_processes" if name == PIDS else name
@@ -82,12 +93,3 @@ class Examination:
         # A refresh may repeat the value, so the short gaps are the true ones.
         refresh_ms = round(1e3 * gaps_s[len(gaps_s) // 4], 1) if len(changes_s) >= _MIN_CHANGES else None
         return FieldReport(name, True, refresh_ms, round(1e6 * statistics.median(self._costs_s[name]), 1))
-
-    def powers_w(self) -> tuple[float, float] | None:
-        """Return the mean power by the energy counter, and by the power reading, between two steps of the counter."""
-        steps = [now for before, now in itertools.pairwise(self._values["energy_j"]) if now[1] != before[1]]
-        if not steps or steps[-1][0] - steps[0][0] < _MIN_ENERGY_S:
-            return None
-        (from_s, from_j), (to_s, to_j) = steps[0], steps[-1]
-        readings_w = [power_w for at_s, power_w in self._values["power_w"] if from_s <= at_s <= to_s]
-        return ((to_j - from_j) / (to_s - from_s), statistics.fmean(readings_w)) if readings_w else None

@@ -38,7 +38,8 @@ class Device:
     package: str  # the address of the device whose power budget this one shares, or its own
     probes: Sequence[Probe]
     remarks: Sequence[str] = ()  # what a user should know about these sensors, with the remedy where there is one
-    raw: Callable[[], dict[str, Any]] | None = None  # JSON-ready readings that identify no card, host or user
+    # JSON-ready readings that identify no card, host or user: all of them, or only those that change quickly.
+    raw: Callable[[bool], dict[str, Any]] | None = None
     may_sleep: bool = False  # whether giving no readings can just mean that it is suspended
     ratings: dict[str, Any] = field(default_factory=dict)  # what the card says of itself, by DeviceInfo's keys
     vendor: str | None = None  # nvidia or amd; None where no real card is behind it

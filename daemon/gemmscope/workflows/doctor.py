@@ -3,8 +3,8 @@
 import asyncio
 import os
 import platform
-import statistics
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Awaitable
 from dataclasses import asdict, dataclass, field
 from functools import partial
 from pathlib import Path
@@ -12,42 +12,29 @@ from typing import Any
 
 import gemmscope
 from gemmscope import system
+from gemmscope.analysis.doctor.checks import diagnose
 from gemmscope.experiment.session import RunSession
 from gemmscope.experiment.spec import plan
 from gemmscope.experiment.spec.file import from_flags
 from gemmscope.experiment.targets.worker_pool import NoPythonError, WorkerPool
 from gemmscope.jobs import gpus
+from gemmscope.model.checkup import AFTER, CLOSED, IDLE, NORMAL, ZEROS, Checkup, Diagnosis, Phase
+from gemmscope.model.clock import now_ns
 from gemmscope.model.errors import InputError, RunError
-from gemmscope.model.recording import Batch, Sample
+from gemmscope.model.recording import Batch, as_dict
 from gemmscope.store import home
+from gemmscope.telemetry.amd.sensors import AFTER_WAKE_S
 from gemmscope.telemetry.examination import Examination, FieldReport
 from gemmscope.telemetry.sampler import Sampler
 from gemmscope.telemetry.source import Device
 from gemmscope.workflows.kernels import LISTING_TIMEOUTS
 
-BUNDLE_SCHEMA = 1
-# Sensors show their rhythm only while their values move, so they are watched under a load that any GPU can run.
+BUNDLE_SCHEMA = 2
+# Any GPU can run it, and on any it is bound by the core clock.
 _LOAD = {"m": 4096, "n": 4096, "k": 4096, "dtype": "fp16", "trans_a": "T"}
-_LOAD_S, _IDLE_S = 3.0, 1.5
-_ENERGY_TOLERANCE = 0.1
+_PHASES_S = {CLOSED: 0.2, IDLE: 1.5, ZEROS: 2.0, NORMAL: 3.0, AFTER: 1.3}
 _DEVICE_NODES = ("nvidiactl", "nvidia[0-9]*", "nvidia-uvm", "kfd", "dri/renderD*")
-# The fields that a verdict can rest on, and what follows from the lack of one.
-_WITHOUT = {
-    "core_mhz": "Without stamps, no gap can be put down to the clock. Update the driver.",
-    "power_w": "There is no power, and no energy for each FLOP. Update the driver.",
-    "power_limit_w": "Power at its limit cannot be recognised. Update the driver.",
-    "temp_c": "Heat shows only through the limiters. Update the driver.",
-    "limiters": "The limiter is inferred from power at its limit, or is unknown. A newer driver may report it.",
-    "other_processes": "Neighbours go unseen; make sure that the GPU is yours alone.",
-}
-
-
-@dataclass(frozen=True)
-class Diagnosis:
-    check: str
-    ok: bool | None  # None if it could not be tried
-    detail: str
-    remedy: str | None = None
+_FOLDERS = re.compile(r"\S*/(.*/)?", re.DOTALL)  # from the first path to the last, since one may hold spaces
 
 
 def check_permissions(dev: Path = Path("/dev")) -> Diagnosis:
@@ -70,40 +57,6 @@ def check_store() -> Diagnosis:
     return Diagnosis("store", False, f"{folder} cannot be written", "Set GEMMSCOPE_HOME to a folder of yours.")
 
 
-def check_fields(fields: Sequence[FieldReport]) -> Iterator[Diagnosis]:
-    for entry in fields:
-        if not entry.present and entry.field in _WITHOUT:
-            yield Diagnosis(entry.field, False, "not reported", _WITHOUT[entry.field])
-
-
-def check_energy(powers_w: tuple[float, float] | None) -> Diagnosis:
-    if powers_w is None:
-        return Diagnosis("energy", None, "no energy counter and power reading to compare")
-    detail = "the counter gives {:.0f} W, and the power reading {:.0f} W".format(*powers_w)
-    if abs(powers_w[0] - powers_w[1]) <= _ENERGY_TOLERANCE * powers_w[1]:
-        return Diagnosis("energy", True, detail)
-    return Diagnosis("energy", False, detail, "Distrust power and energy figures; please send a `doctor --bundle`.")
-
-
-def check_stamps(chip_mhz: float | None, driver_mhz: float | None, fault: str | None) -> Diagnosis:
-    if chip_mhz is None:
-        why = fault or "they disagreed with the runtime's events"
-        remedy = "Runs still work, but a small fall of the clock stays inconclusive. A newer PyTorch may help."
-        return Diagnosis("stamps", False, why, remedy)
-    beside = f", and the driver read {driver_mhz:.0f}" if driver_mhz else ""
-    return Diagnosis("stamps", True, f"the chip counted {chip_mhz:.0f} MHz under load{beside}")
-
-
-def check_forcing(right: int, wrong: int, fault: str | None) -> Diagnosis:
-    if right and not wrong:
-        return Diagnosis("kernel forcing", True, f"{right} candidates ran and passed their check")
-    detail = (
-        f"{wrong} of {right + wrong} candidates gave a wrong result" if wrong else fault or "the library offered none"
-    )
-    remedy = "Experiments on data still run. For kernels, try a newer PyTorch."
-    return Diagnosis("kernel forcing", False, detail, remedy)
-
-
 @dataclass
 class GpuReport:
     device: str
@@ -123,66 +76,85 @@ class DoctorReport:
     gpus: list[GpuReport] = field(default_factory=list)
 
 
+async def _phase(examination: Examination, work: Awaitable[dict[str, Any] | None]) -> Phase:
+    start_ns, reply = now_ns(), await work
+    return Phase(start_ns, now_ns(), examination.listed, [Batch(*row) for row in reply["batches"]] if reply else [])
+
+
 async def _under_load(
-    session: RunSession, report: GpuReport, settings: dict[str, Any], examination: Examination
-) -> list[Sample]:
+    session: RunSession, report: GpuReport, settings: dict[str, Any], examination: Examination, seen: Checkup
+) -> Diagnosis:
+    """Take the GPU through the phases, and return the worker's line."""
     experiment = from_flags({"problem": _LOAD, "vary": {}, "device": report.device, **settings})
     (arm,) = plan.arms(experiment)
+
+    async def rest(name: str) -> None:
+        seen.phases[name] = await _phase(examination, asyncio.sleep(_PHASES_S[name]))
+
     async with WorkerPool(session, experiment).running() as pool:
         ask = partial(pool.ask, arm.setup, experiment.problem[0].gemm, timeouts=LISTING_TIMEOUTS)
-        sampler = session.sampler
+        sampler, worker = session.sampler, pool.first[arm.setup]
         session.watcher.step(f"Trying the kernels, stamps and sensors of {report.device}")
-        _, *forced = (await ask("kernels"))["kernels"]
-        faults = await ask("faults")
-        await ask("prepare", levels=arm.levels)
-        examination.restart()
-        sampler.drain()
-        batches = [Batch(*row) for row in (await ask("trial", seconds=_LOAD_S, pause_s=0))["batches"]]
-        samples = sampler.drain()[0]
-        report.fields, energy = examination.fields(), check_energy(examination.powers_w())
-    # The second half, when both clocks have caught up with the load.
-    chip_mhz = [1e3 * x.cycles / x.duration_ns for x in batches[len(batches) // 2 :] if x.cycles]
-    driver_mhz = [x.core_mhz for x in samples[len(samples) // 2 :] if x.core_mhz]
-    chip, driver = (statistics.fmean(clocks) if clocks else None for clocks in (chip_mhz, driver_mhz))
-    right = sum(kernel["correct"] for kernel in forced)
+        slept = any(not (x.power_w or x.temp_c or x.core_mhz) for x in sampler.drain()[0])
+        await rest(CLOSED)
+        await pool.opened(arm.setup)
+        if slept and worker.gpu and worker.gpu.may_sleep and not sampler.latest[report.device].core_mhz:
+            session.watcher.step(f"Waiting {AFTER_WAKE_S:.0f} s, since a card that has just woken gives no clock")
+            await asyncio.sleep(AFTER_WAKE_S)
+        await rest(IDLE)
+        seen.kernels, seen.remote = (await ask("kernels"))["kernels"], worker.remote
+        for data in (ZEROS, NORMAL):
+            await ask("prepare", levels=arm.levels | {"data": data}, checks=[])
+            examination.restart()
+            seen.phases[data] = await _phase(examination, ask("trial", seconds=_PHASES_S[data], pause_s=0))
+        report.fields = examination.fields()
+        await rest(AFTER)
+        seen.faults, seen.samples = await ask("faults"), sampler.drain()[0]
     report.under_load, report.versions = True, session.workers[arm.setup].versions or {}
     report.remarks += sampler.warnings
-    report.checks += [
-        Diagnosis("worker", True, f"{pool.first[arm.setup].python}, with PyTorch {report.versions.get('torch')}"),
-        check_stamps(chip, driver, faults.get("stamps")),
-        check_forcing(right, len(forced) - right, faults.get("forcing")),
-        energy,
-    ]
-    return samples
+    return Diagnosis("worker", True, f"{worker.python}, with PyTorch {report.versions.get('torch')}")
 
 
 async def _examine(session: RunSession, gpu: Device, settings: dict[str, Any]) -> tuple[GpuReport, dict[str, Any]]:
-    """Return the GPU's report, and the readings behind it."""
+    """Return the GPU's report, and its part of the bundle."""
     report = GpuReport(gpu.address, gpu.name, gpu.driver, gpu.source, [*gpu.remarks])
-    examination = Examination(gpu.address)
+    examination, seen = Examination(gpu.address), Checkup(gpu.vendor, gpu.ratings)
     watched = [examination.watching(source) for source in session.sources]
     try:
-        samples = await _under_load(RunSession(session.watcher, watched), report, settings, examination)
+        worker = await _under_load(RunSession(session.watcher, watched), report, settings, examination, seen)
     except (InputError, RunError) as error:
-        cause, remedy = str(error), "Check --python, --launcher and any *_VISIBLE_DEVICES."
+        worker = Diagnosis("worker", False, str(error), "Check --python, --launcher and any *_VISIBLE_DEVICES.")
         if isinstance(error, NoPythonError):
-            cause, remedy = error.cause, error.remedy
+            worker = Diagnosis("worker", False, error.cause, error.remedy)
         examination.restart()
         async with Sampler(watched) as sampler:
-            await asyncio.sleep(_IDLE_S)
-        samples, report.fields = sampler.drain()[0], examination.fields()
+            seen.phases = {IDLE: await _phase(examination, asyncio.sleep(_PHASES_S[IDLE]))}
+        seen.samples, report.fields = sampler.drain()[0], examination.fields()
         report.remarks += sampler.warnings
-        report.checks += [
-            Diagnosis("worker", False, cause, remedy),
-            *(Diagnosis(name, None, "needs the worker") for name in ("stamps", "kernel forcing")),
-            check_energy(examination.powers_w()),
-        ]
-    report.checks += check_fields(report.fields)
-    return report, {"raw": examination.raw, "samples": [asdict(sample) for sample in samples[::4]]}
+    report.checks = [worker, *diagnose(seen)]
+    return report, _bundled(report, seen) | {
+        "raw": examination.raw_since(min(x.start_ns for x in seen.phases.values()))
+    }
+
+
+def _without_suffix(release: str) -> str:
+    return release.partition("-")[0]  # a kernel's is free text
+
+
+def _bundled(report: GpuReport, seen: Checkup) -> dict[str, Any]:
+    """Leave out the report's sentences and the faults' folders, which can hold a user's name."""
+    facts = {key: value for key, value in asdict(report).items() if key != "remarks"} | as_dict(seen)
+    return facts | {
+        "driver": report.driver and _without_suffix(report.driver),
+        "checks": {check.check: check.ok for check in report.checks},
+        "phases": {name: as_dict(phase) for name, phase in seen.phases.items()},
+        "samples": [{name: value for name, value in as_dict(x).items() if value is not None} for x in seen.samples],
+        "faults": {feature: _FOLDERS.sub("", text) for feature, text in seen.faults.items()},
+    }
 
 
 async def doctor(session: RunSession, settings: dict[str, Any]) -> tuple[DoctorReport, dict[str, Any]]:
-    """Return the report, and a bundle without its sentences, which can hold paths and so a user's name."""
+    """Return the report, and the bundle."""
     from_flags({"problem": _LOAD, **settings})  # a wrong flag is bad input, and no finding
     async with Sampler(session.sources) as sampler:
         sensed = sampler.gpus
@@ -199,8 +171,6 @@ async def doctor(session: RunSession, settings: dict[str, Any]) -> tuple[DoctorR
     for gpu in sensed:
         examined, readings = await _examine(session, gpu, settings)
         report.gpus.append(examined)
-        outcomes = {check.check: check.ok for check in examined.checks}
-        facts = {key: value for key, value in asdict(examined).items() if key != "remarks"}
-        bundled.append(facts | {"checks": outcomes} | readings)
-    linux = platform.release().partition("-")[0]  # the suffix is free text
+        bundled.append(readings)
+    linux = _without_suffix(platform.release())
     return report, {"schema": BUNDLE_SCHEMA, "gemmscope": gemmscope.__version__, "linux": linux, "gpus": bundled}

@@ -21,24 +21,35 @@ _SENSOR_FILES = (
     "hwmon/hwmon*/name",
     *(f"hwmon/hwmon*/{kind}[0-9]*_*" for kind in ("freq", "power", "temp", "energy", "in")),
 )
+# What stands in for a table that we cannot decode.
+_HWMON_READINGS = ("gpu_busy_percent", "hwmon/hwmon*/[fpt]*_input", "hwmon/hwmon*/power1_average")
 _IDENTIFYING = re.compile(r"serial|uid|unique", re.IGNORECASE)
 
 
-def raw_readings(card: Card, smi: Smi | None) -> dict[str, Any]:
-    asleep = card.asleep()
+def _sensor_files(data: bytes, whole: bool) -> tuple[str, ...]:
+    if whole:
+        return _SENSOR_FILES
+    try:
+        table.decode(data)
+    except table.TableError:
+        return _HWMON_READINGS
+    return ()
+
+
+def raw_readings(card: Card, smi: Smi | None, whole: bool) -> dict[str, Any]:
+    asleep, data = card.asleep(), card.first_table()
     files = {
         str(path.relative_to(card.folder)): text
-        for pattern in _PCI_FILES + (() if asleep else _SENSOR_FILES)
+        for pattern in _PCI_FILES + (() if asleep else _sensor_files(data, whole))
         for path in sorted(card.folder.glob(pattern))
         if (text := read_text(path)) is not None
     }
     library: dict[str, Any] | None = None
-    if smi:
+    if smi and whole:
         library = {"version": smi.version, "metrics": None}
         with contextlib.suppress(LibraryError):
             fields = {} if asleep else smi.fields(card.address)
             library["metrics"] = {name: value for name, value in fields.items() if not _IDENTIFYING.search(name)}
-    data = card.first_table()
     return {"files": files, "gpu_metrics": _anonymous(card, data).hex() if data else None, "amdsmi": library}
 
 

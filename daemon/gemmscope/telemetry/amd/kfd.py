@@ -1,41 +1,63 @@
 """The compute processes on a GPU, from the files of KFD, the driver's compute half."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from pathlib import Path
+from typing import Any
 
 from gemmscope.telemetry.source import read_int, read_text
 
 _KFD = "class/kfd/kfd"
+_SAVED = ("location_id", "domain", "simd_count", "gfx_target_version", "num_xcc")  # others identify the card
+
+
+def _nodes(root: Path) -> Iterator[tuple[int, dict[str, int]]]:
+    """Yield the id and properties of each GPU or partition, in KFD's order. A device cgroup hides those it denies."""
+    for node in sorted((root / _KFD / "topology/nodes").glob("*"), key=lambda path: (len(path.name), path.name)):
+        lines = re.findall(r"^(\w+) (\d+)$", read_text(node / "properties") or "", re.MULTILINE)
+        properties = {name: int(value) for name, value in lines}
+        if (gpu_id := read_int(node / "gpu_id")) and "location_id" in properties:
+            yield gpu_id, properties
 
 
 def gpu_ids(root: Path, address: str, addresses: Collection[str]) -> set[int]:
-    """Return KFD's id for each partition of the GPU at `address`. A device cgroup hides those that it denies."""
-    ids = set()
-    for node in (root / _KFD / "topology/nodes").glob("*"):
-        properties = dict(re.findall(r"^(\w+) (\d+)$", read_text(node / "properties") or "", re.MULTILINE))
-        if not (gpu_id := read_int(node / "gpu_id")) or "location_id" not in properties:
-            continue
-        location = int(properties["location_id"])
-        slot = f"{int(properties.get('domain', 0)):04x}:{location >> 8 & 0xFF:02x}:{location >> 3 & 0x1F:02x}"
-        own = f"{slot}.{location & 7}"  # a partition has its number in place of the function
-        if address == (own if own in addresses else f"{slot}.0"):
-            ids.add(gpu_id)
-    return ids
+    """Return KFD's id for each partition of the GPU at `address`."""
+    return {gpu_id for gpu_id, properties in _nodes(root) if _address(properties, addresses) == address}
+
+
+def _address(properties: dict[str, int], addresses: Collection[str]) -> str:
+    location = properties["location_id"]
+    slot = f"{properties.get('domain', 0):04x}:{location >> 8 & 0xFF:02x}:{location >> 3 & 0x1F:02x}"
+    own = f"{slot}.{location & 7}"  # a partition has its number in place of the function
+    return own if own in addresses else f"{slot}.0"
 
 
 def pids(root: Path, ids: Collection[int]) -> list[int] | None:
     """Return those with a queue on the GPU. A process has its other files for every GPU that it can see."""
+    queues = _queues(root)
+    return None if queues is None else sorted(pid for pid, used in queues.items() if not used.isdisjoint(ids))
+
+
+def _queues(root: Path) -> dict[int, set[int]] | None:
+    """Return the GPUs on which each process has a queue."""
     try:
-        processes = [entry for entry in (root / _KFD / "proc").iterdir() if entry.name.isdigit()]
-        return sorted(int(process.name) for process in processes if _has_queue(process, ids))
+        return {int(x.name): _used_gpus(x) for x in (root / _KFD / "proc").iterdir() if x.name.isdigit()}
     except OSError:
         return None
 
 
-def _has_queue(process: Path, ids: Collection[int]) -> bool:
+def _used_gpus(process: Path) -> set[int]:
     try:
         contexts = [process, *(entry for entry in process.iterdir() if entry.name.startswith("context_"))]
-        return any(read_int(queue / "gpuid") in ids for context in contexts for queue in (context / "queues").iterdir())
+        queues = [queue for context in contexts for queue in (context / "queues").iterdir()]
     except FileNotFoundError:  # it has just ended
-        return False
+        return set()
+    return {gpu_id for queue in queues if (gpu_id := read_int(queue / "gpuid"))}
+
+
+def raw_readings(root: Path, whole: bool) -> dict[str, Any]:
+    queues = _queues(root)
+    raw: dict[str, Any] = {"queues": None if queues is None else {pid: sorted(used) for pid, used in queues.items()}}
+    if whole:
+        raw["nodes"] = {gpu_id: {name: x[name] for name in _SAVED if name in x} for gpu_id, x in _nodes(root)}
+    return raw

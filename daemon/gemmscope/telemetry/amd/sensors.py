@@ -15,7 +15,7 @@ from gemmscope.telemetry.source import Reading
 
 _SETTINGS_PERIOD_S = 0.5
 _AT_CAP = 0.98
-_AFTER_WAKE_S = 15.0  # for up to this long, a Radeon's firmware can report a clock that is stuck high
+AFTER_WAKE_S = 15.0  # for up to this long, a Radeon's firmware can report a clock that is stuck high
 _IDLE_CHIPLET = 0.25  # of the fastest one's clock; an idle MI300X shows 132 MHz
 
 
@@ -95,8 +95,8 @@ class CardSensors:
             self._warn(f"{self._card.address}: {message}")
 
     def _clocks(self, metrics: Metrics, now_s: float) -> Reading:
-        if now_s - self._slept_s < _AFTER_WAKE_S:
-            self._fault("wake", f"the card has just woken, so its clock is left out for {_AFTER_WAKE_S:.0f} s.")
+        if now_s - self._slept_s < AFTER_WAKE_S:
+            self._fault("wake", f"the card has just woken, so its clock is left out for {AFTER_WAKE_S:.0f} s.")
             return {}
         clocks_mhz = metrics.core_mhz
         if self._partitioned and len(clocks_mhz) == 1:

@@ -148,8 +148,11 @@ class AmdSource:
         # KFD's files wake nothing, and a worker can be told from its neighbours only with the list from before it.
         return {PIDS: pids, "other_processes": None} if card.asleep() else {PIDS: pids}
 
-    def _raw(self, card: Card) -> dict[str, Any]:
-        return raw_readings(card, self._smi)
+    def _raw(self, card: Card, whole: bool = True) -> dict[str, Any]:
+        raw = raw_readings(card, self._smi, whole)
+        if first := self._first_dies.get(card.address):
+            raw["first_die"] = {"address": first.address, **raw_readings(first, None, whole)}
+        return raw | {"kfd": kfd.raw_readings(self._root, whole)}
 
 
 def _about_card(card: Card, data: bytes, through_library: bool) -> list[str]:
