@@ -1,5 +1,6 @@
-# Sourced with $work set to a temporary folder. Gives `unpack PACKAGE...`, which puts Debian unstable's files under
-# $work/root and installs nothing, and `loader`, a prefix for programs that load them.
+# Sourced with $work set to a folder of its own. Gives `unpack PACKAGE...`, which puts Debian unstable's files under
+# $work/root and installs nothing, and `loader`, a prefix for programs that load them. `unpack` leaves out the files
+# that match a pattern in the array `unwanted`.
 
 # shellcheck disable=SC2016  # apt expands it
 mirror=${DEBIAN_MIRROR:-$(apt-get indextargets --no-release-info --format '$(REPO_URI)' | grep '/debian/$' | sed -n 1p || true)}
@@ -13,7 +14,10 @@ apt-get -qq "${apt[@]}" update
 
 unpack() {
     (cd "$work/debs" && apt-get -qq "${apt[@]}" download "$@")
-    for package in "$work"/debs/*.deb; do dpkg-deb -x "$package" "$work/root"; done
+    mkdir -p "$work/root"
+    for package in "$work"/debs/*.deb; do
+        dpkg-deb --fsys-tarfile "$package" | tar -x -C "$work/root" "${unwanted[@]/#/--exclude=}"
+    done
 }
 
 # Those libraries need a newer C library than most hosts have, so programs start under the one that came with them.
