@@ -76,7 +76,8 @@ def _bmm(left, right, out):
 
 _for_good = contextlib.ExitStack()
 _for_good.enter_context(calls.listening(_launched))
-torch._gpu.library = "cublaslt" if _card.prefers_hipblaslt else "cublas"
+_prefers_lt = _card.prefers_hipblaslt or os.environ.get("TORCH_BLAS_PREFER_CUBLASLT") == "1"
+torch._gpu.library = "cublaslt" if _prefers_lt else "cublas"
 torch.zeros, torch.bmm = _zeros, _bmm
 torch.cuda.get_device_properties = lambda index: SimpleNamespace(
     name=_card.name, gcnArchName=_card.architecture, multi_processor_count=_card.units
