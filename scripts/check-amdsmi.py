@@ -12,10 +12,9 @@ import sys
 import time
 from pathlib import Path
 
-from gemmscope.telemetry.amd.smi import Smi
-
 from amd_tree import POWER_BIT, AmdTree
 from gemmscope.telemetry.amd import library, table
+from gemmscope.telemetry.amd.library import Smi
 from gemmscope.telemetry.amd.source import AMDSMI, SYSFS, AmdSource
 
 MS_BIND = 4096

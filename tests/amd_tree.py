@@ -50,6 +50,7 @@ _ENTRIES = {  # of table 1.9, by id
     37: "H:current_uclk",
     40: "8I",
 }
+_UNITS = {0: 2, 1: 2, 3: 3, 4: 10, 8: 4, 29: 9, 33: 1, 37: 1, 40: 10}  # by id; counters have none
 
 
 def _member(member, fields):
@@ -60,13 +61,15 @@ def _member(member, fields):
     return code, values + [ones] * (int(code[:-1] or 1) - len(values))
 
 
-def table_bytes(version, fields):
-    """A gpu_metrics table. Fields have amdsmi's names, and wrap at their width."""
+def table_bytes(version, fields, entries=None, units=None):
+    """A gpu_metrics table. Fields have amdsmi's names, and wrap at their width. The rest are changes to 1.9."""
     if version == "1.9":
-        body = struct.pack("<i", len(_ENTRIES))
-        for entry_id, member in _ENTRIES.items():
+        entries, units = _ENTRIES | (entries or {}), _UNITS | (units or {})
+        body = struct.pack("<i", len(entries))
+        for entry_id, member in entries.items():
             code, values = _member(member, fields)
-            body += struct.pack(f"<Q{code}", "B.H.I.Q".index(code[-1]) << 20 | entry_id << 10 | len(values), *values)
+            tag = units.get(entry_id, 0) << 24 | "B.H.I.Q".index(code[-1]) << 20 | entry_id << 10 | len(values)
+            body += struct.pack(f"<Q{code}", tag, *values)
     else:
         members = [_member(member, fields) for member in _MEMBERS[version].split()]
         layout = "I" + "".join(code for code, _ in members) + "0Q"

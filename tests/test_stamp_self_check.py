@@ -8,6 +8,8 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from gemmscope.worker.hip_runtime import compile_stamp
+from gemmscope.worker.runtime import DriverError
 from gemmscope.worker.stamps import Stamper
 
 
@@ -60,3 +62,9 @@ def test_a_gemm_tells_sleeping_chiplets_from_a_false_counter(monkeypatch, workin
     spec.loader.exec_module(timer := importlib.util.module_from_spec(spec))
     stamper = Stamper(chip.stamp, 1.0, 2)
     assert (timer.stamps_work(stamper), timer.stamps_work_under_load(stamper)) == (at_rest, under_load)
+
+
+@pytest.mark.parametrize(("architecture", "why"), [("gfx1100", "wide enough"), ("gfx1250", "not known")])
+def test_a_chip_whose_counters_cannot_be_trusted_gets_no_stamps(architecture, why):
+    with pytest.raises(DriverError, match=why):
+        compile_stamp(None, architecture)

@@ -11,7 +11,7 @@ import signal
 import socket
 import struct
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 from typing import IO, Any
 
@@ -64,6 +64,16 @@ def session_members(session: int) -> list[int]:
             if os.getsid(pid) == session and psutil.Process(pid).status() != psutil.STATUS_ZOMBIE:
                 members.append(pid)
     return members
+
+
+def holds_open(pid: int, paths: Collection[str]) -> bool:
+    """Return whether the process has any of those files open. psutil leaves out devices."""
+    with contextlib.suppress(OSError):
+        for link in Path(f"/proc/{pid}/fd").iterdir():
+            with contextlib.suppress(OSError):
+                if str(link.readlink()) in paths:
+                    return True
+    return False
 
 
 def wait_for_session(session: int, limit_s: float) -> bool:

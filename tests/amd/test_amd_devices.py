@@ -106,6 +106,15 @@ def test_only_processes_with_a_queue_on_the_gpu_count(rig):
     assert [rig.read(index=index, probe="processes")[PIDS] for index in (0, 1)] == [[10, 12], [11, 12]]
 
 
+def test_a_container_that_hides_kfds_class_still_shows_its_processes(rig):
+    rig.start_process(10, rig.mi300())
+    (rig.root / "devices/virtual").mkdir()
+    (rig.root / "class/kfd").rename(rig.root / "devices/virtual/kfd")
+    assert rig.read(probe="processes") == {PIDS: [10]}
+    shutil.rmtree(rig.root / "devices/virtual/kfd/kfd/proc")
+    assert rig.read(probe="processes") == {}
+
+
 def test_processes_are_unknown_where_kfd_hides_the_gpu(rig):
     rig.mi300()
     shutil.rmtree(rig.root / "class/kfd/kfd/topology/nodes/1")

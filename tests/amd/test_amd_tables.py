@@ -55,6 +55,19 @@ def test_instinct_tables(rig, version):
     assert rig.warnings == []
 
 
+def test_table_1_9_with_a_memory_clock_for_each_die_and_wide_counters():
+    entries = {11: "Q:ppt_residency_acc", 37: "2H:current_uclk"}  # as the driver's SMU 15.0.8 has them
+    fields = {"current_uclk": [1900, 1800], "accumulation_counter": 2**40, "ppt_residency_acc": 2**33}
+    metrics = table.decode(table_bytes("1.9", fields, entries))
+    assert (metrics.mem_mhz, metrics.residency[:2]) == (1800, (2**40, 2**33))
+
+
+def test_an_entry_in_a_unit_that_we_do_not_know_is_left_out():
+    fields = {"current_socket_power": 4000, "temperature_hotspot": 60}
+    metrics = table.decode(table_bytes("1.9", fields, units={3: 11}))
+    assert (metrics.power_w, metrics.temp_c) == (None, 60)
+
+
 def test_radeon_table(rig):
     rig.radeon(limiter_bits=POWER_BIT, busy_percent=0)
     expected = {"core_mhz": 2400, "mem_mhz": 1249, "temp_c": 60, "limiters": ("power",), "busy_share": 0}

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from gemmscope import system
 
 PROBE_NAME = "gemmscope-probe"  # among a clock probe's arguments, so that no gemmscope takes it for a neighbour
+_DRIVER_FILES = ("/dev/kfd", "/dev/nvidiactl")
 
 
 @dataclass
@@ -16,6 +17,19 @@ class OwnProgram:
 
     session: int | None = None
     opened: set[str] = field(default_factory=set)  # the GPUs that it was seen on
+
+
+@dataclass
+class _Claim:
+    ids: set[int]  # on the driver's list; one of them is the worker
+    processes: list[int]  # the worker or its launcher, by the ids that we see
+
+    def holds(self, listed: Collection[int]) -> bool:
+        """A worker that has left must cover neither for whoever gets its id next, nor for one who arrived with it."""
+        if self.ids.issubset(listed):
+            return bool(self.ids)
+        ended = self.processes and not any(map(system.process_identity, self.processes))
+        return not (ended or self.ids.isdisjoint(listed))
 
 
 class Neighbours:
@@ -28,12 +42,13 @@ class Neighbours:
         self._before: Counter[int] = Counter()  # the program
         self._before_worker: Counter[int] = Counter()
         self._is_probe: dict[int, bool] = {}
-        self._claims: list[set[int]] = []
+        self._claims: list[_Claim] = []
         self._opening = False
         self._program: OwnProgram | None = None
         self._owned: dict[int, bool | None] = {}
+        self._most_holders = 1  # of the program's processes, that had the driver open at one time
 
-    def _beside(self, program: OwnProgram, address: str, listed: Counter[int]) -> int:
+    def _beside(self, program: OwnProgram, address: str, listed: Counter[int]) -> int | None:
         """Count those that were there first; and newcomers that are not the program's, once one id has proved to be."""
         arrived = listed - self._before
         for pid in arrived.keys() - self._owned.keys():
@@ -41,11 +56,17 @@ class Neighbours:
         strangers = sum(self._owned[pid] is False for pid in arrived) if any(self._owned.values()) else 0
         if arrived.total() > strangers:
             program.opened.add(address)
+        # In a container the list has the host's ids. Then only their number can show that some may be strangers.
+        if not any(self._owned.values()) and arrived.total() > self._most_holders:
+            members = system.process_tree(program.session) if program.session else ()
+            self._most_holders = max(self._most_holders, sum(system.holds_open(x, _DRIVER_FILES) for x in members))
+            if arrived.total() > self._most_holders:
+                return None
         return (listed & self._before).total() + strangers
 
     def program_runs(self, program: OwnProgram | None) -> None:
         with self._lock:
-            self._program, self._before, self._owned = program, self._others, {}
+            self._program, self._before, self._owned, self._most_holders = program, self._others, {}, 1
 
     def count(self, pids: Sequence[int], address: str = "") -> int | None:
         with self._lock:
@@ -53,12 +74,11 @@ class Neighbours:
             self._is_probe = {pid: known[pid] if pid in known else system.has_argument(pid, PROBE_NAME) for pid in pids}
             self._listed = Counter(pids)
             others = self._listed.copy()
+            self._claims = [claim for claim in self._claims if claim.holds(self._listed)]
             for claim in self._claims:
-                if mine := [pid for pid in claim if others[pid] > 0]:
+                if mine := [pid for pid in claim.ids if others[pid] > 0]:
                     others[mine[0]] -= 1
             self._others = others = Counter(pid for pid in others.elements() if not self._is_probe[pid])
-            # A worker that has left the list must not cover for whoever gets its id next.
-            self._claims = [claim for claim in self._claims if claim & self._listed.keys()]
             count = self._beside(self._program, address, others) if self._program else others.total()
             return None if self._opening else count
 
@@ -70,5 +90,6 @@ class Neighbours:
     def worker_opened(self, descendants: Collection[int]) -> None:
         with self._lock:
             arrived = set(self._listed - self._before_worker)
-            self._claims.append(arrived.intersection(descendants) or arrived)
+            running = [pid for pid in descendants if system.process_identity(pid)]
+            self._claims.append(_Claim(arrived.intersection(descendants) or arrived, running))
             self._opening = False

@@ -18,9 +18,13 @@ COMPUTE_MODE, MULTIPROCESSORS = 6, 63  # attributes too
 BLOCKING_SYNC, HOST_COHERENT = 4, 0x40000000
 _PROPERTIES_BYTES = 8192  # several times its size so far
 _SLOTS = 2048
+# Those whose units the kernel tells apart. The chiplets of gfx1250 would share slots, with counters of other origins.
+_KNOWN = ("gfx90", "gfx94", "gfx950", "gfx10", "gfx120")
 
 # As on NVIDIA: one thread a block stores its unit's cycle counter and the constant-rate timer, in one 16-byte store.
 # HIP's own __smid does not tell the chiplets of gfx950 apart, and reads the wrong register on gfx12.
+# Register 4 is HW_ID (unit 8-11, array 12, engine 13-15), and 20 is XCC_ID. Register 23 is HW_ID1 (SIMD 8-9,
+# processor 10-13, array 16, engine from 18). Message 0x87 returns the engine.
 STAMP_SOURCE = b"""
 #define FIELD(reg, first, bits) __builtin_amdgcn_s_getreg(((bits) - 1) << 11 | (first) << 6 | (reg))
 
@@ -43,8 +47,10 @@ extern "C" __global__ void gemmscope_stamp(Pair *row, unsigned slots) {
 
 
 def compile_stamp(compiler: Library, architecture: str) -> bytes:
-    if not architecture.startswith(("gfx9", "gfx10", "gfx12")):
-        raise DriverError(f"{architecture} has no cycle counter that is known to be wide enough")
+    if architecture.startswith("gfx11"):
+        raise DriverError(f"{architecture} has no cycle counter that is wide enough")
+    if not architecture.startswith(_KNOWN):
+        raise DriverError(f"the registers of {architecture} are not known")
     program = compiler.create("hiprtcCreateProgram", STAMP_SOURCE, b"stamp.hip", 0, None, None)
     try:
         options = (c_char_p * 2)(f"--offload-arch={architecture}".encode(), b"-O2")

@@ -1,5 +1,6 @@
 """The compute processes on a GPU, from the files of KFD, the driver's compute half."""
 
+import os
 import re
 from collections.abc import Collection, Iterator
 from pathlib import Path
@@ -7,13 +8,18 @@ from typing import Any
 
 from gemmscope.telemetry.source import read_int, read_text
 
-_KFD = "class/kfd/kfd"
+# The first is a link to the second. ROCm needs only the second, so a container may hide the first.
+_FOLDERS = ("class/kfd/kfd", "devices/virtual/kfd/kfd")
 _SAVED = ("location_id", "domain", "simd_count", "gfx_target_version", "num_xcc")  # others identify the card
+
+
+def _folder(root: Path) -> Path:
+    return next((root / name for name in _FOLDERS if os.access(root / name, os.X_OK)), root / _FOLDERS[0])
 
 
 def _nodes(root: Path) -> Iterator[tuple[int, dict[str, int]]]:
     """Yield the id and properties of each GPU or partition, in KFD's order. A device cgroup hides those it denies."""
-    for node in sorted((root / _KFD / "topology/nodes").glob("*"), key=lambda path: (len(path.name), path.name)):
+    for node in sorted((_folder(root) / "topology/nodes").glob("*"), key=lambda path: (len(path.name), path.name)):
         lines = re.findall(r"^(\w+) (\d+)$", read_text(node / "properties") or "", re.MULTILINE)
         properties = {name: int(value) for name, value in lines}
         if (gpu_id := read_int(node / "gpu_id")) and "location_id" in properties:
@@ -25,6 +31,11 @@ def gpu_ids(root: Path, address: str, addresses: Collection[str]) -> set[int]:
     return {gpu_id for gpu_id, properties in _nodes(root) if _address(properties, addresses) == address}
 
 
+def in_runtime_order(root: Path, addresses: Collection[str]) -> list[str]:
+    """Return the address of each GPU or partition, as ROCm counts them before any *_VISIBLE_DEVICES."""
+    return [_address(properties, addresses) for _, properties in _nodes(root)]
+
+
 def _address(properties: dict[str, int], addresses: Collection[str]) -> str:
     location = properties["location_id"]
     slot = f"{properties.get('domain', 0):04x}:{location >> 8 & 0xFF:02x}:{location >> 3 & 0x1F:02x}"
@@ -33,7 +44,10 @@ def _address(properties: dict[str, int], addresses: Collection[str]) -> str:
 
 
 def pids(root: Path, ids: Collection[int]) -> list[int] | None:
-    """Return those with a queue on the GPU. A process has its other files for every GPU that it can see."""
+    """Return those with a queue on the GPU, by their ids on the host, whatever container we are in.
+
+    A process has its other files for every GPU that it can see.
+    """
     queues = _queues(root)
     return None if queues is None else sorted(pid for pid, used in queues.items() if not used.isdisjoint(ids))
 
@@ -41,7 +55,7 @@ def pids(root: Path, ids: Collection[int]) -> list[int] | None:
 def _queues(root: Path) -> dict[int, set[int]] | None:
     """Return the GPUs on which each process has a queue."""
     try:
-        return {int(x.name): _used_gpus(x) for x in (root / _KFD / "proc").iterdir() if x.name.isdigit()}
+        return {int(x.name): _used_gpus(x) for x in (_folder(root) / "proc").iterdir() if x.name.isdigit()}
     except OSError:
         return None
 

@@ -58,7 +58,7 @@ class Metrics:
         steps, prochot, power, *thermal = (_counter(fields.get(name)) for name in RESIDENCIES)
         return cls(
             core_mhz=chiplets,
-            mem_mhz=plausible(fields.get("current_uclk"), MAX_MHZ),
+            mem_mhz=min(_clocks_mhz(fields.get("current_uclk")), default=None),  # some chips have one for each die
             power_w=plausible(fields.get("current_socket_power"), MAX_W),
             power_avg_w=plausible(fields.get("average_socket_power"), MAX_W),
             temp_c=plausible(fields.get("temperature_hotspot"), MAX_C),

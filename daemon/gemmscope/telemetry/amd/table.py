@@ -49,14 +49,16 @@ _FIXED: dict[Version, tuple[int, _Layout]] = {
 }
 _TAGGED: Version = (1, 9)
 _TAG_TYPES = "BbHhIiQq"
+_COUNT, _MHZ, _CELSIUS, _WATTS, _PERCENT = 0, 1, 2, 3, 10
+# By id and unit, so that an entry whose unit has changed is left out.
 _TAG_NAMES = {
-    0: "temperature_hotspot",
-    3: "current_socket_power",
-    4: "average_gfx_activity",
-    7: "energy_accumulator",
-    **dict(enumerate(RESIDENCIES, start=9)),
-    33: "current_gfxclks",
-    37: "current_uclk",
+    (0, _CELSIUS): "temperature_hotspot",
+    (3, _WATTS): "current_socket_power",
+    (4, _PERCENT): "average_gfx_activity",
+    (7, _COUNT): "energy_accumulator",
+    **{(entry_id, _COUNT): name for entry_id, name in enumerate(RESIDENCIES, start=9)},
+    (33, _MHZ): "current_gfxclks",
+    (37, _MHZ): "current_uclk",
 }
 
 
@@ -107,7 +109,7 @@ def _tagged(data: bytes) -> dict[str, Any]:
             code = f"{tag & 0x3FF}{_TAG_TYPES[tag >> 20 & 0xF]}"
             values = _unpack(code, data, offset + 8)
             offset += 8 + struct.calcsize("<" + code)
-            if name := _TAG_NAMES.get(tag >> 10 & 0x3FF):
+            if name := _TAG_NAMES.get((tag >> 10 & 0x3FF, tag >> 24 & 0xFF)):
                 fields[name] = values
     except (struct.error, IndexError):
         raise TableError("has entries that do not fit it") from None
