@@ -143,6 +143,12 @@ class RunSession:
         info = DeviceInfo(device=address, name=name, driver=driver, telemetry=source, **(gpu.ratings if gpu else {}))
         self._used[setup] = info, package
 
+    def tell_index(self, index: int, address: str, warning: str | None) -> None:
+        """Say which GPU an index stands for, before any time is spent on it."""
+        self.watcher.step(warning or f"Device {index} is {address}")
+        if warning or len(self.sampler.gpus) > 1:
+            self.notes.append(warning or f"Device {index} is {address}.")
+
     async def unlock_unused(self) -> None:
         """Let other runs have the devices that no setup has turned out to use."""
         if used := {package for _, package in self._used.values()}:

@@ -1,11 +1,13 @@
-"""Whether this machine has a GPU, even one that no library can reach, and how to get PyTorch for it."""
+"""This machine's GPUs: whether it has any, how they are counted, and how to get PyTorch for them."""
 
 import os
 import re
 import shlex
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from gemmscope.telemetry.source import read_int, read_text, sysfs_root
+from gemmscope.telemetry.amd import kfd
+from gemmscope.telemetry.source import Device, read_int, read_text, sysfs_root
 
 NVIDIA, AMD = "NVIDIA", "AMD"
 _VENDORS = {0x10DE: NVIDIA, 0x1002: AMD}
@@ -20,6 +22,38 @@ def vendors() -> set[str]:
     slots = (sysfs_root() / "bus/pci/devices").glob("*")
     cards += [slot for slot in slots if (read_int(slot / "class", 16) or 0) >> 16 in _GPU_CLASSES]
     return by_node | {_VENDORS[vendor] for card in cards if (vendor := read_int(card / "vendor", 16)) in _VENDORS}
+
+
+def by_address(gpus: Sequence[Device]) -> list[str]:
+    return sorted(gpu.address for gpu in gpus)
+
+
+def by_runtime(gpus: Sequence[Device], variables: Mapping[str, str]) -> list[str] | None:
+    """Return their addresses as HIP or CUDA would count them; None where only the runtime can tell."""
+    cuda_mask = variables.get("CUDA_VISIBLE_DEVICES")
+    if {gpu.vendor for gpu in gpus} == {"amd"}:
+        order = kfd.in_runtime_order(sysfs_root(), by_address(gpus))
+        masks = [variables.get("ROCR_VISIBLE_DEVICES"), variables.get("HIP_VISIBLE_DEVICES") or cuda_mask]
+    else:  # CUDA puts the fastest first, and equal ones by address
+        alike = len({gpu.name for gpu in gpus}) == 1 or variables.get("CUDA_DEVICE_ORDER") == "PCI_BUS_ID"
+        order, masks = by_address(gpus) if alike else [], [cuda_mask]
+    for mask in filter(None, masks):
+        places = {str(place): address for place, address in enumerate(order)}
+        if not places.keys() >= set(chosen := mask.split(",")):  # such as a UUID
+            return None
+        order = [places[place] for place in chosen]
+    return order or None
+
+
+def index_warning(index: int, address: str, other_order: Sequence[str] | None, others_count: str) -> str | None:
+    """Say where the other commands' count gives that index to another GPU, or may."""
+    if other_order is None:
+        there = "it may be another GPU"
+    elif (other := next(iter(other_order[index:]), "no GPU")) != address:
+        there = f"it is {other}"
+    else:
+        return None
+    return f"Device {index} is {address} here. {others_count}, where {there}. A PCI address means one GPU to all."
 
 
 def torch_install_line(python: str) -> str:

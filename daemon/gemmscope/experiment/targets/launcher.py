@@ -17,6 +17,7 @@ from gemmscope.experiment.session import RunSession
 from gemmscope.experiment.targets.tracing import Tracing
 from gemmscope.jobs import command, guard, library_logs, lock
 from gemmscope.jobs.command import Echo, Ended
+from gemmscope.jobs.gpus import by_runtime, index_warning
 from gemmscope.jobs.probe import ClockProbe
 from gemmscope.jobs.setup import scrubbed
 from gemmscope.model.errors import InputError
@@ -90,6 +91,11 @@ class Launcher:
         session = self.session
         async with session.sampling(_SAMPLE_PERIOD_S):
             self._gpus = _chosen(device, session.sampler.gpus)
+            if device.isdigit():
+                index, address, order = int(device), self._gpus[0].address, by_runtime(session.sampler.gpus, os.environ)
+                others = "`run` and the command itself count as the GPU's runtime does"
+                warning = index_warning(index, address, order, others) if len(session.sampler.gpus) > 1 else None
+                session.tell_index(index, address, warning)
             # Which GPU a command takes shows only once it runs, so all are held until then.
             await session.lock([gpu.package for gpu in self._gpus] or [CPU])
             if not self._gpus:

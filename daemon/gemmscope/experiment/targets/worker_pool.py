@@ -75,6 +75,8 @@ class WorkerPool:
             try:
                 for setup in setups:
                     self.first[setup] = await self._start(setup)
+                if self.experiment.device.isdigit():
+                    self._tell_index(int(self.experiment.device))
                 await session.lock(x.package for x in self.first.values() if not x.remote)
                 for setup, first in self.first.items():
                     session.uses(setup, first.device, first.device_name, first.gpu)
@@ -84,6 +86,12 @@ class WorkerPool:
                 yield self
             finally:
                 await asyncio.gather(*(worker.close() for worker in self._started))
+
+    def _tell_index(self, index: int) -> None:
+        order, others = gpus.by_address(self.session.sampler.gpus), "`watch`, `compare` and `launches` count by address"
+        for address, sensed in {x.device: x.gpu for x in self.first.values()}.items():
+            warning = gpus.index_warning(index, address, order, others) if sensed else None
+            self.session.tell_index(index, address, warning)
 
     @property
     def on_cpu(self) -> bool:
