@@ -35,6 +35,7 @@ class Examination:
         self._costs_s: defaultdict[str, list[float]] = defaultdict(list)
         self._raw: deque[dict[str, Any]] = deque(maxlen=_MAX_RAW)
         self._raw_count = itertools.count()
+        self.closely = False  # whether to keep the raw readings between the whole ones too
         self.listed: int | None = None  # the processes on the driver's latest list
 
     def watching(self, open_source: OpenSource) -> OpenSource:
@@ -58,8 +59,8 @@ class Examination:
 
     def _device(self, device: Device) -> Device:
         def keep_raw() -> Reading:
-            if device.raw:
-                whole = next(self._raw_count) % _WHOLE_EVERY == 0
+            whole = next(self._raw_count) % _WHOLE_EVERY == 0
+            if device.raw and (whole or self.closely):
                 self._raw.append({"t_ns": now_ns(), "whole": whole, **device.raw(whole)})
             return {}
 

@@ -77,7 +77,9 @@ class DoctorReport:
 
 
 async def _phase(examination: Examination, work: Awaitable[dict[str, Any] | None]) -> Phase:
+    examination.closely = True
     start_ns, reply = now_ns(), await work
+    examination.closely = False
     return Phase(start_ns, now_ns(), examination.listed, [Batch(*row) for row in reply["batches"]] if reply else [])
 
 
