@@ -37,4 +37,4 @@ def check_names(seen: Checkup) -> Diagnosis:
     if forced >= _SEVERAL and len(set(identities[1:])) == 1:
         detail = f"all {forced} candidates have one name and solution"
         return misleading("kernel names", detail, f"A change of kernel would be put down to something else. {SEND}")
-    return Diagnosis("kernel names", True, f"every kernel has one, and {len(set(identities))} can be told apart")
+    return Diagnosis("kernel names", True, f"every kernel has one; different kernels: {len(set(identities))}")
