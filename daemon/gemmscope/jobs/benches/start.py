@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from gemmscope.jobs.setup import Setup, Variables
 from gemmscope.model.errors import InputError
 from gemmscope.telemetry.amd import kfd
-from gemmscope.telemetry.source import read_int, read_text, sysfs_root
+from gemmscope.telemetry.source import sysfs_root
 
 # With it, hipblaslt-bench ignores a pinned index, changes its defaults, and writes to the user's file.
 TUNING_FILE = "HIPBLASLT_TUNING_FILE"
@@ -43,10 +43,6 @@ def showing(device: str, setup: Setup) -> Variables:
         if not (chosen := listed.split(",")[int(device) :] if listed else [device]):
             raise InputError(f"device: there is no GPU {device} among the visible ones ({listed})")
         return {"HIP_VISIBLE_DEVICES": chosen[0], "CUDA_VISIBLE_DEVICES": None}
-    # The runtime counts the GPUs that it may open, in the order of the driver's nodes.
-    nodes = sorted((sysfs_root() / "class/kfd/kfd/topology/nodes").glob("[0-9]*"), key=lambda node: int(node.name))
-    ids = [gpu_id for node in nodes if read_text(node / "properties") and (gpu_id := read_int(node / "gpu_id"))]
-    if not (own := kfd.gpu_ids(sysfs_root(), device, [device])):
+    if device not in (order := kfd.in_runtime_order(sysfs_root(), [device])):
         raise InputError(f"device: the vendors' tools need an AMD GPU, and ROCm's driver has none at {device}")
-    index = min(map(ids.index, own))
-    return {"ROCR_VISIBLE_DEVICES": str(index), "HIP_VISIBLE_DEVICES": None, "CUDA_VISIBLE_DEVICES": None}
+    return {"ROCR_VISIBLE_DEVICES": str(order.index(device)), "HIP_VISIBLE_DEVICES": None, "CUDA_VISIBLE_DEVICES": None}
