@@ -36,6 +36,7 @@ def _compile(out, system):
     inputs = {
         "libamdhip64.so.6": ["device.cpp", "memory.cpp", "queue.cpp", "-Wl,--version-script=versions.map"],
         "librocm_smi64.so.1": ["rocm_smi.cpp"],
+        "libnullcompiler.so": ["compiler.cpp"],
         "libarithmetic.so": ["arithmetic.cpp"],
         "libcaller.so": ["caller.cpp", real / "libhipblaslt.so.1", real / "librocblas.so.4", out / "libamdhip64.so.6"],
     }
@@ -44,10 +45,10 @@ def _compile(out, system):
         subprocess.run(["g++", *flags, *files, f"-Wl,-soname,{name}", "-o", out / name], cwd=SOURCES, check=True)
 
 
-def _starter(home, system, program, *options):
+def _starter(home, system, program, *options, more_libraries=()):
     """Debian's libraries need a newer C library than most hosts have, so programs start under the one beside them."""
     real = system / "lib/x86_64-linux-gnu"
-    search = f"{home}:{real}:{real}/openblas-pthread:/usr/lib/x86_64-linux-gnu"
+    search = ":".join(map(str, (home, real, real / "openblas-pthread", *more_libraries, "/usr/lib/x86_64-linux-gnu")))
     words = (
         f"HIPBLASLT_TENSILE_LIBPATH={real}/hipblaslt/library",
         f"ROCBLAS_TENSILE_LIBPATH={next(real.glob('rocblas/*/library'))}",
@@ -57,7 +58,7 @@ def _starter(home, system, program, *options):
 
 
 def build(packages):
-    """Returns a folder of `python` and the two benches. It is kept beside the packages until a source changes."""
+    """Returns a folder of `python` and the tools. It is kept beside the packages until a source changes."""
     system = packages / "root/usr"
     sources = [path.read_bytes() for path in sorted(SOURCES.iterdir()) if path.suffix in (".cpp", ".h", ".map")]
     digest = hashlib.sha256(b"".join([*sources, Path(__file__).read_bytes(), sys.executable.encode()]))
@@ -71,6 +72,11 @@ def build(packages):
         programs = {"python": _starter(home, system, sys.executable)}
         for bench in system.glob("libexec/rocm/*/*-bench"):
             programs[bench.name] = _starter(home, system, bench, "--preload", home / "libarithmetic.so")
+        miopen = packages.with_name("miopen") / "root/usr"
+        driver, preload = miopen / "libexec/rocm/libmiopen1-tests/MIOpenDriver", home / "libnullcompiler.so"
+        programs[driver.name] = _starter(
+            home, system, driver, "--preload", preload, more_libraries=[miopen / "lib/x86_64-linux-gnu"]
+        )
         for name, text in programs.items():
             (out / "bin" / name).write_text(text)
             (out / "bin" / name).chmod(0o755)

@@ -22,6 +22,7 @@ const Card &card() {
 }
 }  // namespace
 
+hipError_t hipInit(unsigned) { return hipSuccess; }
 hipError_t hipGetDeviceCount(int *count) { return *count = 1, hipSuccess; }
 hipError_t hipGetDevice(int *device) { return *device = 0, hipSuccess; }
 hipError_t hipSetDevice(int device) { return device ? hipErrorInvalidDevice : hipSuccess; }

@@ -1,4 +1,6 @@
 // The null runtime's device memory is the host's.
+#include <malloc.h>
+
 #include "runtime.h"
 
 hipError_t hipMalloc(void **out, size_t bytes) {
@@ -20,6 +22,9 @@ hipError_t hipMemcpy(void *to, const void *from, size_t bytes, hipMemcpyKind) {
 hipError_t hipMemcpyAsync(void *to, const void *from, size_t bytes, hipMemcpyKind kind, hipStream_t) {
     return hipMemcpy(to, from, bytes, kind);
 }
+hipError_t hipMemcpyWithStream(void *to, const void *from, size_t bytes, hipMemcpyKind kind, hipStream_t) {
+    return hipMemcpy(to, from, bytes, kind);
+}
 hipError_t hipMemcpy2D(void *to, size_t to_pitch, const void *from, size_t from_pitch, size_t width, size_t height,
                        hipMemcpyKind kind) {
     for (size_t row = 0; row < height; row++)
@@ -35,6 +40,8 @@ hipError_t hipMemset(void *to, int value, size_t bytes) { return memset(to, valu
 hipError_t hipMemsetAsync(void *to, int value, size_t bytes, hipStream_t) { return hipMemset(to, value, bytes); }
 
 hipError_t hipMemGetInfo(size_t *free, size_t *total) { return *free = *total = MEMORY_BYTES, hipSuccess; }
+hipError_t hipDeviceTotalMem(size_t *total, hipDevice_t) { return *total = MEMORY_BYTES, hipSuccess; }
+hipError_t hipMemPtrGetInfo(void *memory, size_t *bytes) { return *bytes = malloc_usable_size(memory), hipSuccess; }
 hipError_t hipDeviceGetDefaultMemPool(hipMemPool_t *pool, int) { return *pool = nullptr, hipSuccess; }
 hipError_t hipMemPoolTrimTo(hipMemPool_t, size_t) { return hipSuccess; }
 hipError_t hipPointerGetAttributes(hipPointerAttribute_t *out, const void *) {

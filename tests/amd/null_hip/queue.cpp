@@ -95,17 +95,29 @@ hipError_t hipLaunchKernel(const void *stub, dim3, dim3, void **, size_t, hipStr
 }
 
 hipError_t hipStreamCreate(hipStream_t *stream) { return *stream = (hipStream_t)malloc(1), hipSuccess; }
+hipError_t hipStreamCreateWithFlags(hipStream_t *stream, unsigned) { return hipStreamCreate(stream); }
+hipError_t hipStreamGetFlags(hipStream_t, unsigned *flags) { return *flags = 0, hipSuccess; }
+int hipGetStreamDeviceId(hipStream_t) { return 0; }
+hipError_t hipStreamWaitEvent(hipStream_t, hipEvent_t, unsigned) { return hipSuccess; }
 hipError_t hipStreamDestroy(hipStream_t stream) { return free(stream), hipSuccess; }
 hipError_t hipStreamQuery(hipStream_t) { return hipSuccess; }
 hipError_t hipStreamSynchronize(hipStream_t) { return wait_until(busy_until_s); }
 hipError_t hipDeviceSynchronize() { return wait_until(busy_until_s); }
 
 hipError_t hipEventCreate(hipEvent_t *event) { return *event = new ihipEvent_t{}, hipSuccess; }
+hipError_t hipEventCreateWithFlags(hipEvent_t *event, unsigned) { return hipEventCreate(event); }
 hipError_t hipEventDestroy(hipEvent_t event) { return delete event, hipSuccess; }
 hipError_t hipEventRecord(hipEvent_t event, hipStream_t) { return event->at_s = next_start_s(), hipSuccess; }
 hipError_t hipEventSynchronize(hipEvent_t event) { return wait_until(event->at_s); }
 hipError_t hipEventElapsedTime(float *ms, hipEvent_t start, hipEvent_t stop) {
     return *ms = (stop->at_s - start->at_s) * 1e3, hipSuccess;
+}
+
+// MIOpenDriver's libraries link to these.
+hipError_t hipLaunchHostFunc(hipStream_t, hipHostFn_t, void *) { return hipErrorNotSupported; }
+hipError_t hipModuleLaunchCooperativeKernel(hipFunction_t, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned,
+                                            unsigned, hipStream_t, void **) {
+    return hipErrorNotSupported;
 }
 
 // The benches link to graphs, and use them only when told to.
