@@ -7,10 +7,12 @@ import json
 import sqlite3
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
 from commands import ROOT, gemmscope
+from gemmscope.external import tool_files
 from gemmscope.external.miopen import miopen_db, miopen_key
 from gemmscope.model.errors import InputError
 from gemmscope.report import miopen as report
@@ -194,7 +196,7 @@ def test_a_line_cut_inside_an_item_loses_no_winner(save):
 
 def test_a_key_may_have_a_negative_size(save):
     key = PERF_KEY.replace("x222x222", "x-5x-5")
-    assert miopen_db.read_perf_db(save(f"{key}={CK}:1\n"), pytest.fail) == {(key, CK)}
+    assert miopen_db.read_perf_db(save(f"{key}={CK}:1\n"), pytest.fail) == {(key, CK): "1"}
 
 
 def test_the_manual_shows_real_output(save):
@@ -239,6 +241,182 @@ def test_the_commands_need_neither_linux_nor_scipy(save):
     assert (lost["key"], lost["before"], lost["after"], round(lost["slowdown"], 2)) == (KEY, CK, GEMM, 1.84)
     assert f"  {KEY}\n    {CK} -> {GEMM}: 1.84×\n" in run("audit", old)
     assert "absent: No such file" in gemmscope("miopen", "audit", old, "--perf-db", "absent", status=2).stderr
+
+
+def logged(name):
+    return (ROOT / "tests/tool_files" / name).read_text().splitlines()
+
+
+def refusals(lines):
+    return [(x.details.get("db_key", x.key), x.solution) for x in tool_files.scan(lines).records if x.fallback]
+
+
+REAL_KEY = "64-14-14-1x1-64-14-14-16-0x0-1x1-1x1-0-NCHW-FP16-F"
+REAL_PERF_KEY = "2x64x14x14x1x1x1x1x64x16x0x0x0x1x1x0x1x1x0x0x1xNCHWxFP16xF"
+XDLOPS, INVALID = "ConvHipImplicitGemmForwardV4R4Xdlops", "256,256,8,128,128,8,0,1,8"
+
+
+@pytest.mark.parametrize(
+    ("name", "absent", "key", "solver"),
+    [
+        ("miopen-immediate.log", "nothing", REAL_KEY, XDLOPS),
+        ("miopen-immediate.log", "Command [", REAL_PERF_KEY, XDLOPS),
+        ("miopen-immediate.log", "Info [", None, XDLOPS),  # the command before the warning is another problem's
+        ("miopen-immediate.log", "[GetValues]", None, XDLOPS),
+        ("miopen-obsolete.log", "nothing", REAL_KEY, XDLOPS),
+        ("miopen-obsolete.log", "Info [", REAL_KEY, "an unnamed solver"),
+    ],
+)
+def test_a_refused_row_is_blamed_on_its_own_problem_or_on_none(name, absent, key, solver):
+    assert refusals(line for line in logged(name) if absent not in line) == [(key, solver)]
+
+
+def test_the_driver_and_the_log_give_a_problem_one_name():
+    assert len({x.key for x in tool_files.scan(logged("miopen-obsolete.log")).records}) == 1
+
+
+def test_a_solver_that_the_driver_cannot_name_is_unknown():
+    (record,) = tool_files.scan(logged("miopen-unknown-solver.txt")).records
+    assert (record.solution, record.correct) == (None, True)
+    assert record.details["db_key"] == "8-4-6-7-1x2x3-16-4-7-7-2-0x1x2-1x1x1-1x1x2-0-NCDHW-FP32-F"
+
+
+@pytest.mark.parametrize("flags", ["-z same", "--in_cast_type fp8", "-m trans", "-b 1", "..."])
+def test_a_command_that_may_be_of_another_key_gets_none(flags):
+    command, *rest = logged("miopen-unknown-solver.txt")
+    assert "db_key" not in tool_files.scan([f"{command} {flags}", *rest]).records[0].details
+
+
+@pytest.fixture
+def clean(tmp_path):
+    def write(path, *perf_dbs, logs=(), folder=tmp_path / "clean"):
+        return miopen.audit(path, perf_dbs, lambda warning: None, logs, folder)
+
+    return write
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r", ";\n"])
+def test_a_clean_copy_keeps_every_other_byte(save, clean, end):
+    in_gap = [KEY.replace("-512-", f"-{batch}-") for batch in range(513, 517)]
+    others = (
+        f"caf\xe9\n\n{text({SMALL: TUNED, f'{KEY}-Bias': TUNED})}"
+        f"{in_gap[0]}={CK}:50,69,0,{ALGORITHM}\n{text({in_gap[1]: TUNED}).rstrip()}{text({in_gap[2]: TUNED})}"
+    )
+    old = f"{others}{CLEAN}{text({in_gap[3]: {CK: 1}})}{OLD_FORM}"
+    old_form = ";".join(item for item in OLD_FORM.split(";") if CK not in item)  # a repeated key may come to count
+    new = f"{others}{text({KEY: {GEMM: 93.5055, NAIVE: 900}})}{old_form}"
+    old, new = (x.replace("\n", end).encode("latin-1") for x in (old, new))
+    (copy,) = clean(path := save(old)).written
+    assert (Path(copy.path).read_bytes(), path.read_bytes()) == (new, old)
+    assert [(x.key, x.solver, x.reason) for x in copy.left_out] == [(x, CK, "size_gap") for x in (KEY, in_gap[3], KEY)]
+
+
+@pytest.mark.parametrize("ending", ["db.txt", "db.txt.bz2", "cd.pdb.txt", "db", "db.bz2"])
+def test_each_kind_of_perf_db_is_cleaned_with_its_find_db(save, clean, tmp_path, ending):
+    key = KEY if "pdb" in ending else PERF_KEY
+    raw = f"{key}={CK}:Tile<64, 8>+2;ConvAsmBwdWrW3x3:1,2\n".encode()
+    if "txt" not in ending:
+        in_sqlite(tmp_path / "made")
+        with contextlib.closing(sqlite3.connect(tmp_path / "made")) as database, database:
+            database.execute("INSERT INTO perf_db VALUES (9, 'ConvAsmBwdWrW3x3', '1,2')")
+        raw = (tmp_path / "made").read_bytes()
+    raw = bz2.compress(raw) if ending.endswith("bz2") else raw
+    source = save(raw, f"gfx1.{ending}")
+    found = clean(save(bz2.compress(CLEAN.encode()), "gfx1.HIP.fdb.txt.bz2"))
+    find_db, perf_db = (tmp_path / "clean" / x for x in ("gfx1.HIP.fdb.txt", f"gfx1.{ending.removesuffix('.bz2')}"))
+    assert find_db.read_text() == text({KEY: {GEMM: 93.5055, NAIVE: 900}})
+    assert (miopen_db.read_perf_db(perf_db, pytest.fail), source.read_bytes()) == (
+        {(key, "ConvAsmBwdWrW3x3"): "1,2"},
+        raw,
+    )
+    assert f"  MIOPEN_SYSTEM_DB_PATH={tmp_path / 'clean'}" in report.audit(found)
+
+
+def test_what_may_be_sound_stays(save, clean, tmp_path):
+    save(f"{PERF_KEY}={CK}:Xdl_CShuffle_Large_Tensor<64>\n", "gfx1.db.txt")
+    found = clean(save({KEY: TUNED, SMALL: TUNED}))  # the second has no row
+    assert (found.written, (tmp_path / "clean").exists()) == ([], False)
+    assert "nothing was written" in " ".join(report.audit(found)) and "Large_Tensor instance: 1" in found.notes[0]
+
+    # With a stride, two sizes of input share a row.
+    inside, outside = (f"1-1-1-1x1-1-{side}-{side}-{2**28}-0x0-2x2-1x1-0-NCHW-FP16-W" for side in (2, 1))
+    save(f"{miopen_key.parse(inside).perf_key()}={CK}:1\n", "gfx1.db.txt")
+    find_db, perf_db = clean(save({inside: TUNED, outside: TUNED})).written
+    assert ([x.key for x in find_db.left_out], perf_db.left_out) == ([inside], [])
+
+
+def test_with_a_log_only_the_refused_rows_go(save, clean):
+    other = REAL_PERF_KEY.replace("x16x", "x8x")
+    kept = f"{other}={XDLOPS}:{INVALID}\n{PERF_KEY}={CK}:1\n"
+    own = save(f"{REAL_PERF_KEY}={XDLOPS}:{INVALID}\n{kept}", "gfx1.HIP.3_4_0_.udb.txt")
+    system = save(f"{REAL_PERF_KEY}={XDLOPS}:64,64,8\n", "gfx1.db.txt")
+    path = save({KEY: TUNED, REAL_KEY: {XDLOPS: 1, NAIVE: 2}}, "gfx1.HIP.3_4_0_.ufdb.txt")
+    lines = logged("miopen-immediate.log")
+
+    vague = clean(path, own, system, logs=[save("\n".join(x for x in lines if "Info [" not in x), "log")])
+    assert (vague.written, "MIOPEN_LOG_LEVEL=5" in " ".join(report.audit(vague))) == ([], True)
+    found = clean(path, own, system, logs=[save("\n".join(lines), "log")])
+    assert [Path(x.path).read_text() for x in found.written] == [path.read_text(), kept, system.read_text()]
+    assert [x.variable.split("_")[1] for x in found.written] == ["USER", "USER", "SYSTEM"]
+    with pytest.raises(InputError, match="has no line of MIOpen's log"):
+        clean(path, logs=[own])
+
+
+def test_a_ck_winner_that_the_log_refuses_in_the_gap_leaves_both_files(save, clean):
+    save(f"{PERF_KEY}={CK}:Instance<64, 16>+4\n", "gfx1.db.txt")
+    found = clean(save({KEY: TUNED}), logs=[ROOT / "tests/tool_files/miopen.log"])
+    assert [[(x.key, x.reason) for x in copy.left_out] for copy in found.written] == [
+        [(KEY, "size_gap")],
+        [(PERF_KEY, "refused")],
+    ]
+
+
+def test_nothing_is_written_in_place_or_over_a_file(save, clean, tmp_path):
+    path, perf_db = save(CLEAN), save(f"{PERF_KEY}={CK}:1\n", "gfx1.db.txt")
+    for name in ("hard", "soft", "dangling"):
+        (tmp_path / name).mkdir()
+    (tmp_path / "link").symlink_to(tmp_path)
+    (tmp_path / "hard" / perf_db.name).hardlink_to(perf_db)
+    (tmp_path / "soft" / path.name).symlink_to(path)
+    (tmp_path / "dangling" / path.name).symlink_to(tmp_path / "absent")
+    wide = save(CLEAN.encode("utf-16"), "wide")
+
+    def files():
+        return {x: x.is_file() and x.read_bytes() for x in (*tmp_path.glob("*"), *tmp_path.glob("*/*"))}
+
+    before = files()
+    for folder, cause in {
+        ".": "never cleaned in place",
+        "link": "never cleaned in place",
+        "hard/..": "never cleaned in place",
+        "absent/..": "never cleaned in place",
+        "hard": "never overwritten",
+        "soft": "never overwritten",
+        "dangling": "never overwritten",
+        path.name: "not a folder",
+        f"{path.name}/below": "Not a directory",
+    }.items():
+        with pytest.raises(InputError, match=cause):
+            clean(path, folder=tmp_path / folder)
+    with pytest.raises(InputError, match="never cleaned in place"):
+        clean(tmp_path / "soft" / path.name, folder=tmp_path)
+    with pytest.raises(InputError, match="two of the databases"):
+        clean(path, perf_db, tmp_path / "hard" / perf_db.name)
+    with pytest.raises(InputError, match="wide: has zero bytes, as UTF-16 does"):
+        clean(wide)
+    assert files() == before
+
+
+def test_a_full_disk_leaves_no_half_database(save, clean, tmp_path, monkeypatch):
+    def fill_up(source, file):
+        if file.name.endswith(".db.txt"):
+            raise OSError(28, "No space left on device")
+
+    save(f"{PERF_KEY}={CK}:1\n", "gfx1.db.txt")
+    monkeypatch.setattr("shutil.copyfileobj", fill_up)
+    with pytest.raises(InputError, match="clean: No space left"):
+        clean(save(CLEAN))
+    assert list((tmp_path / "clean").iterdir()) == []
 
 
 @with_samples

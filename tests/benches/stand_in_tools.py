@@ -182,23 +182,36 @@ def ck(arguments):
 
 
 def miopen(arguments):
-    out(" ".join(["MIOpenDriver", *arguments]))
     if arguments[0] not in ("conv", "convfp16", "convbfp16"):
-        refuse("Incorrect BaseArg", 0)
+        out("FAILED: Invalid Base Input Argument")
+        sys.exit(0)
+    out(" ".join(["MIOpenDriver", *arguments]))
     sizes = " ".join(f"--{x}_{axis}" for x in ("in", "fil", "pad", "conv_stride", "dilation") for axis in "dhw")
     rest = (
         "--in_layout --fil_layout --out_layout --spatial_dim --in_data --weights --dout_data -n -c -k -g -F -t -i -V -S"
     )
     given = options(arguments[1:], f"{sizes} {rest}", status=0)
+    out("PRNG seed: 12345678")
     solvers = {"110": ("ConvHipImplicitGemmGroupWrwXdlops", 50690), "102": ("GemmWrwUniversal", 93505)}
-    number = next((x for x, (name, _) in solvers.items() if given.get("-S") in (x, name)), "110")
-    if FAULT == "stale" and "-S" not in given:
-        stale, number = solvers["110"][0], "102"
-        err(f"MIOpen(HIP): Warning [Find] Invalid config loaded from Perf Db: {stale}: x. Performance may degrade.")
+    if FAULT == "inapplicable":  # the find-db's winner is passed over without a word
+        del solvers["110"]
+    pin = given.get("-S", "")
+    if pin.isdigit() and pin not in solvers:
+        out(f"Warning: Solution id ({pin}) is not reported by the library. Trying it anyway...")
+        out("RunBackwardGPU() FAILED, rc = 0x30000")
+        refuse(f"MIOpen Error: invalid solution id = INVALID_SOLVER_ID_{pin}", 3)
+    number = next((x for x, (name, _) in solvers.items() if pin in (x, name)), next(iter(solvers)))
+    name, time_us = solvers[number]
+    if FAULT == "stale" and number == "110":  # the same solver runs, on its default settings
+        invalid = f"Invalid config loaded from Perf Db: {name}: x. Performance may degrade."
+        err(f"MIOpen(HIP): Warning [FindSolutionImpl] {invalid}")
+        time_us *= 1.5
+    if FAULT == "unnamed":
+        number, name = "0", "UNKNOWN"
     direction = {"1": "Forward", "2": "Backward Data", "4": "Backward Weights"}[given["-F"]]
     if given["-t"] == "1":
-        us = work(solvers[number][1], int(given["-i"]), given.get("--in_data") == "/dev/zero")
-        out(f"MIOpen {direction} Conv. Algorithm: 5, Solution: {number}/{solvers[number][0]}")
+        us = work(time_us, int(given["-i"]), given.get("--in_data") == "/dev/zero")
+        out(f"MIOpen {direction} Conv. Algorithm: 5, Solution: {number}/{name}")
         out(f"GPU Kernel Time {direction} Conv. Elapsed: {us / 1e3:f} ms (average)")
     if given.get("-V", "1") == "1":
         verdict = "FAILED: 0.5 > 0.082" if FAULT == "wrong" else "Verifies OK on GPU reference (0.0003 < 0.082)"

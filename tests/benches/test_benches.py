@@ -161,12 +161,15 @@ async def test_ck_kernels_by_split_and_name(monkeypatch):
 
 
 async def test_miopen_driver(calls):
-    summary = await run({"tool": "MIOpenDriver", "env": [{}, {"FAKE_FAULT": "stale"}]}, KEY)
+    faults = [{"FAKE_FAULT": x} for x in ("inapplicable", "stale", "unnamed")]
+    summary = await run({"tool": "MIOpenDriver", "env": [{}, *faults]}, KEY, **ONE_ROUND)
     assert [(x.solution, x.error) for x in summary.arms] == [
         ("ConvHipImplicitGemmGroupWrwXdlops", 0.0003),
         ("GemmWrwUniversal", 0.0003),
+        ("ConvHipImplicitGemmGroupWrwXdlops (untuned)", 0.0003),
+        (None, 0.0003),
     ]
-    assert summary.comparisons[0].time_ratio.value == pytest.approx(1.845, abs=0.01)
+    assert summary.arms[1].time_us / summary.arms[0].time_us == pytest.approx(1.845, abs=0.01)
     assert any("refused its tuned entry" in note for note in summary.notes)
     assert calls()[0]["line"].startswith("convfp16 -n 512 -c 3 -k 64 --in_h 224 --in_w 224 --fil_h 3 --fil_w 3 ")
 

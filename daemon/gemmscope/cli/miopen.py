@@ -24,13 +24,15 @@ def diff(
 def audit(
     database: Annotated[Path, Argument(metavar="DB", help="A find-db.", readable=False)],
     perf_db: Annotated[list[Path] | None, options.text("FILE", "May be repeated. [the one beside DB]")] = None,
+    log: Annotated[list[Path] | None, options.text("FILE", "MIOpen's log, for the rows that it refused.")] = None,
+    write_clean: Annotated[Path | None, options.text("FOLDER", "Write copies there, without the stale rows.")] = None,
     as_json: options.Json = False,
 ) -> None:
-    """Find keys in the 2 GiB size gap, and missing perf-db rows."""
+    """Find stale and missing rows, and write a copy without the stale."""
     from gemmscope.report import miopen as report
     from gemmscope.workflows import miopen
 
-    result = miopen.audit(database, perf_db or [], output.warn)
+    result = miopen.audit(database, perf_db or [], output.warn, log or [], write_clean)
     output.print_result(result, report.audit(result), as_json)
 
 

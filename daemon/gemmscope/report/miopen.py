@@ -1,10 +1,13 @@
 """The results of `miopen diff` and `miopen audit`. Keys are long, so each has a line of its own."""
 
+import shlex
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from statistics import median
 
 from gemmscope.analysis.explain.words import counted
-from gemmscope.external.miopen.find_db import Audit, FindDbDiff, InGap, WinnerChange
+from gemmscope.external.miopen.find_db import Audit, CleanCopy, FindDbDiff, InGap, RefusedRow, WinnerChange
+from gemmscope.external.miopen.stale_rows import REFUSED, SIZE_GAP
 from gemmscope.report.text import paragraph, printable
 
 _SHOWN = 20
@@ -12,6 +15,13 @@ _BASES = {None: "", "old_file": "", "scaled": " (scaled)", "across_files": " (ac
 _MEANINGS = {
     "scaled": "Scaled: the ratio of the two files' times, divided by that of the key's other solvers.",
     "across_files": "Across files: the ratio of the two files' times, which holds only if like machines took them.",
+}
+_CAUTIONS = {
+    SIZE_GAP: "Only builds of MIOpen that limit CK by bytes refuse it in the size gap. With any other, the copy may be"
+    " slower: time your program both ways.",
+    REFUSED: "That ends the warning, but tunes nothing: the solver runs on default settings, while the find-db may"
+    " hold its tuned time. Run once with MIOPEN_FIND_MODE=NORMAL to time the solvers again, and add"
+    " MIOPEN_FIND_ENFORCE=SEARCH to tune them.",
 }
 
 
@@ -69,6 +79,35 @@ def _at_risk(entry: InGap) -> str:
     return f"{entry.winner} wins; {'a slower' if entry.ck_listed else 'no'} CK solver is listed"
 
 
+def _refusal(row: RefusedRow) -> tuple[str, ...]:
+    if not row.perf_key:
+        return row.solver, "The log does not say for which problem; record it with MIOPEN_LOG_LEVEL=5."
+    where = f"is in {' and '.join(row.perf_dbs)}" if row.perf_dbs else "is in no perf-db that was read; see --perf-db"
+    return row.perf_key, f"The row of {row.solver} {where}."
+
+
+def _written(copies: Sequence[CleanCopy]) -> Iterator[str]:
+    if not copies:
+        yield from paragraph("No row of these files is known to be stale, so nothing was written.")
+        return
+    for copy in copies:
+        headline = f"Wrote {copy.path}" + (
+            f", without {counted(len(copy.left_out), 'row')}:" if copy.left_out else ", unchanged."
+        )
+        yield from _section(headline, [(row.key, row.solver) for row in copy.left_out])
+    folder = shlex.quote(str(Path(copies[0].path).parent))
+    yield from ("", "To make MIOpen use them, set")
+    yield from (f"  {variable}={folder}" for variable in dict.fromkeys(copy.variable for copy in copies))
+    originals = " and ".join(dict.fromkeys(str(Path(copy.source).parent.absolute()) for copy in copies))
+    yield from paragraph(
+        f"It finds a database by the name that it gave it. It will no longer look in {originals}, so copy its other"
+        " files from there."
+    )
+    reasons = {row.reason for copy in copies for row in copy.left_out}
+    for reason in sorted(reasons):
+        yield from ("", *paragraph(_CAUTIONS[reason]))
+
+
 def audit(result: Audit) -> Iterator[str]:
     gap, missing = result.size_gap, result.missing_perf_rows
     headline = (
@@ -90,3 +129,8 @@ def audit(result: Audit) -> Iterator[str]:
         yield from paragraph(f"Every tunable winner has its row in {perf_dbs}.")
     for note in result.notes:
         yield from ("", *paragraph(note))
+    if (refused := result.refused_rows) is not None:
+        headline = f"By the log, MIOpen refused {counted(len(refused), 'row')}."
+        yield from ("", *_section(headline, [_refusal(row) for row in refused]))
+    if result.written is not None:
+        yield from ("", *_written(result.written))

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from statistics import median
 
 from gemmscope.external.miopen import miopen_key
-from gemmscope.external.miopen.miopen_db import Times
+from gemmscope.external.miopen.miopen_db import Configs, Times
 
 _LIMIT = 2**31
 # Both lists follow MIOpen's conv/solvers.hpp. The other ConvHipImplicitGemm solvers do not call Composable Kernel.
@@ -56,6 +56,32 @@ class MissingRow:
     perf_key: str
 
 
+@dataclass(frozen=True, slots=True)
+class RefusedRow:
+    """Settings that MIOpen's log says it could not use."""
+
+    perf_key: str | None  # None where the log does not name the problem
+    solver: str
+    config: str | None
+    perf_dbs: list[str]  # those that hold this very row
+
+
+@dataclass(frozen=True, slots=True)
+class LeftOut:
+    key: str
+    solver: str
+    values: str
+    reason: str  # size_gap or refused
+
+
+@dataclass(frozen=True)
+class CleanCopy:
+    source: str
+    path: str
+    variable: str  # that points MIOpen to its folder
+    left_out: list[LeftOut]
+
+
 @dataclass(frozen=True)
 class Audit:
     keys: int
@@ -63,6 +89,16 @@ class Audit:
     missing_perf_rows: list[MissingRow] | None  # None without a perf-db
     perf_dbs: list[str]
     notes: list[str]
+    refused_rows: list[RefusedRow] | None = None  # None without a log
+    written: list[CleanCopy] | None = None  # None unless asked for
+
+
+def is_ck(solver: str) -> bool:
+    return bool(_CK.fullmatch(solver))
+
+
+def takes_large_tensors(config: str) -> bool:
+    return "Large_Tensor" in config  # MIOpen's own test of a CK instance
 
 
 def _winner(times: Times) -> str:
@@ -106,14 +142,14 @@ def diff(old: Mapping[str, Times], new: Mapping[str, Times]) -> FindDbDiff:
 
 def _in_gap(key: str, times: Times, elements: int, size_bytes: int) -> InGap:
     winner = _winner(times)
-    others = {solver: time_ms for solver, time_ms in times.items() if not _CK.fullmatch(solver)}
+    others = {solver: time_ms for solver, time_ms in times.items() if not is_ck(solver)}
     fallback = _winner(others) if others and winner not in others else None
     slowdown = _ratio(times[fallback], times[winner]) if fallback else None
     return InGap(key, elements, size_bytes, winner, len(others) < len(times), winner not in others, fallback, slowdown)
 
 
-def audit(entries: Mapping[str, Times], perf_dbs: Mapping[str, set[tuple[str, str]]]) -> Audit:
-    rows = set().union(*perf_dbs.values())
+def audit(entries: Mapping[str, Times], perf_dbs: Mapping[str, Configs]) -> Audit:
+    rows = {row for configs in perf_dbs.values() for row in configs}
     tuned = {solver for _, solver in rows}  # which covers solvers newer than our list
     in_gap, missing, unknown = [], [], []
     for key, times in entries.items():
@@ -130,4 +166,7 @@ def audit(entries: Mapping[str, Times], perf_dbs: Mapping[str, set[tuple[str, st
                 missing.append(MissingRow(key, winner, perf_key))
     in_gap.sort(key=lambda entry: (not entry.ck_winner, not entry.ck_listed, -(entry.slowdown or 0)))
     notes = [f"Keys of an unknown form were not checked: {len(unknown)}, such as {unknown[0]}."] if unknown else []
+    large = {row for configs in perf_dbs.values() for row, config in configs.items() if takes_large_tensors(config)}
+    if safe := sum((miopen_key.perf_key(entry.key), entry.winner) in large for entry in in_gap):
+        notes.append(f"CK winners in the gap that MIOpen accepts, being tuned to a Large_Tensor instance: {safe}.")
     return Audit(len(entries), in_gap, missing if perf_dbs else None, list(perf_dbs), notes)

@@ -13,11 +13,13 @@ from pathlib import Path
 from typing import TypeVar
 
 from gemmscope.external.records import FileContents, Record
-from gemmscope.formats.text import Unfinished, read_lines
+from gemmscope.formats.text import LINE_LIMIT, Unfinished, read_lines
 from gemmscope.model.errors import InputError, Warn, bad_input
 
 FIND_DB, PERF_DB = "miopen-find-db", "miopen-perf-db"
 Times = dict[str, float]  # ms by solver; infinite for one that is listed without a measured time
+Configs = dict[tuple[str, str], str]  # by key and solver
+IsStale = Callable[[str, str, str], bool]  # of a key, a solver and its values
 _Timing = tuple[float, int, str]  # ms, workspace bytes, algorithm
 _Value = TypeVar("_Value")
 
@@ -34,7 +36,8 @@ _CUT_SHORT = {name[:length] for name in _ALGORITHMS for length in range(len(name
 _ENDS_ITEM = (*_ALGORITHMS, "<unused>", "not used")
 _DTYPE = re.compile(r"[-x](FP16|BF16|FP32|FP64|FP8)[-x]")
 _ROWS = """
-    SELECT solver, params, spatial_dim, in_channels, in_h, in_w, in_d, fil_h, fil_w, fil_d, out_channels, batchsize,
+    SELECT perf_db.rowid, solver, params,
+        spatial_dim, in_channels, in_h, in_w, in_d, fil_h, fil_w, fil_d, out_channels, batchsize,
         pad_h, pad_w, pad_d, conv_stride_h, conv_stride_w, conv_stride_d, dilation_h, dilation_w, dilation_d,
         bias, group_count, layout, data_type, direction
     FROM perf_db JOIN config ON perf_db.config = config.id
@@ -130,15 +133,27 @@ def _is_sqlite(path: Path) -> bool:
     return False
 
 
+@contextlib.contextmanager
+def _connected(path: Path, plain: Path) -> Iterator[sqlite3.Connection]:
+    failure = bad_input(f"{path}: not an MIOpen perf-db", sqlite3.Error)
+    with failure, contextlib.closing(sqlite3.connect(f"{plain.absolute().as_uri()}?mode=ro", uri=True)) as database:
+        yield database
+
+
+def _sqlite_rows(path: Path, database: sqlite3.Connection) -> Iterator[tuple[int, str, str, str]]:
+    """Yield the id, key, solver and settings of each row."""
+    for count, (number, solver, config, *fields) in enumerate(database.execute(_ROWS), 1):
+        if count > _MOST_LINES:
+            raise InputError(f"{path}: more than {_MOST_LINES:,} rows, the limit for a database")
+        yield number, "x".join(map(str, fields)), str(solver), str(config)
+
+
 def _sqlite_lines(path: Path, plain: Path) -> list[str]:
     """Return the text lines that MIOpen's build makes of an SQLite perf-db."""
     items: dict[str, list[str]] = {}
-    failure = bad_input(f"{path}: not an MIOpen perf-db", sqlite3.Error)
-    with failure, contextlib.closing(sqlite3.connect(f"{plain.absolute().as_uri()}?mode=ro", uri=True)) as database:
-        for number, (solver, values, *fields) in enumerate(database.execute(_ROWS), 1):
-            if number > _MOST_LINES:
-                raise InputError(f"{path}: more than {_MOST_LINES:,} rows, the limit for a database")
-            items.setdefault("x".join(map(str, fields)), []).append(f"{solver}:{values}")
+    with _connected(path, plain) as database:
+        for _, key, solver, config in _sqlite_rows(path, database):
+            items.setdefault(key, []).append(f"{solver}:{config}")
     return [f"{key}={';'.join(values)}" for key, values in items.items()]
 
 
@@ -169,10 +184,55 @@ def read_find_db(path: Path, warn: Warn) -> dict[str, Times]:
     return times
 
 
-def read_perf_db(path: Path, warn: Warn) -> set[tuple[str, str]]:
-    """Return the key and the solver of each row."""
+def read_perf_db(path: Path, warn: Warn) -> Configs:
     with _opened(path, PERF_DB) as (_, lines):
-        return {(key, solver) for key, settings in _entries(path, lines, _settings, warn) for solver in settings}
+        entries = _entries(path, lines, _settings, warn)
+        return {(key, solver): sys.intern(config) for key, settings in entries for solver, config in settings.items()}
+
+
+def _line_without(line: str, kind: str, is_stale: IsStale) -> str:
+    """Return the line less its stale items, or nothing if that is all of them. A damaged one cannot be judged."""
+    if not (match := _KEY.search(line)):
+        return line
+    body = line[match.end() :].rstrip(' \t"\r\n\x1a')
+    parse = _timings if kind == FIND_DB else _settings
+    try:
+        items = [(item, next(iter(parse(item)), None)) for item in body.split(";")]
+    except ValueError:
+        return line
+    if "=" in body:  # two lines have run together
+        return line
+    kept = [item for item, solver in items if not (solver and is_stale(match[1], solver, item.partition(":")[2]))]
+    if len(kept) == len(items):
+        return line
+    return line[: match.end()] + ";".join(kept) + line[match.end() + len(body) :] if any(kept) else ""
+
+
+def _copy_text(path: Path, plain: Path, target: Path, kind: str, is_stale: IsStale) -> None:
+    # Latin-1 gives each byte back as it was.
+    with plain.open(encoding="latin-1", newline="") as old, target.open("x", encoding="latin-1", newline="") as new:
+        while line := old.readline(LINE_LIMIT):
+            if "\0" in line:
+                raise InputError(f"{path}: has zero bytes, as UTF-16 does, and MIOpen reads only ASCII; save it so")
+            if len(line) == LINE_LIMIT:
+                raise InputError(f"{path}: has a line of over {LINE_LIMIT:,} characters, which is not MIOpen's")
+            new.write(_line_without(line, kind, is_stale))
+
+
+def _copy_sqlite(path: Path, plain: Path, target: Path, is_stale: IsStale) -> None:
+    with _connected(path, plain) as old, contextlib.closing(sqlite3.connect(target)) as new, new:
+        old.backup(new)
+        stale = [(number,) for number, key, solver, config in _sqlite_rows(path, old) if is_stale(key, solver, config)]
+        new.executemany("DELETE FROM perf_db WHERE rowid = ?", stale)
+
+
+def copy_without(path: Path, kind: str, target: Path, is_stale: IsStale) -> None:
+    """Write an unpacked copy of a database that was read before, less the rows that are stale."""
+    with _unpacked(path) as plain, bad_input(f"{path}: cannot be copied", OSError):
+        if _is_sqlite(plain):
+            _copy_sqlite(path, plain, target, is_stale)
+        else:
+            _copy_text(path, plain, target, kind, is_stale)
 
 
 def _record(key: str, solver: str, time_ms: float = math.inf, **details: object) -> Record:

@@ -68,3 +68,7 @@ def parse(key: str) -> Convolution | None:
         int(c1), _sizes(first), _sizes(taps), int(c2), _sizes(second), int(batch),
         _sizes(pad), _sizes(stride), _sizes(dilation), int(bias), layout, types, direction, int(groups or 1),
     )  # fmt: skip
+
+
+def perf_key(key: str) -> str | None:
+    return convolution.perf_key() if (convolution := parse(key)) else None

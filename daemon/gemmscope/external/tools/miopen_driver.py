@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 from typing import Any
 
-from gemmscope.external.tools import fields, miopen_log
+from gemmscope.external.tools import fields, miopen_command
 from gemmscope.external.tools.tally import Reader, Tally
 from gemmscope.formats.text import Unfinished
 
@@ -36,8 +36,8 @@ class MiopenDriverOutput(Reader):
         self._places: dict[str, int] = {}  # of this run's results, by direction
 
     def read(self, line: str) -> str | None:
-        if "MIOpenDriver" in line and (command := miopen_log.COMMAND.search(line)):
-            self._arguments, self._places = re.sub(r" -F \d", "", command[1]), {}
+        if "MIOpenDriver" in line and (command := miopen_command.COMMAND.search(line)):
+            self._arguments, self._places = miopen_command.as_logged(command[1]), {}
             return None
         if "stats: " in line and (stats := _STATS.search(line)):
             if not self._arguments:
@@ -49,7 +49,8 @@ class MiopenDriverOutput(Reader):
             if isinstance(line, Unfinished):
                 self.tally.cut_short()
             else:
-                self._begin(match[1], match[3], fields.size(match[2]))
+                # It prints 0/UNKNOWN where the search left no entry in the find-db, as when it lacked workspace.
+                self._begin(match[1], None if match[2] == "0" else match[3], fields.size(match[2]))
         elif match := _TIME.search(line):
             if match[1] not in self._places or self.tally.results[self._places[match[1]]].time_us is not None:
                 self._begin(match[1], None, None)
@@ -63,7 +64,7 @@ class MiopenDriverOutput(Reader):
     def _begin(self, direction: str, solver: str | None, solver_id: int | None) -> None:
         if direction in self._places:  # another run, whose command is lost
             self._arguments, self._places = "", {}
-        record = miopen_log.problem(self._arguments and f"{self._arguments} -F {_FLAGS[direction]}", solver)
+        record = miopen_command.problem(self._arguments and f"{self._arguments} -F {_FLAGS[direction]}", solver)
         if self.tally.result(record.with_details(solver_id=solver_id, direction=direction.lower())):
             self._places[direction] = len(self.tally.results) - 1
 

@@ -1,51 +1,33 @@
-"""What MIOpen logs under MIOPEN_ENABLE_LOGGING_CMD and MIOPEN_LOG_LEVEL. Only a command names the problem."""
+"""What MIOpen logs under MIOPEN_ENABLE_LOGGING_CMD and MIOPEN_LOG_LEVEL."""
 
 import re
+from collections import Counter
 from dataclasses import replace
-from functools import lru_cache
+from typing import NamedTuple
 
-from gemmscope.external.records import Record
+from gemmscope.external.miopen import miopen_key
 from gemmscope.external.tools import fields
-from gemmscope.external.tools.tally import Reader, Tally
+from gemmscope.external.tools.miopen_command import COMMAND, problem
+from gemmscope.external.tools.tally import RECORD_LIMIT, Reader, Tally
 from gemmscope.formats.text import Unfinished
 
 FORMAT = "miopen-log"
-COMMAND = re.compile(r"MIOpenDriver(?:\.exe)? +(\w+ .*)")
-_NOT_PROBLEM = re.compile(r" -[tSiV] \S+")
-_DTYPES = {"conv": "fp32", "convfp16": "fp16", "convbfp16": "bf16", "convint8": "int8"}
-_INVALID = re.compile(r"Invalid config loaded from Perf Db: (\S+): (?:(.*)\. Performance may)?")
+_ROW = re.compile(r"\[GetValues\] (\d+x[\w-]+)=([^:\s]+):")
+_INVALID = re.compile(r"Invalid (?:config|alternate record) loaded from Perf Db: (\S+): (?:(.*)\. Performance may)?")
+_CORRUPT = re.compile(r"Perf db record is obsolete or corrupt: (?:(.*)\. Performance may)?")
 _CHOSEN = re.compile(r"Chosen Algorithm: (\S+) ,")
 _IMMEDIATE = re.compile(r"solver_id = (\S+), workspace")
 _SELECTED = re.compile(r"Selected: (\S+): ([^:]*): (\S+), workspace")
 
 
-def _database_key(dtype: str, flags: dict[str, str]) -> str | None:
-    """Return the find-db's key of a plain 2D convolution."""
-    sizes = [size for name in "ncHWkyxpquvljgF" if (size := fields.size(flags.get(name))) is not None]
-    if len(sizes) < 15 or flags.get("m") != "conv" or "in_d" in flags:
-        return None
-    n, c, h, w, k, y, x, pad_h, pad_w, u, v, dilation_h, dilation_w, groups, direction = sizes
-    if not (u and v) or direction not in (1, 2, 4):
-        return None
-    out_h = (h + 2 * pad_h - dilation_h * (y - 1) - 1) // u + 1
-    out_w = (w + 2 * pad_w - dilation_w * (x - 1) - 1) // v + 1
-    first, second = (f"{c}-{h}-{w}", f"{k}-{out_h}-{out_w}")[:: 1 if direction == 1 else -1]
-    layouts = [flags.get(f"{name}_layout", "NCHW") for name in ("in", "fil", "out")][:: 1 if direction == 1 else -1]
-    return (
-        f"{first}-{y}x{x}-{second}-{n}-{pad_h}x{pad_w}-{u}x{v}-{dilation_h}x{dilation_w}-0-"
-        f"{'NCHW' if set(layouts) == {'NCHW'} else '-'.join(layouts)}-{dtype.upper()}-{' FB W'[direction]}"
-        + (f"_g{groups}" if groups > 1 else "")
-    )
+class _Refusal(NamedTuple):
+    solver: str
+    config: str | None
+    perf_key: str | None
 
 
-@lru_cache(4096)
-def problem(arguments: str, solution: str | None = None) -> Record:
-    """Return the problem that MIOpenDriver's arguments name."""
-    words = _NOT_PROBLEM.sub("", " ".join(arguments.split()))
-    dtype = _DTYPES.get(words.partition(" ")[0])
-    details = fields.known(db_key=dtype and _database_key(dtype, fields.flags(words)))
-    key = f"MIOpenDriver {words}" if words else None
-    return Record("miopen", dtype=dtype, key=key, solution=solution, details=details)
+def _perf_key(arguments: str) -> str | None:
+    return miopen_key.perf_key(problem(arguments).details.get("db_key", ""))
 
 
 class MiopenLog(Reader):
@@ -53,25 +35,29 @@ class MiopenLog(Reader):
         super().__init__(tally)
         self._arguments = ""
         self._is_pending = False  # a call was logged, and its solver may follow
+        self._is_loading = False  # the last command may still load its settings
+        self._row: re.Match[str] | None = None  # of the perf-db, if the last line showed one
         self._solvers: dict[str | None, str] = {}  # that searches chose, by key
+        self._commands: dict[str, None] = {}
+        self._early: Counter[_Refusal] = Counter()  # compiling ahead loads a row before any command names its problem
 
     def read(self, line: str) -> str | None:
         if "MIOpen(" not in line:
             return None
+        row, self._row = self._row, _ROW.search(line)
         if "Command [" in line:
-            self.finish()
-            command = None if isinstance(line, Unfinished) else COMMAND.search(line)
-            self._arguments = command[1] if command and command[1].startswith("conv") else ""
-            self._is_pending = bool(self._arguments) and "Find" not in line
-            if isinstance(line, Unfinished):
-                self.tally.cut_short()
+            self._command(line)
         elif invalid := _INVALID.search(line):
-            record = problem(self._arguments, invalid[1]).with_details(config=invalid[2])
-            self.tally.call(replace(record, fallback=True), "warning")
+            self._refused(_Refusal(invalid[1], invalid[2], row[1] if row and row[2] == invalid[1] else None))
+        elif corrupt := _CORRUPT.search(line):
+            self._refused(_Refusal(row[2] if row else "an unnamed solver", corrupt[1], row[1] if row else None))
         elif solver := _IMMEDIATE.search(line):
-            self._is_pending = False
+            self._is_pending, self._is_loading = False, True
             self.tally.call(problem(self._arguments, solver[1]), "call")
+        elif "solver_id = " in line:  # asked about or compiled, for some later call
+            self._is_loading = False
         elif solver := _CHOSEN.search(line):
+            self._is_loading = False
             record = problem(self._arguments, solver[1])
             self.tally.call(record, "search")
             if record.key and self.tally.has_room():
@@ -82,7 +68,35 @@ class MiopenLog(Reader):
             self.tally.result(replace(record, kernel=timed[2] or None, time_us=time_us, details=dict(record.details)))
         return FORMAT
 
-    def finish(self) -> None:
+    def _command(self, line: str) -> None:
+        self._end_call()
+        command = None if isinstance(line, Unfinished) else COMMAND.search(line)
+        self._arguments = command[1] if command and command[1].startswith("conv") else ""
+        self._is_loading = "Find" in line
+        self._is_pending = bool(self._arguments) and not self._is_loading
+        if len(self._commands) < RECORD_LIMIT:
+            self._commands[self._arguments] = None
+        if isinstance(line, Unfinished):
+            self.tally.cut_short()
+
+    def _refused(self, refusal: _Refusal) -> None:
+        arguments = self._arguments if self._is_loading else ""
+        if not refusal.perf_key or (arguments and _perf_key(arguments) in (None, refusal.perf_key)):
+            self._count(refusal, arguments)
+        elif refusal in self._early or self.tally.has_room(len(self._early)):
+            self._early[refusal] += 1
+
+    def _count(self, refusal: _Refusal, arguments: str, count: int = 1) -> None:
+        record = problem(arguments, refusal.solver).with_details(config=refusal.config, perf_key=refusal.perf_key)
+        self.tally.call(replace(record, key=record.key or refusal.perf_key, fallback=True), "warning", count)
+
+    def _end_call(self) -> None:
         if self._is_pending:
             self.tally.call(problem(self._arguments, self._solvers.get(problem(self._arguments).key)), "call")
         self._is_pending = False
+
+    def finish(self) -> None:
+        self._end_call()
+        commands = {_perf_key(arguments): arguments for arguments in self._commands} if self._early else {}
+        for refusal, count in self._early.items():
+            self._count(refusal, commands.get(refusal.perf_key, ""), count)
