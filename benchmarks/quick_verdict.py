@@ -82,7 +82,7 @@ def main(how, repeats="10"):
     {"run": by_run, "bench": by_bench}[how]([(WARM_UP, id), (REFERENCE, reference), *repeated, (REFERENCE, reference)])
     error = np.mean(ratios) / np.mean(references) - 1
     print(f"Of {repeats}: {sum(quick)} causes in {CAUSE_S} s, {sum(tight)} sizes in {SIZE_S} s; off by {error:+.2%}")
-    return min(np.mean(quick), np.mean(tight)) < SHARE or abs(error) > MEAN_ERROR
+    return bool(min(np.mean(quick), np.mean(tight)) < SHARE or abs(error) > MEAN_ERROR)
 
 
 if __name__ == "__main__":

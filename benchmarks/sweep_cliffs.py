@@ -19,6 +19,7 @@ from simulated_sweep import on_a_smooth_curve
 SHAPES = ["1280:2816:8", "2044:2047", "2049:2050", "2052"]
 KNOWN = {2044, 2047, 2049, 2056}
 LIMIT_S, MOST_FALSE = 60, 0.05
+NEAR_LIMIT = 1.15  # a cliff this near the least one may be in one sweep only
 
 
 def gpu(repeats="2"):
@@ -34,6 +35,7 @@ def gpu(repeats="2"):
         found.append(cliffs)
     for size in sorted(set().union(*found) - set(found[0]).intersection(*found)):
         print(f"  {size} is not in each sweep:", *(f"{x[size]['slowdown']:.3f}" for x in found if size in x))
+        good &= all(x[size]["slowdown"] < NEAR_LIMIT for x in found if size in x)
     return good
 
 

@@ -5,7 +5,7 @@ import math
 import threading
 import time
 from collections import namedtuple
-from dataclasses import replace
+from dataclasses import make_dataclass, replace
 from functools import partial
 from types import SimpleNamespace
 
@@ -80,6 +80,55 @@ def test_a_function_without_a_result_is_checked_by_what_it_writes():
     assert found == {"out": True, "into": True, "new": True, "idle": False}
 
 
+def into(a, b, out):
+    np.matmul(a, b, out=out)
+    return 0
+
+
+def half_into(a, b, out):
+    out[:24] = a[:24] @ b
+    return out
+
+
+def masked(scores):
+    return np.where(np.tri(48), scores, -1e9)
+
+
+Result = make_dataclass("Result", ["c"])
+
+
+@pytest.mark.parametrize(
+    ("args", "baseline", "right", "wrong"),
+    [
+        ((A, B, 0 * A), into, lambda a, b, out: a @ b, lambda a, b, out: out.fill(7) or 0),
+        ((A, B, 0 * A), into, into, lambda a, b, out: into(a, b, out) - 1),
+        ((A, B, A @ B), np.matmul, into, half_into),
+        ((A, B, A @ B), into, np.matmul, lambda a, b, out: None),
+        ((A,), lambda a: int(a.argmax()), lambda a: [int(a.argmax()), a.fill(0)][0], lambda a: int(a.argmin())),
+        ((A, B), lambda a, b: {"a": a, "b": b}, lambda a, b: {"b": b, "a": a}, lambda a, b: {"b": a, "a": b}),
+        ((A,), masked, lambda a: masked(a + 1e-12), lambda a: masked(a + 1e-3)),
+        ((), lambda: (1e12, 0.5), lambda: (1e12, 0.5000001), lambda: (1e12, 0.9)),
+        ((A,), lambda a: (Result(a), 8), lambda a: (a, 8), lambda a: (Result(a.T), 8)),
+        ((A,), lambda a: a.argmax(1), lambda a: a.argsort()[:, -1], lambda a: np.empty(48, np.int64)),
+        ((A.astype(np.complex64),), lambda z: z @ z, lambda z: z @ z * (1 + 1e-6), lambda z: z @ z.T),
+    ],
+)
+def test_a_wrong_result_is_marked_however_it_is_handed_back(args, baseline, right, wrong):
+    found = correct(bench({"baseline": baseline, "right": right, "wrong": wrong}, args))
+    assert found == {"baseline": True, "right": True, "wrong": False}
+
+
+def test_a_baseline_that_overflows_checks_nothing():
+    assert "a gives no finite value" in notes(bench(dict.fromkeys("ab", lambda: np.full(3, np.inf))))
+
+
+def test_arguments_that_refer_to_each_other_still_do():
+    model = SimpleNamespace(weights=A)
+    (weights, own_model, optimizer), _ = Arguments((A, model, SimpleNamespace(model=model)), {}, 0).fresh()
+    assert optimizer.model is own_model is not model
+    assert own_model.weights is weights is not A
+
+
 def test_a_random_baseline_checks_nothing():
     analysis = bench({"a": np.random.default_rng(0).random, "b": np.random.default_rng(1).random}, (9,))
     assert correct(analysis) == {"a": None, "b": None}
@@ -114,7 +163,7 @@ def test_the_callers_arguments_stay_as_they_were():
         listed.sort()
         held.calls += 1
 
-    bench(meddle, (a, listed, held, lock), data=["ones", "given"])
+    assert "got your own: lock." in notes(bench(meddle, (a, listed, held, lock), data=["ones", "given"]))
     assert (np.array_equal(a, A), listed, held.calls) == (True, [3, 1, 2], 0)
 
 
@@ -185,6 +234,8 @@ async def test_it_runs_on_the_callers_thread_beside_a_notebooks_event_loop():
     [
         ({}, {}, "functions: there is none"),
         ({"a": A}, {}, "a is a ndarray; give the function"),
+        (asyncio.sleep, {}, "calling sleep only starts it"),
+        (np.sum, {"kwargs": 3}, "kwargs: must be a dict"),
         (np.sum, {"args": A}, r"args: must be a tuple"),
         (np.sum, {"args": (A,), "data": "gaussian"}, "data.*no data pattern"),
         (np.sum, {"args": (A.astype(np.float16),), "data": "constant:1e9"}, "data: constant:1e.09 does not fit fp16"),

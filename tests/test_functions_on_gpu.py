@@ -19,7 +19,9 @@ def test_awkward_functions():
     verdicts = {"added": "other_work", "waits": "inconclusive", "launch": "launch_overhead", "cache": "other_work"}
     assert {name: found[name]["comparisons"][0]["verdict"] for name in verdicts} == verdicts
     assert found["sizes"]["comparisons"][0]["verdict"] != "kernel_selection"
-    assert [arm["correct"] for arm in found["in place"]["arms"]] == [True, True, False]
+    right = {"in place": [True, True, False], "gradients": [True, True, False], "warmed up": [True, False]}
+    assert {name: [arm["correct"] for arm in found[name]["arms"]] for name in right} == right
+    assert found["astray"].startswith("astray raised")
     assert found["untouched"]
     assert found["ms"]["small"] < found["ms"]["waits"] < found["ms"]["large"]
 

@@ -95,6 +95,20 @@ def test_a_known_controller_gives_the_cause_after_two_short_rounds():
         assert arm_groups(replace(recording, trials=trials))[0][1].period_s == period_s
 
 
+@pytest.mark.parametrize(("late_mhz", "seconds"), [(1650, 0.75), (1665, 2.2)])
+def test_a_late_step_of_the_clock_is_no_swing_and_gets_longer_trials(late_mhz, seconds):
+    experiment, _ = Request(vary={"data": ["ones"]}).experiments()
+    light = Load(sample={"power_w": 480, "power_limit_w": 700}, trial={"device_name": "NVIDIA H200"})
+    recording = record({"ones": light}, trials=2, length_s=1.17)
+    for trial in recording.trials:
+        paces = [1650 if step < 55 else late_mhz for step in range(117)]
+        rows = (Batch(trial.start_ns + step * 10**7, 10**7, mhz) for step, mhz in enumerate(paces))
+        recording.batches[trial.trial] = Batches(rows)
+    ((arm,),) = arm_groups(recording)
+    assert arm.time_ns == pytest.approx(1e7 / late_mhz, rel=1e-3)
+    assert pacing.trial_times_s(experiment, plan.arms(experiment), [arm], False, 100, 1.0) == {"ones": seconds}
+
+
 def test_the_cause_is_shown_once_and_before_the_size_is_known():
     experiment, _ = Request(vary={"data": ["ones", "normal"]}).experiments()
     usual, loads, shown = gpu(1.0), {"ones": LIGHT, "normal": replace(HEAVY, data="normal")}, []

@@ -1,14 +1,17 @@
 """`sweep`: its ranges, the real command on the CPU, and cliffs with a planted cause on a simulated GPU."""
 
 import math
+from dataclasses import replace
 
 import pytest
 
 from commands import as_json, gemmscope, shown_on, unpacked
+from gemmscope.analysis.runs.matching import arms_of
 from gemmscope.analysis.summarize import summarize
 from gemmscope.experiment.spec import shapes
 from gemmscope.model.errors import InputError
 from gemmscope.report import terminal
+from gemmscope.workflows import stored
 from gemmscope.workflows.report import Report
 from gemmscope.workflows.sweep import SweepRequest
 from simulated_sweep import CACHE_BYTES, MULTIPROCESSORS, TILED, on_a_smooth_curve, smooth, sweep
@@ -112,6 +115,11 @@ def wrong_candidate(gemm, levels):
     return poor_choice(gemm, levels) | {"correct": levels["kernel"] != "alternative"}
 
 
+def padding_helps_all(gemm, levels):
+    cycles = smooth(gemm) * (0.87 if gemm.lda else 1)
+    return {"cycles": 1.25 * cycles, "kernel": "other"} if gemm.m == 2056 else {"cycles": cycles}
+
+
 def in_waves(gemm, levels):
     waves = math.ceil(math.ceil(gemm.m / 128) * math.ceil(gemm.n / 256) / MULTIPROCESSORS)
     return {"cycles": 18 * waves * gemm.k, "kernel": TILED}
@@ -128,6 +136,7 @@ def cached(gemm, levels):
         (half_a_sector, "alignment"),
         (slow_at_2056(kernel="other"), "kernel_selection"),
         (poor_choice, "kernel_selection"),
+        (padding_helps_all, "kernel_selection"),
         (in_waves, "last_wave"),
         (cached, "cache"),
         (lambda gemm, levels: {"mhz": 1250} if gemm.m == 2056 else {}, "clock"),
@@ -144,6 +153,17 @@ def test_no_cause_is_inferred_while_a_remedy_is_untried():
     recording.trials = [x for x in recording.trials if x.part in ("screen", "confirm")]
     (cliff,) = summarize(recording).cliffs
     assert (cliff.cause, cliff.evidence[-1]) == ("unexplained", "It was not tried with padded or rotated operands.")
+
+
+def test_a_suspect_that_was_not_tried_again_is_undecided():
+    recording = sweep(["2032:2056:8"], half_a_sector)
+    recording.trials = [x for x in recording.trials if x.part == "screen"]
+    assert summarize(recording).findings == ["No cliff was confirmed among 4 shapes, and 1 suspect stayed undecided."]
+
+
+def test_two_sweeps_are_compared_shape_by_shape():
+    arms = arms_of(sweep(["2032:2056:8"], half_a_sector))
+    assert sorted(arm.group for arm in arms) == [f"bf16 {m}×{m}×{m} T,N" for m in range(2032, 2057, 8)]
 
 
 def test_a_better_candidate_comes_with_its_gain():
@@ -163,11 +183,15 @@ def test_a_cliff_is_found_without_cycles():
 
 
 def test_the_cliffs_round_2048_on_an_h200(tmp_path):
-    run = unpacked("h200/sweep", tmp_path)
-    found = {x["m"]: x for x in as_json("analyze", run)["cliffs"]}
-    assert {m: x["cause"] for m, x in found.items() if m < 2100} == dict.fromkeys((2044, 2047, 2049, 2056), "alignment")
-    assert [found[m]["kernel"].count(f"align{width}") > 0 for m, width in ((2044, 2), (2047, 1))] == [True, True]
-    text = gemmscope("analyze", run).stdout
+    recording = stored.load(unpacked("h200/sweep", tmp_path), pytest.fail)
+    recording.samples = [replace(x, other_processes=1) for x in recording.samples]
+    summary = summarize(recording)
+    found = {x.m: x for x in summary.cliffs if 2044 <= x.m <= 2064}
+    assert {m: x.cause for m, x in found.items()} == dict.fromkeys(
+        (2044, 2045, 2046, 2047, 2049, 2050, 2052, 2056), "alignment"
+    )
+    assert ("align2" in found[2044].kernel, "align1" in found[2047].kernel) == (True, True)
+    text = terminal.render(summary).plain
     assert "Note: Another process had the GPU open." in text
     assert all(part in text for part in shown_on("sweeps.md").split("[...]\n"))
 

@@ -1,5 +1,6 @@
 """`gemmscope.bench`. docs/functions.md describes it."""
 
+import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
@@ -27,7 +28,7 @@ def _named(functions: Mapping[str, Function] | Iterable[Function] | Function) ->
         listed = [functions] if callable(functions) or not isinstance(functions, Iterable) else list(functions)
         names = [getattr(x, "__name__", type(x).__name__).strip("<>") for x in listed]
         named = {
-            f"{name}{place}" if names.count(name) > 1 else name: x
+            f"{name}#{place}" if names.count(name) > 1 else name: x
             for place, (name, x) in enumerate(zip(names, listed, strict=True), 1)
         }
     if not named:
@@ -35,6 +36,8 @@ def _named(functions: Mapping[str, Function] | Iterable[Function] | Function) ->
     for name, function in named.items():
         if not callable(function):
             raise InputError(f"functions: {name} is a {type(function).__name__}; give the function, without calling it")
+        if inspect.iscoroutinefunction(function) or inspect.isgeneratorfunction(function):
+            raise InputError(f"functions: calling {name} only starts it; give a plain function that runs it to its end")
     return named
 
 
@@ -68,6 +71,8 @@ def bench(
     """
     if not isinstance(args, tuple | list):
         raise InputError(f"args: must be a tuple, as in args=(a,), and not a {type(args).__name__}")
+    if not isinstance(kwargs, Mapping | None):
+        raise InputError(f"kwargs: must be a dict, and not a {type(kwargs).__name__}")
     levels = {"data": data, "cache": cache, "launch": launch, "regime": regime}
     limits = {"budget": budget, "precision": precision, "margin": margin, "trial_time": trial_time}
     others = {"tolerance": tolerance, "kernels": kernels, "seed": seed, "name": name}

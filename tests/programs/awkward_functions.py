@@ -28,7 +28,16 @@ def square(a):
     return a @ a
 
 
+def loss(w, scale=1):
+    (scale * (total := square(w).sum())).backward()
+    return total
+
+
 runs = {
+    "gradients": bench({"loss": loss, "same": loss, "doubled": partial(loss, scale=2)}, (weight,)),
+    "warmed up": bench(
+        {"add": lambda a, out: torch.add(a, a, out=out), "idle": lambda a, out: out}, (other, other + other)
+    ),
     "added": bench([square, twice], (large,)),
     "waits": bench([square, waits], (small,)),
     "launch": bench([square, waits], (small,), launch=["graph", "eager"]),
@@ -42,4 +51,9 @@ times_ms = {
     "waits": gemmscope.do_bench(lambda: waits(small)),
     "backward": gemmscope.do_bench(lambda: square(weight).sum().backward(), grad_to_none=[weight]),
 }
-print(json.dumps({"untouched": torch.equal(large, before), "ms": times_ms} | {k: x.summary for k, x in runs.items()}))
+found = {"untouched": torch.equal(large, before), "ms": times_ms} | {name: x.summary for name, x in runs.items()}
+try:
+    bench({"fine": square, "astray": lambda a: a[torch.tensor([10**6], device="cuda")]}, (small,))
+except RuntimeError as error:
+    found["astray"] = str(error)
+print(json.dumps(found))

@@ -51,14 +51,17 @@ def _swings_slowly(arm: Arm) -> bool:
 
 def _wanted_s(seen: Arm | None, brief: bool = False, controller_s: float | None = None) -> float:
     """Return the time for the lead-in and one whole period after it; or more each time, until that period shows."""
+    quick_s = controller_s and _QUICK_PERIODS * controller_s
     if seen is None:
-        return _QUICK_PERIODS * controller_s if controller_s else _FIRST_TRIAL_S
+        return quick_s or _FIRST_TRIAL_S
     too_short = seen.overdrawn or _swings_slowly(seen) or (seen.unsettled and not seen.period_s)
-    if not (too_short or seen.unsettled) and seen.swing < STEADY_WITHIN / (1 if _light(seen) else 2):
+    # Even far under the limit, an H200 can take a second to regain the last step of its clock.
+    creeps = bool(quick_s) and seen.unseen_step * (len(seen.trials) + 1) > STEADY_WITHIN
+    if not (too_short or seen.unsettled or creeps) and seen.swing < STEADY_WITHIN / (1 if _light(seen) else 2):
         usual_s = LIGHT_TRIAL_S if _light(seen) else _QUIET_TRIAL_S
         return usual_s if seen.longest_s < 1.5 * _SEARCH_S else seen.longest_s
-    if controller_s and (len(seen.trials) < _QUICK_TRIALS or (brief and not too_short)):
-        return _QUICK_PERIODS * controller_s  # two of each arm are enough to name the cause
+    if quick_s and (len(seen.trials) < _QUICK_TRIALS or (brief and not too_short)):
+        return quick_s  # two of each arm are enough to name the cause
     if seen.longest_s < 0.9 * _SEARCH_S:
         return _SEARCH_S
     if too_short or not seen.period_s:

@@ -22,7 +22,7 @@ from gemmscope.worker.problem import Gemm
 
 _CPU_TRIAL_S = 0.03
 _SCREEN_SHARE, _CONFIRM_SHARE = 0.7, 0.7  # of a budget that was given; and of what the screen left
-_AFTER_SCREEN, _LEAST_AFTER_SCREEN_S = 1.3, 15.0  # without one: in multiples of the screen's time
+_AFTER_SCREEN, _LEAST_AFTER_SCREEN_S = 2.0, 15.0  # without one: in multiples of the screen's time
 _POINT_S = 0.25  # a guess, for the progress bar
 _REMEDY_TRIALS = 2  # without cycles
 _NAMED = 3
@@ -84,7 +84,7 @@ class Sweep:
         """Run each open suspect beside its reference, the slowest first."""
         for _ in range(MOST_ROUNDS):
             survey = Survey(points(self._session.recording))
-            still_open = [x for x in survey.suspects if survey.is_cliff(x) is None]
+            still_open = [x for x in survey.suspects if survey.needs_trials(x)]
             if not still_open:
                 return
             still_open.sort(key=lambda x: x.reference.time_ns / x.point.time_ns)
@@ -106,7 +106,7 @@ class Sweep:
         for stage in (Stage.PADDED, Stage.ROTATED):
             for case in _varied_first(cases):
                 if stage in case.untried and not case.shown_cause:
-                    yield from trials(stage, case.point, *[case.reference] * (stage is Stage.ROTATED))
+                    yield from trials(stage, case.point, case.reference)
             cases = surveyed(self._session.recording)[1]
         for case in _varied_first(cases):
             yield from trials(Stage.PADDED, case.point)

@@ -9,6 +9,11 @@ Columns = dict[str, list[str]]
 TIME, CYCLES = "µs ms s", "kcycles Mcycles"  # one of each is present
 
 
+def _error(arm: ArmSummary) -> str:
+    size = fixed(arm.error, ".0e")
+    return f"FAILED {size}".removesuffix(" -") if arm.correct is False else size
+
+
 def columns(arms: Sequence[ArmSummary]) -> Columns:
     """Return the cells, by heading."""
     unit, unit_us = time_unit(arm.time_us for arm in arms)
@@ -26,7 +31,7 @@ def columns(arms: Sequence[ArmSummary]) -> Columns:
         "limited": [fixed(arm.limited_share, ".0%") for arm in arms],
         "r(clock)": [fixed(arm.throughput_clock_correlation, ".2f") for arm in arms],
         "sensitivity": [fixed(arm.clock_sensitivity, ".2f") for arm in arms],
-        "error": ["FAILED" if arm.correct is False else fixed(arm.error, ".0e") for arm in arms],
+        "error": [_error(arm) for arm in arms],
     }
 
 

@@ -54,7 +54,9 @@ def groups(summary: Summary) -> list[CliffGroup]:
     for deepest, *rest in group_by(
         lambda x: (by_name[x.problem].series, x.cause, x.kernel), summary.cliffs or ()
     ).values():
-        beside = f"{factor(deepest.slowdown)} slower than {shape(by_name[deepest.reference])}"
+        own, other = by_name[deepest.problem], by_name[deepest.reference]
+        each_flop = " for each FLOP" * (own.m * own.n * own.k > other.m * other.n * other.k)
+        beside = f"{factor(deepest.slowdown)} slower than {shape(other)}{each_flop}"
         also = [f"Likewise: {first_few(map(shape, rest), _ALSO_NAMED)}."] if rest else []
         headline = f"{deepest.problem} is {beside}. Cause: {CAUSES[deepest.cause]}."
         found.append(CliffGroup(headline, " ".join([*deepest.evidence, *also]), " ".join(deepest.next_steps)))

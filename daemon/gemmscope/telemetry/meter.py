@@ -32,6 +32,7 @@ class EnergyMeter:
     def __init__(self, address: str) -> None:
         self._thread = ThreadPoolExecutor(1, "gemmscope-meter")
         self._probes = self._thread.submit(self._open, address).result()
+        self.counts = self._thread.submit(lambda: any("energy_j" in _read(x) for x in self._probes)).result()
 
     @staticmethod
     def _open(address: str) -> list[Probe]:

@@ -66,6 +66,7 @@ class _Buffer(NamedTuple):
     view: Array  # what the function gets
     flat: Array  # its memory, with the gaps
     restore: Callable[[], object]
+    reset: Callable[[], object] = lambda: None  # what a function may change besides the values
 
 
 def _tensor_buffer(given: Any) -> _Buffer:
@@ -73,7 +74,12 @@ def _tensor_buffer(given: Any) -> _Buffer:
     source, offset = given.detach().as_strided((span,), (1,)), given.data_ptr() % _ALIGNMENT // given.element_size()
     flat = source.new_empty(offset + span, pin_memory=given.is_pinned())[offset:]
     view = flat.as_strided(given.shape, given.stride()).detach().requires_grad_(given.requires_grad)
-    return _Buffer(view, flat, lambda: flat.copy_(source))
+    as_given = view.data
+
+    def reset() -> None:
+        view.grad, view.data = None, as_given
+
+    return _Buffer(view, flat, lambda: flat.copy_(source), reset)
 
 
 def _array_buffer(given: Any) -> _Buffer:
@@ -83,13 +89,6 @@ def _array_buffer(given: Any) -> _Buffer:
     memory = memory[(given.ctypes.data - before - memory.ctypes.data) % _ALIGNMENT :][:size_bytes]
     view = np.ndarray(given.shape, given.dtype, memory, before, given.strides)
     return _Buffer(view, memory.view(given.dtype), lambda: np.copyto(view, given))
-
-
-def _other_copy(value: Any) -> Any:
-    try:
-        return copy.deepcopy(value)
-    except Exception:  # such as a file, a lock or a module
-        return value
 
 
 def _raw(flat: Array) -> Array:
@@ -112,13 +111,13 @@ class Arguments:
         plain = {id(x): x for x in leaves(self._given) if _is_plain(x)}
         self._buffers = {key: (_tensor_buffer if is_tensor(x) else _array_buffer)(x) for key, x in plain.items()}
         self.arrays: list[Array] = [buffer.view for buffer in self._buffers.values()]
+        self.uncopied: set[str] = set()  # the types of those that were passed as they are
         self.size_bytes: int = sum(len(_raw(buffer.flat)) for buffer in self._buffers.values())
 
     def load(self, data: str) -> None:
         """Put the user's values back. A pattern takes the place of those of floating type; indices and masks stay."""
-        for place, (view, flat, restore) in enumerate(self._buffers.values()):
-            if getattr(view, "requires_grad", False):
-                view.grad = None
+        for place, (_, flat, restore, reset) in enumerate(self._buffers.values()):
+            reset()
             if data == GIVEN or not (dtype := float_type(flat)):
                 restore()
                 continue
@@ -131,9 +130,20 @@ class Arguments:
 
     def fresh(self) -> tuple[tuple[Any, ...], dict[str, Any]]:
         """Return the arguments, with our arrays and with new copies of all else."""
-        args, kwargs = mapped(
-            self._given, lambda x: self._buffers[id(x)].view if id(x) in self._buffers else _other_copy(x)
-        )
+        # One memo for all, so that an optimizer still holds its model's parameters.
+        memo: dict[int, Any] = {key: buffer.view for key, buffer in self._buffers.items()}
+
+        def copied(value: Any) -> Any:
+            before = dict(memo)
+            try:
+                return copy.deepcopy(value, memo)
+            except Exception:  # such as a file, a lock or a module
+                for half_made in memo.keys() - before.keys():
+                    del memo[half_made]
+                self.uncopied.add(type(value).__name__)
+                return value
+
+        args, kwargs = mapped(self._given, copied)
         return args, kwargs
 
     def changed_by(self, call: Callable[[], Any]) -> tuple[Any, list[int]]:

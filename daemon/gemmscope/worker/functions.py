@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from . import environment, results
-from .arguments import Arguments, float_type, is_tensor, on_gpu
+from .arguments import GIVEN, Arguments, float_type, is_tensor, on_gpu
 from .arrays import Array
 from .backend import Call, Progress, TimedBatch, Timer
 from .bench import Levels, rotation_sets
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 
 Function = Callable[..., Any]
 _MOST_SHAPES = 8
+_OTHER_DATA = "uniform"
 
 
 class FunctionError(Exception):
@@ -62,6 +63,22 @@ def quick_collections() -> Iterator[None]:
 class _Outcome(NamedTuple):
     values: list[Array]  # what it returned, or else the arguments that it wrote to
     written: list[int]
+    status: list[Array]  # whole numbers that it returned besides writing those
+    gradients: list[Array]  # that it left on the arguments
+
+    def beside(self, other: "_Outcome") -> list[Array]:
+        """Return what can be compared with the other's."""
+        own = (self.status if other.status else []) + (self.gradients if other.gradients else [])
+        return self.values + own
+
+
+def _no_reference(against_itself: Mapping[str, Any], outcome: _Outcome) -> str | None:
+    """Return why others cannot be checked against it."""
+    if not against_itself:
+        return "returns no value and writes no argument"
+    if not against_itself["correct"]:
+        return "gives another result each time"
+    return None if results.any_finite(outcome.values) else "gives no finite value"
 
 
 def _launch_text(kernel: "SeenKernel", with_grid: bool) -> str:
@@ -103,6 +120,11 @@ class FunctionBench:
 
     def leave_out(self, name: str, error: FunctionError) -> None:
         del self.functions[name]
+        try:
+            if gpu_in_use():
+                sys.modules["torch"].cuda.synchronize()
+        except RuntimeError:  # as after an illegal address, which CUDA holds against all later work
+            raise RuntimeError(f"{error}. That left the GPU unusable in this process; restart Python.") from error
         self.errors.append(error.with_traceback(None))
 
     def _load(self, data: str, sets: int = 1) -> None:
@@ -129,30 +151,44 @@ class FunctionBench:
         self._writers |= {name} if written else set()
         self._seen_on_gpu |= {on_gpu(x) for x in values if is_tensor(x) or x.ndim}
         places = (reference and reference.written) or written
-        return _Outcome(values or results.values_in([arguments.arrays[x] for x in places]), written)
+        gradients = results.values_in([x.grad for x in arguments.arrays if is_tensor(x)])
+        if places and results.is_status(values) and (not values or not reference or reference.written):
+            return _Outcome(results.values_in([arguments.arrays[x] for x in places]), written, values, gradients)
+        return _Outcome(values or gradients, written, [], gradients if values else [])
+
+    def _telling_data(self, name: str, data: str, outcome: _Outcome) -> str:
+        """Return other data, if an output among the user's arguments holds the answer already, as after a warm-up."""
+        if data != GIVEN or outcome.written or not self.has_floats:
+            return data
+        held = (results.relative_error([x], [given]) == 0 for x in outcome.values for given in self._sets[0].arrays)
+        with contextlib.suppress(FunctionError):
+            if (results.is_status(outcome.values) or any(held)) and self._outcome(name, _OTHER_DATA, None).written:
+                return _OTHER_DATA
+        return data
 
     def _verdict(self, outcome: _Outcome, reference: _Outcome, tolerance: float | None) -> dict[str, Any]:
         if not (outcome.values and reference.values):
             return {}
-        error = results.relative_error(outcome.values, reference.values)
+        error = results.relative_error(outcome.beside(reference), reference.beside(outcome))
         most = tolerance or results.usual_tolerance([*self._sets[0].arrays, *outcome.values, *reference.values])
         facts: dict[str, Any] = {"error": error if math.isfinite(error) else None, "correct": error <= most}
         return facts | {"shapes": results.shapes(outcome.values)[:_MOST_SHAPES]}
 
     def check(self, data: str, tolerance: float | None) -> None:
         """Call each function on that data, and compare its result with that of the first that does not raise."""
-        reference, repeats = None, True
+        reference, repeats, checked_on = None, True, data
         for name in list(self.functions):
             try:
                 if reference is None:
                     # Twice, since a first call may differ: it compiles, or tunes on the arguments.
-                    reference = [self._outcome(name, data, None) for _ in range(2)][-1]
-                    facts = self._verdict(self._outcome(name, data, reference), reference, tolerance)
-                    if not (repeats := facts.get("correct", False)):
-                        why = "gives another result each time" if facts else "returns no value and writes no argument"
+                    checked_on = self._telling_data(name, data, self._outcome(name, data, None))
+                    reference = self._outcome(name, checked_on, None)
+                    facts = self._verdict(self._outcome(name, checked_on, reference), reference, tolerance)
+                    if why := _no_reference(facts, reference):
                         self.notes.append(f"Results were not checked, since {name} {why}.")
+                    repeats = not why
                 else:
-                    outcome = [self._outcome(name, data, reference) for _ in range(2)][-1]
+                    outcome = [self._outcome(name, checked_on, reference) for _ in range(2)][-1]
                     if not (facts := self._verdict(outcome, reference, tolerance)) and repeats:
                         self.notes.append(f"{name} was not checked, since it returns no value and writes no argument.")
                 self._facts[name, data] = facts if repeats else {"shapes": facts.get("shapes")}
@@ -163,6 +199,8 @@ class FunctionBench:
     def open(self) -> dict[str, Any]:
         """Find the device, once the functions have run, and describe it and this process."""
         about: dict[str, Any]
+        if uncopied := ", ".join(sorted(self._sets[0].uncopied)):
+            self.notes.append(f"Arguments of these types cannot be copied, so the functions got your own: {uncopied}.")
         if gpu_in_use() and self._seen_on_gpu != {False}:
             from .program_gpu import ProgramGpu
 

@@ -1,56 +1,78 @@
 """Checks one function's result against another's."""
 
+import dataclasses
 import math
 import numbers
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from .arguments import float_type, is_tensor, leaves, on_gpu
+from .arguments import float_type, is_tensor, on_gpu
 from .arrays import Array
 
 # Of the relative error. Each leaves room for sums in another order, and for a few roundings between the steps.
 _TOLERANCES = {"fp64": 1e-9, "fp32": 1e-4, "fp16": 5e-3, "bf16": 2e-2, "fp8": 0.15}
+_PARTS = {"complex128": "fp64", "complex64": "fp32"}
 _TF32_TOLERANCE = 3e-3  # Triton and cuDNN multiply fp32 in TF32 unless told otherwise
+_MASK_BELOW = -9900  # masks of attention use -1e4 and less, which bf16 rounds to -9984
 _CHUNK_ELEMENTS = 2**24
 
 
 def values_in(returned: Any) -> list[Array]:
     """Return copies of the arrays, numbers and texts in it. Other objects, as a compiled kernel, are no result."""
-    found = [
-        x
-        for x in leaves(returned)
-        if is_tensor(x) or isinstance(x, np.ndarray | np.generic | numbers.Number | str | bytes)
-    ]
-    if len(found) > 1 and all(isinstance(x, numbers.Number) for x in found):
-        return [np.array(found)]
-    return [x.detach().to_dense().clone() if is_tensor(x) else np.array(x) for x in found]
+    if is_tensor(returned):
+        return [returned.detach().to_dense().clone()]
+    numbers_only = isinstance(returned, list) and returned and all(isinstance(x, numbers.Number) for x in returned)
+    if numbers_only or isinstance(returned, np.ndarray | np.generic | numbers.Number | str | bytes):
+        return [np.array(returned)]
+    if dataclasses.is_dataclass(returned):
+        returned = [getattr(returned, x.name, None) for x in dataclasses.fields(returned)]
+    elif isinstance(returned, Mapping):
+        returned = [returned[key] for key in sorted(returned, key=str)]
+    return [x for entry in returned for x in values_in(entry)] if isinstance(returned, list | tuple) else []
+
+
+def is_status(values: Sequence[Array]) -> bool:
+    """Return whether they hold no more than whole numbers, as the wrapper of a C function returns."""
+    return all(not is_tensor(x) and not x.ndim and x.dtype.kind in "biu" for x in values)
+
+
+def any_finite(values: Sequence[Array]) -> bool:
+    return any(not _is_inexact(x) or not math.prod(x.shape) or (abs(_wider(x)) < math.inf).any() for x in values)
 
 
 def shapes(values: Sequence[Array]) -> list[tuple[int, ...]]:
     return [tuple(x.shape) for x in values]
 
 
+def _spoiled(like: Array) -> Array | None:
+    maker = sys.modules["torch"] if is_tensor(like) else np
+    if _is_inexact(like):
+        return maker.full_like(like, math.nan)
+    return maker.full_like(like, 123) if "int" in str(like.dtype) else None
+
+
 def spoil_freed_memory(values: Sequence[Array]) -> None:
     """Allocators hand out what was last freed, so a kernel that writes nothing could return an earlier right result."""
-    makers = (sys.modules["torch"] if is_tensor(x) else np for x in values)
-    _ = [
-        maker.full_like(x, math.nan) for maker, x in zip(makers, values, strict=True) if float_type(x) for _ in range(2)
-    ]
+    _ = [_spoiled(x) for x in values for _ in range(2)]
 
 
 def usual_tolerance(arrays: Sequence[Array]) -> float:
-    """Return that of the coarsest type among them."""
-    types = [(float_type(x), on_gpu(x)) for x in arrays]
-    return max(
-        [_TOLERANCES["fp64"], *(_TF32_TOLERANCE if x == ("fp32", True) else _TOLERANCES[x[0]] for x in types if x[0])]
-    )
+    """Return that of the coarsest type among them. A plain number does not tell in which type it was computed."""
+    typed = [x for x in arrays if is_tensor(x) or x.ndim or x.dtype != np.float64]
+    types = [(_PARTS.get(str(x.dtype).removeprefix("torch."), float_type(x)), on_gpu(x)) for x in typed]
+    each = (_TF32_TOLERANCE if x == ("fp32", True) else _TOLERANCES[x[0]] for x in types if x[0])
+    return max(each, default=_TOLERANCES["fp32"])
 
 
 def _is_inexact(array: Array) -> bool:
     return bool(float_type(array)) or "complex" in str(array.dtype)
+
+
+def _wider(array: Array) -> Array:
+    return array.float() if float_type(array) == "fp8" and is_tensor(array) else array  # it has no comparisons
 
 
 def _precise(chunk: Array, like: Array) -> Array:
@@ -59,7 +81,7 @@ def _precise(chunk: Array, like: Array) -> Array:
     if not is_tensor(chunk):
         chunk = chunk.astype(wide)
         return sys.modules["torch"].from_numpy(chunk).to(like.device) if is_tensor(like) else chunk
-    chunk = chunk.to(getattr(sys.modules["torch"], wide))
+    chunk = chunk.detach().to(getattr(sys.modules["torch"], wide))
     return chunk.to(like.device) if is_tensor(like) else chunk.cpu().numpy()
 
 
@@ -75,8 +97,9 @@ def _error(result: Array, reference: Array) -> float:
         finite = abs(theirs) < math.inf
         if not (finite | (ours == theirs) | ((ours != ours) & (theirs != theirs))).all():
             return math.inf
-        if finite.any():
-            sizes = abs(ours[finite] - theirs[finite]), abs(theirs[finite])
+        # A mask's huge value would make every other error look small.
+        if (counts := finite & ((ours != theirs) | (theirs.real > _MASK_BELOW))).any():
+            sizes = abs(ours[counts] - theirs[counts]), abs(theirs[counts])
             squares += [float((x * x).sum()) for x in sizes]
             largest = np.maximum(largest, [float(x.max()) for x in sizes])
     if not largest[0]:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from gemmscope.analysis.measure.sustained import call_times_ns
+from gemmscope.analysis.thresholds import NVIDIA_ENERGY_STEP_S
 from gemmscope.model.recording import Batches
 from gemmscope.telemetry.meter import EnergyLog, EnergyMeter
 from gemmscope.worker.cpu import CpuTimer
@@ -17,6 +18,7 @@ from gemmscope.worker.functions import gpu_in_use, quick_collections
 # In multiples of Triton's time, which is too short for the clock to come down. The rest keeps the mean draw of calls
 # in a row under the limit, so that the power controller has nothing to make up for in the next one.
 _REST, _RUN = 0.4, 2.2
+_LEAST_RUN_S = 2.3 * NVIDIA_ENERGY_STEP_S  # with under two steps of the counter, a burst would pass for sustained use
 _LEAST_GPU_NS = 500  # a function that launches nothing still takes its time on the host
 _MODES: dict[str, Callable[[Any], Any]] = {
     "min": np.min,
@@ -33,6 +35,7 @@ def _on_gpu(call: Callable[[], object], seconds: float) -> tuple[Batches, Energy
 
     gpu = ProgramGpu()
     timer, meter = gpu.timer([call]), _meter(gpu.address)
+    seconds = max(seconds, _LEAST_RUN_S / _RUN) if meter.counts else seconds
     time.sleep(_REST * seconds)
     with meter.reading() as energy:
         batches = timer.run(_RUN * seconds, lambda _: None)
@@ -51,7 +54,8 @@ def do_bench(
 ) -> Any:
     """Return the milliseconds that `fn` takes in sustained use. Arguments and results are those of Triton's do_bench.
 
-    `warmup` and `rep` are in milliseconds, and this takes about three times their sum. Nothing is stored.
+    `warmup` and `rep` are in milliseconds, and this takes about three times their sum; on a GPU that counts energy, at
+    least 0.3 s. Nothing is stored.
     """
     if return_mode not in _MODES:
         raise ValueError(f"return_mode: {return_mode!r} is none of {', '.join(_MODES)}")

@@ -62,16 +62,18 @@ class CliffCase:
         own, other = (KernelSet.of(x.first.kernel, x.first.solution) for x in (self.point, self.reference))
         self.kernels = identity(own, other)
 
-    def gain(self, stage: Stage) -> Interval | None:
+    def gain(self, stage: Stage, of: SweptShape | None = None) -> Interval | None:
         """Return the log factor that a remedy saved, if it was tried and gave a right result."""
-        if any(x.trial.correct is False for x in self.point.bursts.get(stage, ())):
+        point = of or self.point
+        if any(x.trial.correct is False for x in point.bursts.get(stage, ())):
             return None
-        return self.survey.difference(
-            self.point.values(self.survey.counted), self.point.values(self.survey.counted, stage)
-        )
+        return self.survey.difference(point.values(self.survey.counted), point.values(self.survey.counted, stage))
 
     def removes_half(self, stage: Stage) -> bool:
         gain = self.gain(stage)
+        # What padding gives the neighbour too is no part of the gap between the two.
+        if gain and stage is Stage.PADDED and (shared := self.gain(stage, self.reference)) and shared.value > 0:
+            gain += Interval.exact(-shared.value)
         return bool(gain and gain.low > 0 and gain.value > self.work.value / 2)
 
     @property
@@ -115,8 +117,9 @@ class CliffCase:
     @property
     def untried(self) -> list[Stage]:
         """The remedies that could still show another cause."""
+        unpadded = [bool(padded(x.gemm)) and Stage.PADDED not in x.bursts for x in (self.point, self.reference)]
         due = {
-            Stage.PADDED: padded(self.point.gemm) and Stage.PADDED not in self.point.bursts,
+            Stage.PADDED: unpadded[0] or (unpadded[1] and self.removes_half(Stage.PADDED)),
             Stage.ROTATED: self.may_outgrow_cache and not self.cold_slowdown,
         }
         return [stage for stage, is_due in due.items() if is_due]
@@ -125,7 +128,7 @@ class CliffCase:
     def shown_cause(self) -> CliffCause | None:
         if self.survey.counted and self.work.high < self.time.value / 2:
             return CliffCause.CLOCK
-        if self.fell_back or self.removes_half(Stage.PADDED):
+        if self.fell_back or (self.removes_half(Stage.PADDED) and Stage.PADDED not in self.untried):
             return CliffCause.ALIGNMENT
         if self.cold_slowdown and self.cold_slowdown.high < self.work.value / 2:
             return CliffCause.CACHE

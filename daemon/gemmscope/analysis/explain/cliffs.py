@@ -56,10 +56,10 @@ def evidence(case: CliffCase) -> Iterator[str]:
     elif case.cause is CliffCause.CACHE and case.cold_slowdown:
         sizes = " and ".join(f"{x.gemm.size_bytes / 2**20:.0f}" for x in (point, reference))
         yield f"They hold {sizes} MiB. With both from memory, the gap is {math.expm1(case.cold_slowdown.value):+.0%}."
-    elif case.cause is CliffCause.LAST_WAVE and (waves := case.waves(point)):
+    elif case.cause is CliffCause.LAST_WAVE and (waves := case.waves(point)) and (others := case.waves(reference)):
         yield (
             f"Its {waves.tiles} tiles take {counted(waves.count, 'wave')} on {waves.multiprocessors} multiprocessors,"
-            f" and the last is {waves.last_fill:.0%} full."
+            f" and the last is {waves.last_fill:.0%} full, against {others.last_fill:.0%}."
         )
     elif case.untried:
         yield f"It was not tried with {' or '.join(case.untried)} operands."
@@ -105,6 +105,8 @@ def next_steps(case: CliffCase) -> Iterator[str]:
 
 def finding(survey: Survey, cliffs: Sequence[CliffCase]) -> str:
     shapes = counted(len(survey.points), "shape")
+    if not cliffs and (unsure := [x for x in survey.suspects if survey.is_cliff(x) is None]):
+        return f"No cliff was confirmed among {shapes}, and {counted(len(unsure), 'suspect')} stayed undecided."
     if not cliffs:
         return f"No cliff among {shapes}: none was shown to be over {_LEAST_CLIFF} slower than a neighbour."
     return f"{counted(len(cliffs), 'cliff')} among {shapes}."

@@ -92,8 +92,9 @@ def known_period_s(timelines: Sequence[Timeline], seen_s: float | None, card_s: 
         return None
     if not any(_KNOWN_PERIOD_FROM <= x.length_s / card_s < _ONE_PERIOD_FROM for x in timelines):
         return None
-    swings = [x.means(x.length_s / 3, _SMOOTHING_S).std() for x in timelines if x.length_s > card_s]
-    return card_s if np.mean(swings) >= STEADY_WITHIN / 2 else None
+    # A clock that takes its last step up late is no swing: a whole period would hold the time before that step.
+    moves = [np.ptp(x.means(x.length_s / 3, _SMOOTHING_S)) for x in timelines if x.length_s > card_s]
+    return card_s if np.mean(moves) > NVIDIA_CLOCK_STEP else None
 
 
 def _lead_in_s(timeline: Timeline) -> float:

@@ -10,13 +10,17 @@ from gemmscope.analysis.kernels.launches import FORCED
 from gemmscope.analysis.measure.arm import Arm
 from gemmscope.analysis.measure.grouping import arm_groups
 from gemmscope.analysis.measure.steps import Steps
+from gemmscope.analysis.sweep.points import Stage
 from gemmscope.model.recording import Recording
+from gemmscope.model.run_meta import SWEEP
 from gemmscope.model.timing import BUSY_WINDOW
 
 
 def arms_of(recording: Recording, whole_processes: bool = False, steps: Mapping[str, Steps] | None = None) -> list[Arm]:
     """Return a run's arms. Two runs may differ on whether busy windows stand for `whole_processes`."""
     trials = [trial for trial in recording.trials if trial.part != FORCED]
+    if recording.meta.kind == SWEEP:  # its remedies ran something else
+        trials = [replace(x, part=None) for x in trials if x.part in (Stage.SCREEN, Stage.CONFIRM)]
     arms = [arm for group in arm_groups(replace(recording, trials=trials), steps) for arm in group]
     return [whole_process(recording, arm) for arm in arms] if whole_processes else arms
 

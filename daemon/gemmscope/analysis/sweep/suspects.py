@@ -18,6 +18,7 @@ from gemmscope.model.recording import group_by
 
 MOST_ROUNDS = 4  # of confirmation; each is one more look
 _SUSPECT, _SUSPECT_BY_CLOCK = 0.8 * LEAST_CLIFF, 1.5 * LEAST_CLIFF  # the clock of a burst varies by several percent
+_SURELY = LEAST_CLIFF / 2  # the least that chance may leave of a cliff
 _AS_FAST = 0.03  # of the best neighbour; within this, the nearest is named
 _UNCOUNTED_ROUNDS = 3  # without cycles, a disturbance can outlast two trials
 _LEAST_SCATTER = 0.001
@@ -105,7 +106,15 @@ class Survey:
         if not (time and work):
             return None
         # A kernel that waits for the memory takes more cycles at a higher clock, and no more time.
-        shown = time.low > LEAST_CLIFF or (work.low > LEAST_CLIFF and time.value > LEAST_CLIFF / 2)
-        if shown and rounds >= (1 if self.counted else _UNCOUNTED_ROUNDS):
+        deep = [x for x in (time, work) if x.value > LEAST_CLIFF and time.value > LEAST_CLIFF / 2]
+        if any(x.low > _SURELY for x in deep) and rounds >= (1 if self.counted else _UNCOUNTED_ROUNDS):
             return True
-        return False if max(time.value, work.value) < _SUSPECT else None
+        return None if deep else False
+
+    def needs_trials(self, suspect: Suspect) -> bool:
+        """Return whether it is open, or so near the limit that a repeat could judge it otherwise."""
+        if self.is_cliff(suspect) is None:
+            return True
+        gaps = filter(None, (self.slowdown(suspect, x) for x in (False, self.counted)))
+        deepest = max(gaps, key=lambda x: x.value)
+        return deepest.low < LEAST_CLIFF < deepest.high
