@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from commands import ROOT
 from gemmscope.analysis.attribute.rules import Reason
+from gemmscope.analysis.identity import Identity, KernelSet, identity
 from gemmscope.analysis.summarize import summarize
 from gemmscope.model.errors import InputError
 from gemmscope.model.recording import Batch, Batches, Recording, Trial
@@ -109,6 +110,29 @@ def test_the_solution_is_part_of_a_kernels_identity():
     found = compare(Load(trial={"solution": "tile=1 split=1"}), Load(work=1.2, trial={"solution": "tile=1 split=4"}))
     assert found.verdict == "kernel_selection"
     assert "split=4 in place of split=1" in found.evidence[0]
+
+
+TENSILE = "Cijk_Alik_Bljk_BBS_BH_Bias_HA_S_SAV_UserArgs_MT{}x64_MI16x16x1_SN_GRVWA{}_GSUAMB_ISA90a".format
+
+
+@pytest.mark.parametrize(
+    ("slow", "said"),
+    [
+        ({"kernel": TENSILE("64x48", 8)}, "Tensile 64×48×64 TN in place of Tensile 64×32×64 TN"),
+        ({"kernel": TENSILE("64x32", 4)}, "Tensile 64×32×64 TN with GRVWA4 in place of one with GRVWA8"),
+        ({"solution": "8"}, "solution 8 in place of 7"),
+    ],
+)
+def test_long_names_are_told_by_what_differs(slow, said):
+    usual = {"kernel": TENSILE("64x32", 8), "solution": "7" if "solution" in slow else None}
+    (found,) = summarize(record({"a": Load(trial=usual), "b": Load(work=1.2, trial=usual | slow)})).comparisons
+    assert found.evidence[0] == f"Another kernel ran ({said})."
+
+
+def test_a_profilers_name_with_the_helper_of_a_split_is_no_other_kernel():
+    name = TENSILE("64x32", 8)
+    assert identity(KernelSet.of(f"{name}+Cijk_SB_PostGSU8", None), KernelSet.of(name, "7")) is Identity.UNKNOWN
+    assert identity(KernelSet.of("nvjet+splitKreduce", None), KernelSet.of("nvjet", None)) is Identity.CHANGED
 
 
 def test_heat_beside_another_kernel_is_not_the_kernels_doing():

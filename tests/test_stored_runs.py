@@ -108,6 +108,12 @@ def test_store_6_also_holds_counts_and_the_probes_clock_and_opens_where_it_lies(
     assert summarize(found).comparisons[0].verdict == "power_management"
 
 
+def test_store_7_also_holds_each_solutions_split():
+    found = stored.load(str(FORMATS / "store-7.sqlite"), pytest.fail)
+    assert {(x.solution, x.split_k) for x in found.trials} == {("66774", 7), ("66773", 5)}
+    assert (len(found.trials), summarize(found).comparisons[0].verdict) == (8, "kernel_selection")
+
+
 @pytest.mark.parametrize(
     ("page", "run"),
     [("README.md", "example"), ("docs/same-kernel-other-data.md", RECORDINGS / "same-kernel-other-data")],

@@ -14,7 +14,7 @@ from typing import NamedTuple, Self
 from gemmscope.analysis.kernel_names import purpose
 from gemmscope.analysis.thresholds import OTHER_SIZE
 from gemmscope.model.trace import Launch
-from gemmscope.worker.protocol import KERNEL_SEPARATOR
+from gemmscope.worker.protocol import KERNEL_SEPARATOR, alike_but_for_helpers
 
 
 class Identity(Enum):
@@ -67,7 +67,8 @@ def _solutions_count(solutions: Iterable[str], named: bool, one_build: bool) -> 
 
 def identity(first: KernelSet, second: KernelSet, one_build: bool = True) -> Identity:
     """Compare two sides. `one_build` says that they surely loaded the same libraries."""
-    known = [(first.names, second.names)] if first.names and second.names else []
+    telling = not any(alike_but_for_helpers(a, b) for a in first.names for b in second.names)
+    known = [(first.names, second.names)] if first.names and second.names and telling else []
     solutions = first.solutions | second.solutions
     if first.solutions and second.solutions and _solutions_count(solutions, bool(known), one_build):
         known.append((first.solutions, second.solutions))

@@ -249,12 +249,13 @@ def differences(baseline: str | KernelTraits, candidate: str | KernelTraits) -> 
     ]
 
 
-def short_name(name: str) -> str:
-    """Return a name for a table. Different kernels can share one."""
+def short_name(name: str, split_k: int | None = None) -> str:
+    """Return a name for a table, with a split that only the solution tells. Different kernels can share one."""
     name = name[:_READ_CHARACTERS]
     if name.startswith(("Memcpy ", "Memset ")):
         return name[:_SHORT_CHARACTERS]
     short, traits = _function(name), decode(name)
+    traits = traits._replace(split_k=traits.split_k or split_k)
     if traits.tile:
         split = {None: None, 1: None, "yes": "split-K", "Stream-K": "Stream-K"}
         parts = [

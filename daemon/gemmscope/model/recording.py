@@ -103,6 +103,7 @@ class Trial:
     resolution: float | None = None  # of a stated time: its last digit, as a share of it
     part: str | None = None  # sets apart trials that must not be compared, such as those of two regions
     other_factors: str | None = None  # those without a column of their own, as in threads=4&layout=row
+    split_k: int | None = None  # the parts into which the solution splits K, where the kernel's name does not say
 
     def level(self, name: str) -> Any:
         """Return the value of that column or factor."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from gemmscope.analysis.explain.words import arm_on_problem, counted, in_place_of
+from gemmscope.analysis.explain.words import arm_on_problem, counted, in_place_of, kernel_in_place_of
 from gemmscope.analysis.runs.conditions import KERNEL, Change
 from gemmscope.analysis.runs.diff import Diff
 from gemmscope.model.summary import Verdict
@@ -20,7 +20,8 @@ def change(entry: Change) -> str:
     where = f" in {arm_on_problem(entry.problem or '', entry.arm)}" if entry.arm else ""
     before, after = entry.before or "none", entry.after or "none"
     settings = all("=" in word for word in (*before.split(), *after.split()))
-    return f"{_NAMES.get(name, name)}{where}: {in_place_of(after, before, settings)}"
+    named = kernel_in_place_of(after, before) if (entry.kind, entry.name) == (KERNEL, "kernel") else None
+    return f"{_NAMES.get(name, name)}{where}: {named or in_place_of(after, before, settings)}"
 
 
 def change_list(title: str, changes: Sequence[Change], indent: str = "") -> Iterator[str]:

@@ -7,8 +7,9 @@ from statistics import fmean
 from typing import Any
 
 from gemmscope.analysis.explain.words import counted
+from gemmscope.analysis.kernel_names import short_name
 from gemmscope.model.recording import HostSample, Sample
-from gemmscope.report.text import fixed, number, paragraph, table
+from gemmscope.report.text import WIDTH, fixed, number, paragraph, table
 
 
 def runs(entries: Sequence[Mapping[str, Any]]) -> list[str]:
@@ -28,7 +29,10 @@ def kernels(entries: Sequence[Mapping[str, Any]]) -> Iterator[str]:
             failed = "" if entry["correct"] else ", FAILED its check"
             time, error = number(entry["time_us"]), fixed(entry["error"], ".0e")
             yield f"{entry['id']}{same}: {time} µs{cycles}, error {error}{failed}"
-            yield from (line for key in ("kernel", "solution") for line in paragraph(entry[key] or "", "    "))
+            name, solution = entry["kernel"] or "", entry["solution"] or ""
+            yield from paragraph(short_name(name, entry["split_k"]) if len(name) > WIDTH - 4 else name, "    ")
+            if solution != entry["id"]:
+                yield from paragraph(f"solution {solution}" if solution.isdigit() else solution, "    ")
 
 
 def sensor_ranges(title: str, samples: Sequence[Sample | HostSample], names: Sequence[str]) -> Iterator[str]:

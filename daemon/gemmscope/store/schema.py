@@ -1,9 +1,9 @@
 """The tables of a run's file. A change here needs a new version, a migration and a fixture.
 
-Versions 2 to 6 only added columns and tables, so older files are read as they are.
+Versions 2 to 7 only added columns and tables, so older files are read as they are.
 """
 
-VERSION = 6
+VERSION = 7
 APPLICATION_ID = int.from_bytes(b"gemm")
 
 _PROBLEM = """m INTEGER, n INTEGER, k INTEGER, dtype TEXT, trans_a TEXT, trans_b TEXT,
@@ -17,7 +17,7 @@ CREATE TABLE trials (
     {_PROBLEM},
     data TEXT, kernel TEXT, solution TEXT, kernel_asked TEXT, launch TEXT, cache TEXT, regime TEXT, setup TEXT,
     zero_share REAL, bit_density REAL, error REAL, correct INTEGER, timing TEXT, resolution REAL, part TEXT,
-    other_factors TEXT
+    other_factors TEXT, split_k INTEGER
 );
 CREATE TABLE choices (
     trial TEXT NOT NULL, library TEXT NOT NULL,

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Protocol
 from .arrays import Arrays
 from .operands import Operands
 from .problem import Gemm
+from .protocol import alike_but_for_helpers
 
 Call = Callable[[], object]
 Progress = Callable[[float], None]  # takes the recent time of one GEMM, in ns
@@ -20,10 +21,16 @@ class Kernel:
     name: str | None
     solution: str | None
     bind: Callable[[Operands], Call]
+    split_k: int | None = None  # where the name does not hold it
+    refusal: str | None = None  # why it would not be what its arm says
+
+    @property
+    def columns(self) -> dict[str, Any]:
+        return {"kernel": self.name, "solution": self.solution, "split_k": self.split_k}
 
     def same_as(self, other: "Kernel") -> bool:
         pairs = [(self.name, other.name), (self.solution, other.solution)]
-        known = [mine == theirs for mine, theirs in pairs if mine and theirs]
+        known = [a == b or alike_but_for_helpers(a, b) for a, b in pairs if a and b]
         return bool(known) and all(known)
 
 
@@ -49,7 +56,7 @@ class Backend(Protocol):
     cache_bytes: int
     multiprocessors: int | None = None
     notes: list[str]
-    faults: dict[str, str]  # why there are no "stamps", or no "forcing"
+    faults: dict[str, str]  # why there are no "stamps" or no "forcing", or what is wrong with the "default"
 
     def describe(self) -> dict[str, Any]:
         """Name the device, without taking any of it."""
@@ -74,6 +81,10 @@ class Backend(Protocol):
     def named(self, kernel: Kernel, operands: Operands) -> Kernel | None:
         """Return it with its name, or None if it declines to run."""
         return kernel
+
+    def confirm(self, default: Kernel, operands: Operands) -> None:
+        """Add a fault if a costly look contradicts what it is taken for."""
+        return
 
     def pinning(self, gemm: Gemm, key: str) -> dict[str, Any]:
         """Return what a file needs that makes PyTorch run this one of the offered kernels."""

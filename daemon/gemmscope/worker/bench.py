@@ -1,6 +1,7 @@
 """One problem on one device: its buffers, its kernels, and the arm that is ready to run."""
 
 import contextlib
+import itertools
 import math
 import time
 from collections.abc import Sequence
@@ -21,6 +22,7 @@ Levels = dict[str, Any]  # of an arm, by factor
 _SCREEN_LEVELS = {"cache": "warm", "launch": "auto"}
 _SAME_TIMER = ("data", "kernel", "regime")  # a kernel's timer serves every level of these
 _MAX_SETS = 1024
+_HOST_CALLS = 16  # too few to fill the queue, where the host would wait for the GPU
 _SCREEN_S = 0.01
 _SCREEN_DATA = "normal"
 _FILL_BYTES_PER_ELEMENT = 32  # temporaries in double precision
@@ -99,7 +101,9 @@ class Bench:
 
     def screen(self, with_default: bool) -> list[Screened]:
         others = [kernel for kernel in self._candidates if not kernel.same_as(self._default)]
-        return [self._screened(kernel) for kernel in ([self._default, *self._candidates] if with_default else others)]
+        return [
+            self._screened(kernel) for kernel in ([self.find("default"), *self._candidates] if with_default else others)
+        ]
 
     def survey(self, seconds: float, levels: Levels) -> tuple[list[Screened], int]:
         """Screen the default and all that the library offers. Also count those for which no time was left."""
@@ -119,6 +123,15 @@ class Bench:
                 self._surveyed[kernel.id] = kernel
         return screened, 0
 
+    def host_ns(self) -> int:
+        """Return the least time that the host takes to queue the default's call."""
+        call, marks_ns = self._default.bind(self._sets[0]), [time.perf_counter_ns()]
+        for _ in range(_HOST_CALLS):
+            call()
+            marks_ns.append(time.perf_counter_ns())
+        self._backend.arrays.to_host(self._sets[0].c[:1, :1, :1])  # waits for them
+        return min(end - start for start, end in itertools.pairwise(marks_ns))
+
     def _alternative(self) -> Kernel:
         passed = [entry for entry in self.screen(with_default=False) if self.verdict(entry.error)["correct"]]
         if not passed:
@@ -127,12 +140,17 @@ class Bench:
         counted = all(entry.cycles for entry in passed)
         return min(passed, key=lambda entry: (counted and entry.cycles) or entry.time_ns).kernel
 
+    def confirm_default(self) -> None:
+        self._backend.confirm(self._default, self._sets[0])
+
     def candidate_like(self, name: str | None, solution: str | None) -> Kernel | None:
         return next((x for x in self._candidates if name and (x.name, x.solution) == (name, solution)), None)
 
     def find(self, level: str) -> Kernel:
         """Find `default`, `first`, `alternative`, a candidate's id or solution, or a part of exactly one's name."""
         if level == "default":
+            if self._default.refusal:
+                raise RefusedError(self._default.refusal)
             return self._default
         if level == "alternative":
             return self._alternative()
@@ -172,4 +190,4 @@ class Bench:
             self._facts[known] = self._sets[0].contents() if "contents" in checks else {}
             self._facts[known] |= self.verdict(self._error(kernel)) if "result" in checks else {}
         timer = self._timers[key]
-        return timer, {"kernel": kernel.name, "solution": kernel.solution, "launch": timer.launch, **self._facts[known]}
+        return timer, {**kernel.columns, "launch": timer.launch, **self._facts[known]}

@@ -45,6 +45,18 @@ def _profiled_names(call: Call) -> list[str]:
     return [x.name for x in profiled(call) if not x.name.lower().startswith(("memset", "memcpy"))]
 
 
+def _preferred_library() -> str | None:
+    with contextlib.suppress(AttributeError):
+        return str(torch.backends.cuda.preferred_blas_library().name)
+    return None
+
+
+def _tunableop_is_on() -> bool:
+    with contextlib.suppress(AttributeError):
+        return bool(torch.cuda.tunable.is_enabled())
+    return False
+
+
 class GpuBackend:
     def __init__(self, device: str) -> None:
         if not torch.cuda.is_available():
@@ -75,6 +87,7 @@ class GpuBackend:
         return {"device": self._vendor.pci_address(self._index), "name": self._properties.name}
 
     def open(self, library: str) -> None:
+        self._library = library
         if library != "default":
             self._prefer(library)
         torch.cuda.set_device(self._index)
@@ -132,10 +145,9 @@ class GpuBackend:
             "allow_tf32": self._tf32_by_default,
             "allow_fp16_reduced_precision_reduction": matmul.allow_fp16_reduced_precision_reduction,
             "allow_bf16_reduced_precision_reduction": matmul.allow_bf16_reduced_precision_reduction,
+            "preferred_blas_library": _preferred_library(),
         }
-        with contextlib.suppress(AttributeError):
-            settings["preferred_blas_library"] = torch.backends.cuda.preferred_blas_library().name
-        return {name: str(value) for name, value in settings.items()}
+        return {name: str(value) for name, value in settings.items() if value is not None}
 
     def free_bytes(self) -> int:
         torch.cuda.empty_cache()
@@ -152,22 +164,42 @@ class GpuBackend:
         if gemm.dtype == "tf32" and not torch.backends.cuda.matmul.allow_tf32:
             raise RefusedError("PyTorch declines tf32; some ROCm builds need `env: {HIPBLASLT_ALLOW_TF32: 1}`")
 
-    def _observe(self, call: Call) -> tuple[str | None, str | None]:
-        """Return the names of the kernels that `call` runs, and their solution."""
-        call()
+    def _observed(self, kernel: Kernel, operands: Operands) -> Kernel:
+        """Run it, and return it with the names of its kernels, and their solution."""
+        (call := kernel.bind(operands))()
         torch.cuda.synchronize()
+        from_hipblaslt = self._dialect.indexed and kernel.solution and not kernel.id.startswith(ROCBLAS_ID)
+        # A profiler's session can slow each later launch of a graph.
+        if from_hipblaslt and self._lt_offers and (kernel := self._lt_offers.described(kernel)).name:
+            return kernel
         names = [torch._C._demangle(name) for name in self._vendor.kernel_names(self._stream, call)]
         if not (names := names or _profiled_names(call)):
             self.notes.append("PyTorch's profiler saw no kernels, so their names are unknown.")
-        solution = None
+        solution = kernel.solution
         if self._lt and not self._dialect.indexed:
             with contextlib.suppress(DriverError):
                 solution = self._lt.traced_solution(call)
-        return "+".join(names) or None, solution
+        return replace(kernel, name="+".join(names) or None, solution=solution)
+
+    def _on_rocm(self, default: Kernel, gemm: Gemm) -> Kernel:
+        """Follow PyTorch's call to the library that gets it. Only a log would show that, and it slows each call."""
+        prefers_lt = (_preferred_library() or "").lower() == "cublaslt"
+        library = "hipblaslt" if gemm.dtype == "fp8" or (prefers_lt and gemm.dtype != "fp64") else "rocblas"
+        # Scales make fp8 another question to the heuristic than ours.
+        if library == "hipblaslt" and self._lt_offers and gemm.dtype != "fp8" and not _tunableop_is_on():
+            with contextlib.suppress(DriverError):
+                default = replace(default, solution=self._lt_offers.chosen(gemm))
+                library = library if default.solution else "rocblas"
+        if (library, gemm.dtype) == ("rocblas", "tf32"):
+            return replace(default, refusal="PyTorch hands this to rocBLAS, which would run it as plain fp32")
+        if self._library not in ("default", library):
+            return replace(default, refusal=f"library: PyTorch hands this to {library}, and not to {self._library}")
+        return default
 
     def default_kernel(self, operands: Operands) -> Kernel:
+        default = Kernel("default", None, None, _torch_call)
         try:
-            return Kernel("default", *self._observe(_torch_call(operands)), _torch_call)
+            return self._observed(self._on_rocm(default, operands.gemm) if torch.version.hip else default, operands)
         except (RuntimeError, TypeError, ValueError) as error:
             raise RefusedError(
                 f"PyTorch cannot run this on the {self._properties.name}: {_first_line(error)}"
@@ -182,12 +214,20 @@ class GpuBackend:
 
     def named(self, kernel: Kernel, operands: Operands) -> Kernel | None:
         try:
-            name, traced = self._observe(kernel.bind(operands))
+            return self._observed(kernel, operands)
         except DriverError:  # the heuristic may list a kernel that then declines
             return None
-        return replace(kernel, name=name, solution=kernel.solution or traced)
+
+    def confirm(self, default: Kernel, operands: Operands) -> None:
+        if self._dialect.indexed and default.solution and default.name:
+            seen = "+".join(_profiled_names(default.bind(operands))).replace(".kd", "")
+            if seen and not default.same_as(replace(default, name=seen)):
+                self.faults["default"] = f"PyTorch ran {seen}, and not hipBLASLt's solution {default.solution}"
 
     def candidates(self, operands: Operands) -> list[Kernel]:
+        if self._rocblas:
+            self.notes.append("rocBLAS ranks no candidates. `gemmscope tune` tries all, and `rocblas:N` forces one.")
+            return []
         return [named for x in self._listed(self._lt_offers, operands, False) if (named := self.named(x, operands))]
 
     def offered(self, operands: Operands) -> list[Kernel]:
@@ -202,7 +242,7 @@ class GpuBackend:
 
     def pinning(self, gemm: Gemm, key: str) -> dict[str, Any]:
         offers = self._rocblas or self._lt_offers
-        return {"ordinal": self._index, "fnuz": self._fnuz, **offers.pinning(gemm, key)} if offers else {}
+        return {"ordinal": self._index, **offers.pinning(gemm, key)} if offers else {}
 
     def timer(self, calls: list[Call], launch: str, gemm: Gemm) -> GpuTimer:
         if launch == "eager" or (launch == "auto" and gemm.flop >= _GRAPH_BELOW_FLOP):

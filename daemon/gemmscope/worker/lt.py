@@ -26,6 +26,10 @@ _CONFIGURATION = {
     "inner": (7, ctypes.c_uint16),
     "cluster": (8, ctypes.c_uint16),
 }
+_NAME_FUNCTIONS = (
+    "_ZN13hipblaslt_ext21getKernelNameFromAlgoB5cxx11EPvR22_hipblasLtMatmulAlgo_t",
+    "_ZN13hipblaslt_ext23getSolutionNameFromAlgoB5cxx11EPvR22_hipblasLtMatmulAlgo_t",
+)
 _LOG_CALLBACK = ctypes.CFUNCTYPE(None, c_int, c_char_p, c_char_p)
 _ELEMENT_TYPES = {"fp32": 0, "tf32": 0, "fp64": 1, "fp16": 2, "bf16": 14, "fp8": 28}
 
@@ -79,9 +83,18 @@ HIPBLASLT = Dialect(
     state_offset=32,
     result_bytes=56,
     workspace_bytes=76 * 2**20,
-    candidates=16,  # each one's name costs a profiler session
+    candidates=16,
     indexed=True,
 )
+
+
+class _CppString(ctypes.Structure):
+    """libstdc++'s std::string. A short text lies in the object itself, which ctypes has moved."""
+
+    _fields_ = (("data", c_void_p), ("size", c_size_t), ("short", ctypes.c_char * 16))
+
+    def text(self) -> str:
+        return (self.short[: self.size] if self.size < 16 else ctypes.string_at(self.data, self.size)).decode()
 
 
 def solution_index(algorithm: bytes) -> int:
@@ -117,6 +130,15 @@ class Lt(Library):
         self.call("GetGitRevision", self.handle, revision)
         number = packed.value
         return f"{number // 100000}.{number // 100 % 1000}.{number % 100} {revision.value.decode()}".strip()
+
+    def names(self, index: int) -> tuple[str, str]:
+        """Return the names of a hipBLASLt solution's kernel, and of the solution, which also holds its split of K."""
+        algorithm = _aligned(index.to_bytes(4, "little", signed=True).ljust(self.dialect.algo_bytes, b"\0"))
+        functions = [Library.function(self, name) for name in _NAME_FUNCTIONS]
+        for function in functions:
+            function.restype = _CppString
+        kernel, solution = (function(self.handle, algorithm).text() for function in functions)
+        return kernel, solution
 
     def configuration(self, algorithm: bytes) -> str:
         """Return a cuBLASLt algorithm as TunableOp spells it, as in id_66_tile_24_stages_35_..."""
@@ -166,11 +188,12 @@ class LtProblem:
             lt.set("MatrixLayout", made, stride, c_int64(layout.leading * layout.columns))
         return made
 
-    def algorithms(self, most: int) -> list[bytes]:
-        """Return the heuristic's answer, best first."""
+    def algorithms(self, most: int, spare_bytes: int = 0) -> list[bytes]:
+        """Return the heuristic's answer, best first, for a workspace that is smaller by that much."""
         lt, dialect = self._lt, self._lt.dialect
         preference = lt.create("MatmulPreferenceCreate")
-        lt.set("MatmulPreference", preference, PREFERENCE_MAX_WORKSPACE, c_uint64(dialect.workspace_bytes))
+        workspace_bytes = c_uint64(max(0, dialect.workspace_bytes - spare_bytes))
+        lt.set("MatmulPreference", preference, PREFERENCE_MAX_WORKSPACE, workspace_bytes)
         results, count = (c_uint64 * (most * dialect.result_bytes // 8))(), c_int()
         a, b, c = self._layouts
         status = lt.function("MatmulAlgoGetHeuristic")(

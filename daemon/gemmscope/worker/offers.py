@@ -1,7 +1,9 @@
 """The kernels that a GPU's libraries offer, before any of them has run, and how each can be pinned."""
 
 import contextlib
+import re
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -16,6 +18,9 @@ from .rocblas import Rocblas
 from .runtime import DriverError
 
 ALL_SOLUTIONS = 20_000  # hipBLASLt's C interface has no look-up by index, so it is asked for more than it has
+# hipBLASLt keeps its first answer for a problem and a workspace size. After PyTorch has asked for one solution, a
+# longer list is that one and filler; and asking for all reorders the head. So each question has a size of its own.
+_SPARE_FOR_CANDIDATES, _SPARE_FOR_ALL = 256, 512
 ROCBLAS_ID = "rocblas:"  # a bare index is hipBLASLt's
 
 
@@ -45,12 +50,26 @@ class LtOffers:
     def kernels(self, operands: Operands, every: bool) -> list[Kernel]:
         """List them, with the solution index as the id, or else the place in the heuristic's list."""
         problem, dialect = LtProblem(self._lt, operands.gemm), self._lt.dialect
-        algorithms = problem.algorithms(ALL_SOLUTIONS if every and dialect.indexed else dialect.candidates)
+        algorithms = problem.algorithms(dialect.candidates, _SPARE_FOR_CANDIDATES * dialect.indexed)
+        if every and dialect.indexed:
+            algorithms += problem.algorithms(ALL_SOLUTIONS, _SPARE_FOR_ALL)
         ids = map(str, map(solution_index, algorithms) if dialect.indexed else range(len(algorithms)))
         return [
             Kernel(key, None, key if dialect.indexed else None, self._bind(problem, algorithm))
             for key, algorithm in dict(zip(ids, algorithms, strict=True)).items()
         ]
+
+    def chosen(self, gemm: Gemm) -> str | None:
+        """Return the solution that PyTorch gets from hipBLASLt, by asking as it does. An override file applies."""
+        return next((str(solution_index(x)) for x in LtProblem(self._lt, gemm).algorithms(1)), None)
+
+    def described(self, kernel: Kernel) -> Kernel:
+        """Return a hipBLASLt solution with its name and split, if the library exports those."""
+        with contextlib.suppress(DriverError):
+            name, solution_name = self._lt.names(int(kernel.solution or ""))
+            split = re.search(r"_GSU([1-9]\d*)(?:_|$)", solution_name)
+            return replace(kernel, name=name or None, split_k=int(split[1]) if split else None)
+        return kernel
 
     def pinning(self, gemm: Gemm, key: str) -> dict[str, Any]:
         if self._lt.dialect.indexed:
@@ -67,7 +86,7 @@ class LtOffers:
 class RocblasOffers:
     def __init__(self, stream: int, architecture: str) -> None:
         self._stream = stream
-        self._workspace_bytes = (128 if architecture.startswith("gfx94") else 32) * 2**20  # what PyTorch gives it
+        self._workspace_bytes = (128 if architecture.startswith(("gfx94", "gfx95")) else 32) * 2**20  # as PyTorch's
 
     @cached_property
     def _library(self) -> Rocblas:

@@ -8,6 +8,11 @@ BLOCKING = "blocking"  # the `launch` of a function that waits for the GPU, whos
 KERNEL_SEPARATOR = " | "
 
 
+def alike_but_for_helpers(first: str, second: str) -> bool:
+    """Return whether one is hipBLASLt's name of a kernel, and the other a profiler's, which adds those of a split."""
+    return any("Cijk_" in a and a != b and a in b.split("+") for a, b in ((first, second), (second, first)))
+
+
 class RefusedError(Exception):
     """The request cannot be met as it was asked; the user can change it."""
 

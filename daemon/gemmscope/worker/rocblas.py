@@ -11,6 +11,7 @@ _OPERATIONS = {"N": 111, "T": 112}
 _TYPES = {"fp16": 150, "fp32": 151, "fp64": 152, "bf16": 168}
 _BY_SOLUTION_INDEX = 1
 _NO_FLAGS = 0
+ATOMICS_ALLOWED = 1
 
 
 class Rocblas(Library):
@@ -18,6 +19,8 @@ class Rocblas(Library):
         super().__init__(path)
         self._handle = self.create("rocblas_create_handle")
         self.call("rocblas_set_stream", self._handle, c_void_p(stream))
+        # As PyTorch does. ROCm 7 starts without, and then hides the solutions that split K.
+        self.call("rocblas_set_atomics_mode", self._handle, ATOMICS_ALLOWED)
         # With a workspace of its own it would allocate, which a graph's capture does not allow.
         self.call("rocblas_set_workspace", self._handle, c_void_p(workspace), c_size_t(workspace_bytes))
 

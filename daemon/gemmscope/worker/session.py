@@ -71,8 +71,7 @@ class Session:
         return [
             {
                 "id": entry.kernel.id,
-                "kernel": entry.kernel.name,
-                "solution": entry.kernel.solution,
+                **entry.kernel.columns,
                 "is_default": entry is screened[0] or entry.kernel.same_as(screened[0].kernel),
                 "time_us": entry.time_ns / 1e3,
                 "cycles": entry.cycles,
@@ -89,10 +88,14 @@ class Session:
         return {"kernels": self._listing(screened), "left_out": left_out}
 
     def faults(self) -> Reply:
+        self._bench.confirm_default()
         return self._backend.faults
 
     def pinning(self, problem: dict[str, Any], kernel: str) -> Reply:
         return self._backend.pinning(Gemm(**problem), kernel)
+
+    def host_time(self) -> Reply:
+        return {"host_us": self._bench.host_ns() / 1e3}
 
     def prepare(self, levels: Levels, checks: Sequence[str] = CHECKS) -> Reply:
         self._timer, facts = self._bench.ready(levels, checks)

@@ -54,6 +54,9 @@ class Amd(HipRuntime):
         dialect = lt.HIPBLASLT
         if fnuz := gpu.gcnArchName.startswith("gfx94"):
             dialect = replace(dialect, element_types=dialect.element_types | {"fp8": lt.HIP_E4M3_FNUZ})
+        asked_kib = os.environ.get("CUBLASLT_WORKSPACE_SIZE", os.environ.get("HIPBLASLT_WORKSPACE_SIZE", ""))
+        if asked_kib.isdecimal():  # PyTorch's own settings, by which it gets other solutions
+            dialect = replace(dialect, workspace_bytes=1024 * int(asked_kib))
         # The largest Infinity Cache; PyTorch reports only the L2 in front of it.
         return Traits(256 * 2**20, gpu.gcnArchName.startswith(("gfx94", "gfx95")), fnuz, dialect)
 

@@ -17,6 +17,7 @@ VALIDATORS = {
 FIRST = 140215
 # The wrong one is the fastest. The hungry one has the fewest cycles, and loses more of its clock on random data.
 WRONG, HUNGRY, BEST, SECOND = FIRST + 1, FIRST + 5, FIRST + 30, FIRST + 20
+TWIN = FIRST + 3  # it has the default's name
 _LT_COSTS = {WRONG: 0.5, HUNGRY: 0.8, BEST: 0.85, SECOND: 0.87}
 _ROCBLAS_COSTS = (1.6, 0.5, 1.4, 1.2, 1.7, 1.25)  # the second is wrong
 _LT_NAMES = "transA,transB,batch_count,m,n,k,a_type,b_type,c_type,compute_type,solution_index".split(",")  # noqa: SIM905
@@ -41,21 +42,23 @@ def call(left, right, out):
 
 def kernel(library, index, noisy):
     """Its name, and its time against that of hipBLASLt's default."""
-    if index is None:
+    if index in (None, FIRST):
         cost = float(os.environ.get("FAKE_DEFAULT_COST", "1")) if library == "hipblaslt" else 1.5
         return f"Cijk_from_{library}", cost
     if library == "rocblas":
         place = index - 1 if index > 0 else -11 - index
         return f"Cijk_rocblas_{place}", _ROCBLAS_COSTS[place]
     cost = _LT_COSTS.get(index, 1 + (index - FIRST) / 50)
-    return f"Cijk_hipblaslt_{index}", cost * (1.12 if noisy and index == HUNGRY else 1)
+    return "Cijk_from_hipblaslt" if index == TWIN else f"Cijk_hipblaslt_{index}", cost * (
+        1.12 if noisy and index == HUNGRY else 1
+    )
 
 
 def _lines(path):
     return Path(path).read_bytes().decode("latin-1").split("\n") if path and Path(path).is_file() else []
 
 
-def _hipblaslt(x):
+def overridden(x):
     lines = _lines(os.environ.get("HIPBLASLT_TUNING_OVERRIDE_FILE"))
     if lines[:1] != [f"Git Version: {REVISION}"]:
         return None
@@ -101,4 +104,4 @@ def _tunableop(x):
 @cache
 def solution(library, x):
     """The library that runs the call, and its index; None for its default."""
-    return _tunableop(x) or (library, _hipblaslt(x) if library == "hipblaslt" else _rocblas(x))
+    return _tunableop(x) or (library, overridden(x) if library == "hipblaslt" else _rocblas(x))

@@ -1,6 +1,8 @@
 // Stands in for hipBLASLt, on the CPU and for fp32 alone. scripts/check-rocm builds it with the real header, and
-// the other tests with the few lines in include/. Which solution PyTorch's own call gets is in choosing.py.
+// the other tests with the few lines in include/. Names, times and the override file are in choosing.py.
 #include <cstring>
+#include <map>
+#include <string>
 #include <hipblaslt/hipblaslt.h>
 
 #include "gemm.h"
@@ -9,7 +11,7 @@ namespace {
 struct Layout { int64_t rows, columns, leading, stride = 0; int32_t batch = 1; };
 struct Operation { hipblasOperation_t a = HIPBLAS_OP_N, b = HIPBLAS_OP_N; };
 // The first indices that the heuristic lists. WRONG gives a wrong result, and UNUSABLE is listed with a failed state.
-constexpr int FIRST = 140215, WRONG = FIRST + 1, UNUSABLE = FIRST + 2, SOLUTIONS = 40;
+constexpr int FIRST = 140215, WRONG = FIRST + 1, UNUSABLE = FIRST + 2, TWIN = FIRST + 3, SOLUTIONS = 40;
 constexpr hipblasStatus_t OK = HIPBLAS_STATUS_SUCCESS, INVALID = HIPBLAS_STATUS_INVALID_VALUE;
 
 template <class Made, class Handle> hipblasStatus_t give(Handle *handle, Made made) {
@@ -22,7 +24,22 @@ template <class Field> hipblasStatus_t take(Field &field, const void *value, siz
 }
 }
 
+// As in the real library, the name of a kernel does not hold its split, and several solutions share one.
+namespace hipblaslt_ext {
+std::string getKernelNameFromAlgo(hipblasLtHandle_t, hipblasLtMatmulAlgo_t &algo) {
+    int index;
+    std::memcpy(&index, algo.data, sizeof index);
+    return index == FIRST || index == TWIN ? "Cijk_from_hipblaslt" : "Cijk_hipblaslt_" + std::to_string(index);
+}
+
+std::string getSolutionNameFromAlgo(hipblasLtHandle_t handle, hipblasLtMatmulAlgo_t &algo) {
+    return getKernelNameFromAlgo(handle, algo) + "_GSU" + std::to_string(1 + algo.data[0] % 4) + "_GSUAMB";
+}
+}
+
 extern "C" {
+int (*fake_override)(int transposed_a, int transposed_b, int m, int n, int k, int batch);  // set by the stand-in PyTorch
+
 hipblasStatus_t hipblasLtCreate(hipblasLtHandle_t *handle) { return give(handle, 0); }
 hipblasStatus_t hipblasLtGetVersion(hipblasLtHandle_t, int *version) { return *version = 100200, OK; }
 hipblasStatus_t hipblasLtGetGitRevision(hipblasLtHandle_t, char *revision) { return std::strcpy(revision, "abc123"), OK; }
@@ -58,10 +75,18 @@ hipblasStatus_t hipblasLtMatrixLayoutSetAttribute(
 }
 
 hipblasStatus_t hipblasLtMatmulAlgoGetHeuristic(
-    hipblasLtHandle_t, hipblasLtMatmulDesc_t, hipblasLtMatrixLayout_t, hipblasLtMatrixLayout_t, hipblasLtMatrixLayout_t,
-    hipblasLtMatrixLayout_t, hipblasLtMatmulPreference_t preference, int most, hipblasLtMatmulHeuristicResult_t *results, int *count) {
+    hipblasLtHandle_t, hipblasLtMatmulDesc_t description, hipblasLtMatrixLayout_t a_layout, hipblasLtMatrixLayout_t,
+    hipblasLtMatrixLayout_t, hipblasLtMatrixLayout_t d_layout, hipblasLtMatmulPreference_t preference, int most,
+    hipblasLtMatmulHeuristicResult_t *results, int *count) {
+    auto &operation = *reinterpret_cast<Operation *>(description);
+    auto &x = *reinterpret_cast<Layout *>(a_layout), &z = *reinterpret_cast<Layout *>(d_layout);
+    bool flip_a = operation.a == HIPBLAS_OP_T, flip_b = operation.b == HIPBLAS_OP_T;
+    int pinned = fake_override ? fake_override(flip_a, flip_b, z.rows, z.columns, flip_a ? x.rows : x.columns, z.batch) : 0;
+    // The real library keeps its first answer for a workspace size, and fills a longer list up in another order.
+    static std::map<uint64_t, int> first_asked;
+    bool filled = most > first_asked.emplace(*reinterpret_cast<uint64_t *>(preference), most).first->second || most > SOLUTIONS;
     for (*count = 0; *count < most && *count < SOLUTIONS; ++*count) {
-        int index = FIRST + *count;
+        int index = !*count && pinned ? pinned : FIRST + (filled && *count ? SOLUTIONS - *count : *count);
         results[*count] = {};
         std::memcpy(results[*count].algo.data, &index, sizeof index);
         results[*count].algo.max_workspace_bytes = results[*count].workspaceSize = *reinterpret_cast<uint64_t *>(preference);

@@ -5,14 +5,15 @@
 #include "gemm.h"
 
 namespace {
-struct Handle { void *workspace; };
+struct Handle { void *workspace; int atomics; };
 constexpr int OK = 0, INVALID_VALUE = 11, TRANSPOSE = 112, F32 = 151, BY_INDEX = 1, SOLUTIONS = 6, WRONG = 1;
 
 int listed(int place) { return std::getenv("FAKE_NEW_ROCBLAS") ? -11 - place : place + 1; }
 
-int list(int types, int *indices, int *size) {
-    if (!indices) *size = types == F32 ? SOLUTIONS : 0;
-    for (int place = 0; indices && place < *size; ++place) indices[place] = listed(SOLUTIONS - 1 - place);
+// As in ROCm 7, a new handle allows no atomics, which hides the last three.
+int list(Handle *handle, int types, int *indices, int *size) {
+    if (!indices) *size = types == F32 ? SOLUTIONS - 3 * !handle->atomics : 0;
+    for (int place = 0; indices && place < *size; ++place) indices[place] = listed(*size - 1 - place);
     return OK;
 }
 }
@@ -26,9 +27,10 @@ int list(int types, int *indices, int *size) {
 extern "C" {
 int rocblas_create_handle(Handle **handle) { return *handle = new Handle{}, OK; }
 int rocblas_set_stream(Handle *, void *) { return OK; }
+int rocblas_set_atomics_mode(Handle *handle, int mode) { return handle->atomics = mode, OK; }
 int rocblas_set_workspace(Handle *handle, void *address, size_t) { return handle->workspace = address, OK; }
-int rocblas_gemm_ex_get_solutions(PLAIN, uint32_t, int *indices, int *size) { return list(a_type, indices, size); }
-int rocblas_gemm_strided_batched_ex_get_solutions(STRIDED, uint32_t, int *indices, int *size) { return list(a_type, indices, size); }
+int rocblas_gemm_ex_get_solutions(PLAIN, uint32_t, int *indices, int *size) { return list(handle, a_type, indices, size); }
+int rocblas_gemm_strided_batched_ex_get_solutions(STRIDED, uint32_t, int *indices, int *size) { return list(handle, a_type, indices, size); }
 
 int rocblas_gemm_strided_batched_ex(STRIDED, int32_t index, uint32_t flags) {
     int place = 0;

@@ -118,9 +118,15 @@ def _launched_by_library(library, index, one, another):
     _launch(library.decode(), index, lambda: one[0] != another[0])
 
 
+@ctypes.CFUNCTYPE(*[ctypes.c_int] * 7)
+def _overridden(transposed_a, transposed_b, *sizes):
+    return choosing.overridden(choosing.Call("NT"[transposed_a] + "NT"[transposed_b], *sizes, ())) or 0
+
+
 for _library in _loaded:
-    if hasattr(_library, "fake_launch"):
-        ctypes.c_void_p.in_dll(_library, "fake_launch").value = ctypes.cast(_launched_by_library, ctypes.c_void_p).value
+    for _name, _hook in (("fake_launch", _launched_by_library), ("fake_override", _overridden)):
+        if hasattr(_library, _name):
+            ctypes.c_void_p.in_dll(_library, _name).value = ctypes.cast(_hook, ctypes.c_void_p).value
 
 
 def bmm(left, right, out):
@@ -203,7 +209,10 @@ cuda = SimpleNamespace(
     mem_get_info=lambda: (2**33, 2**33),
     Event=_Event,
     CUDAGraph=_Graph,
-    tunable=SimpleNamespace(get_validators=lambda: tuple(choosing.VALIDATORS.items())),
+    tunable=SimpleNamespace(
+        get_validators=lambda: tuple(choosing.VALIDATORS.items()),
+        is_enabled=lambda: os.environ.get("PYTORCH_TUNABLEOP_ENABLED") == "1",
+    ),
 )
 _matmul = SimpleNamespace(
     allow_tf32=False, allow_fp16_reduced_precision_reduction=True, allow_bf16_reduced_precision_reduction=True

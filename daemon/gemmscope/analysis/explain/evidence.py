@@ -13,7 +13,7 @@ from gemmscope.analysis.attribute.limiter import Limiter, at_power_limit
 from gemmscope.analysis.attribute.pair import Pair
 from gemmscope.analysis.attribute.rules import Reason
 from gemmscope.analysis.explain.logged import logged_evidence, unseen_kernel
-from gemmscope.analysis.explain.words import counted, first_few, in_place_of, percent, signed
+from gemmscope.analysis.explain.words import counted, first_few, in_place_of, kernel_in_place_of, percent, signed
 from gemmscope.analysis.identity import Identity, KernelSet
 from gemmscope.analysis.kernel_names import short_name
 from gemmscope.analysis.measure.arm import DRIVER, Arm
@@ -24,7 +24,7 @@ from gemmscope.worker.protocol import BLOCKING
 
 _CLOSE = 0.03  # work factors within this rule out a cache, whose effects are larger
 _SAME_SIZE = 0.005  # a factor and its part that differ by less need no word on why
-_NAME_CHARACTERS, _NAMED_KERNELS = 48, 3
+_NAMED_KERNELS = 3
 _CONFLICTS = {
     Conflict.CYCLES_AND_DRIVER: "The cycles and the driver's clock contradict each other, so no clock is believed.",
     Conflict.FIXED_COUNTER: "The cycles ran at one fixed rate while the load moved, so they are no clock.",
@@ -52,17 +52,19 @@ def _unshared(own: KernelSet, other: KernelSet) -> KernelSet:
 
 
 def _kernel_change(pair: Pair) -> str:
-    """Return the two names, or else the parts of the solutions that differ."""
+    """Return any indices and the two names; or else the parts of the solutions that differ."""
     both = pair.baseline.kernels, pair.candidate.kernels
     old, new = _unshared(*both), _unshared(*both[::-1])
     before, after = (" or ".join(sorted(x.names)) for x in (old, new))
-    if before and after and before[:_NAME_CHARACTERS] != after[:_NAME_CHARACTERS]:
-        before, after = (x if len(x) <= _NAME_CHARACTERS + 3 else x[:_NAME_CHARACTERS] + "..." for x in (before, after))
-    elif old.solutions and new.solutions and old.solutions != new.solutions:
+    splits = pair.candidate.level("split_k"), pair.baseline.level("split_k")
+    named = kernel_in_place_of(after, before, splits) if before and after else None
+    if old.solutions and new.solutions and old.solutions != new.solutions:
         before, after = (" ".join(sorted(x.solutions)) for x in (old, new))
         change = in_place_of(after, before, settings=True)
-        return f"solution {change}" if after.lstrip("-").isdigit() else change
-    return in_place_of(after, before, settings=False)
+        return (
+            ": ".join(filter(None, (f"solution {change}", named))) if after.lstrip("-").isdigit() else named or change
+        )
+    return named or "its name differs only far from its start"
 
 
 def _kernel(pair: Pair, reason: Reason) -> Iterator[str]:

@@ -1,7 +1,13 @@
 """Numbers and lists as they stand in sentences."""
 
 import math
+import re
 from collections.abc import Iterable
+
+from gemmscope.analysis.kernel_names import short_name
+
+_NAME_CHARACTERS = 51  # NVIDIA's names up to this length say all that their short form does
+_COMPARED_CHARACTERS, _NAMED_PARTS = 4096, 3
 
 
 def percent(log_ratio: float) -> str:
@@ -40,6 +46,23 @@ def in_place_of(new: str, old: str, settings: bool) -> str:
             for a, b in ((new, old), (old, new))
         )
     return f"{new} in place of {old}"
+
+
+def kernel_in_place_of(new: str, old: str, splits: tuple[int | None, int | None] = (None, None)) -> str | None:
+    """Name a change of kernel by what differs, and never by the start of a long name. None if nothing does."""
+    after, before = (
+        short_name(name, split) if len(name) > _NAME_CHARACTERS or split else name
+        for name, split in zip((new, old), splits, strict=True)
+    )
+    if after == before:
+        parts = [re.findall(r"[^\W_]+", name[:_COMPARED_CHARACTERS]) for name in (new, old)]
+        own, other = (
+            first_few((x for x in a if x not in b), _NAMED_PARTS, between=" ") for a, b in (parts, parts[::-1])
+        )
+        if not (own or other):
+            return None
+        after, before = f"{after} with {own}" if own else after, f"one with {other}" if other else "one without"
+    return in_place_of(after, before, settings=False)
 
 
 def unfinished(subject: str, status: str | None, error: str | None) -> str | None:

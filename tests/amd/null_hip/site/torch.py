@@ -1,6 +1,7 @@
 """The stand-in PyTorch, with its GEMMs sent through the real libraries. It has no fp8 and no TunableOp.
 
 No kernel runs. One whose arguments hold the address of a result that is about to be checked gets NumPy's product.
+The launch whose name and grid are in NULL_TORCH_QUICK is the fastest.
 """
 
 import contextlib
@@ -61,7 +62,8 @@ def _launched(launch, arguments=b""):
         if address.to_bytes(8, "little") in arguments:
             _compute(x.a, x.b, x.c)
     torch._gpu.launched.append(launch.name)
-    torch._queue(lambda _: launch.seconds)
+    quick = os.environ.get("NULL_TORCH_QUICK") == f"{launch.name} {launch.grid}"
+    torch._queue(lambda _: launch.seconds / (4 if quick else 1))
 
 
 def _bmm(left, right, out):

@@ -14,5 +14,5 @@ enum hipDataType : int { HIP_R_32F };
 enum hipblasLtMatmulPreferenceAttributes_t { HIPBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES = 1 };
 enum hipblasLtMatmulDescAttributes_t { HIPBLASLT_MATMUL_DESC_TRANSA, HIPBLASLT_MATMUL_DESC_TRANSB };
 enum hipblasLtMatrixLayoutAttribute_t { HIPBLASLT_MATRIX_LAYOUT_BATCH_COUNT, HIPBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET };
-struct hipblasLtMatmulAlgo_t { uint8_t data[16]; size_t max_workspace_bytes; };
+typedef struct _hipblasLtMatmulAlgo_t { uint8_t data[16]; size_t max_workspace_bytes; } hipblasLtMatmulAlgo_t;
 struct hipblasLtMatmulHeuristicResult_t { hipblasLtMatmulAlgo_t algo; size_t workspaceSize; hipblasStatus_t state; int rest[5]; };
