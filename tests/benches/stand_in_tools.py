@@ -1,6 +1,7 @@
 """Stand-ins for four AMD tools, chosen by the name that they are called by. Their times and errors are made up.
 
-They take the real flags, refuse what the real ones refuse, and print the real formats on the real streams.
+They take the real flags, refuse what the real ones refuse, and print the real formats on the real streams. They serve
+where a test needs other releases, faults or a GPU's load; tests/amd/real runs the real tools.
 FAKE_FAULT names a misbehaviour, FAKE_RELEASE=old an earlier release, and FAKE_LOAD a file that takes work to a GPU.
 """
 
@@ -91,13 +92,8 @@ def hipblaslt(arguments):
         }
         row |= {"hipblaslt-Gflops": f"{flop / us / 1e3:g}", "us": f"{us:g}"}
         if "--verify" in given:
-            row |= dict(
-                zip(
-                    ("norm_error", "atol", "rtol"),
-                    (0.4, "failed", "failed") if index == 103 else (2e-7, 1e-5, 0.01),
-                    strict=True,
-                )
-            )
+            error, atol, rtol = (0.4, "failed", "failed") if index == 103 else (2e-7, 1e-5, 0.01)
+            row |= {"norm_error": error * int(row["batch_count"]), "atol": atol, "rtol": rtol}
         text = f"[{place}]:{','.join(row)}\n    {','.join(map(str, row.values()))}"
         if "--print_kernel_info" in given:
             text += f"\n    --Solution index: {index}\n    --Solution name:  Cijk_MT{index}_WGM1"
@@ -110,13 +106,13 @@ def hipblaslt(arguments):
 
 def rocblas(arguments):
     given = options(arguments, f"{BLAS_FLAGS} -f --transposeA --transposeB --algo -v")
-    out(f"rocBLAS version: {'4.2.0' if OLD else '5.2.0'}.0123abcd")
+    out("\nrocBLAS-commit-hash: 0123abcd\n\nTensile-commit-hash: 4567ef01\n")
     fills = ["hpl", "rand_int", "trig_float", "denorm", *["zero"] * (not OLD)]
     flop, timed = blas(given, fills, ("f32_r", "f64_r"))
     index = int(given["--solution_index"]) if given["-f"].endswith("_ex") and given.get("--algo") == "1" else 0
-    slowness = {0: 1.0, 7: 1.5, -20: 1.2}.get(max(index, 0) if OLD else index)
+    slowness = {0: 1.0, 7: 1.5, -1140851892: 1.2}.get(max(index, 0) if OLD else index)
     if slowness is None and given.get("-v") == "1":
-        refuse("rocBLAS status error: Expected rocblas_status_success, received rocblas_status_invalid_value", 1)
+        refuse("  Actual: false (got rocblas_status_invalid_value instead of rocblas_status_success)", 1)
     if int(os.environ.get("TENSILE_DB", "0"), 0) & 0x8000:
         out(f"Running kernel: Cijk_Alik_Bljk_BBS_BH_MT{32 + index % 16}x16x256")
     us = timed(slowness) if slowness else 0.3  # the timed loop does not look at the calls' status
@@ -127,7 +123,8 @@ def rocblas(arguments):
     row += f",{batch}, {given['-j']}, {given['-i']}, {flop / us / 1e3:g}, {us:g}"
     if given.get("-v") == "1":
         names += ",CPU-Gflops,CPU-us,norm_error_1"
-        row += f",20,11000,{'-nan' if given['--initialization'] == 'zero' else 0.1 if FAULT == 'wrong' else 0.0017}"
+        total = 0.0017 * int(batch) + 0.1 * (FAULT == "wrong")  # of one matrix
+        row += f",20,11000,{'-nan' if given['--initialization'] == 'zero' else total}"
     out(f"{names}\n{row}")
 
 

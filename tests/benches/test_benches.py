@@ -16,8 +16,11 @@ from gemmscope.experiment.session import RunSession
 from gemmscope.experiment.spec import plan
 from gemmscope.experiment.spec.file import Experiment, from_flags
 from gemmscope.experiment.targets import tool_run
+from gemmscope.external import tool_files
+from gemmscope.external.records import Record
 from gemmscope.formats import settings
 from gemmscope.jobs.benches import BENCHES, start
+from gemmscope.jobs.benches.bench import judged
 from gemmscope.jobs.setup import Setup
 from gemmscope.model import clock
 from gemmscope.model.errors import InputError
@@ -188,6 +191,25 @@ async def test_only_a_checked_kernel_is_correct(tool, problem, fault, correct):
 
 
 @pytest.mark.parametrize(
+    ("name", "gemm", "correct"),
+    [
+        ("real-rocblas-bench-batch.txt", Gemm(64, 64, 64, "bf16", batch=128), True),
+        ("real-rocblas-bench-fp64.txt", Gemm(64, 64, 64, "fp64"), True),
+        ("real-rocblas-bench-fp64.txt", Gemm(64, 64, 64, "fp64", lda=601), False),  # there the reference is in fp64
+        ("real-hipblaslt-bench-wrong.txt", Gemm(64, 48, 128, "fp16", "T", batch=16), False),
+    ],
+)
+def test_the_real_benches_checks(name, gemm, correct):
+    (record,) = tool_files.read(ROOT / "tests/tool_files" / name, pytest.fail).records
+    assert judged(record, gemm).correct is correct
+
+
+def test_a_large_batch_does_not_hide_a_matrix_that_is_all_wrong():
+    mean = (127 * 0.0023 + 1) / 128
+    assert judged(Record(error=mean), Gemm(64, 64, 64, "bf16", batch=128)).correct is None
+
+
+@pytest.mark.parametrize(
     ("tool", "fault", "cause"),
     [("hipblaslt-bench", "nothing", "NO solution found"), ("ck-gemm-universal", "crash", "illegal memory access")],
 )
@@ -204,7 +226,7 @@ async def test_a_launch_without_a_result_fails_the_run(tool, fault, cause):
         ({"tool": "hipblaslt-bench", "kernel": 102, "env": {"FAKE_FAULT": "unpinned"}}, THIN, "102 did not run"),
         ({"tool": "rocblas-bench", "kernel": 999}, SQUARE, "999 did not run.*no such GPU reaches"),
         ({"tool": "rocblas-bench", "kernel": 999}, THIN, "(?s)999 did not run.*invalid_value"),
-        ({"tool": "rocblas-bench", "kernel": -20, "env": {"FAKE_RELEASE": "old"}}, THIN, "may run its default"),
+        ({"tool": "rocblas-bench", "kernel": -20, "env": {"FAKE_RELEASE": "old"}}, THIN, "runs its default in place"),
         ({"tool": "miopendriver", "kernel": "NoSuchSolver"}, KEY, "NoSuchSolver did not run"),
         ({"tool": "hipblaslt-bench", "data": "normal", "env": {"FAKE_RELEASE": "old"}}, THIN, "nearest is default"),
     ],
@@ -245,6 +267,7 @@ async def test_data_that_depends_on_the_release_is_unknown_between_setups():
         (content({"tool": "ck-gemm-universal"}, THIN | {"dtype": "fp32"}), "runs only fp16, bf16"),
         (content({"tool": "ck-gemm", "kernel": "split-k:4"}), "takes default, or a part"),
         (content({"tool": "rocblas-bench", "kernel": "0"}), "above 0 or below -10"),
+        (content({"tool": "rocblas-bench", "kernel": str(2**31)}), "above 0 or below -10"),
         (content({"tool": "hipblaslt-bench", "kernel": "1 --yaml x"}), "takes default, alternative or a solution"),
         (content({"tool": "miopendriver", "kernel": "-o"}, KEY), "a solver's name or id"),
         (content({"tool": "/bin/sh"}), "is not a tool; there are hipblaslt-bench"),
@@ -277,7 +300,7 @@ def test_flags_and_other_commands(tmp_path, monkeypatch):
     assert BENCHES["ck-gemm"].admit(Gemm(8, 8, 8, "fp16"), "constant:1", "default").holds == "ones"
 
 
-@pytest.mark.parametrize(("kernel", "status", "trials"), [("-20", "done", 1), ("999", "failed", 0)])
+@pytest.mark.parametrize(("kernel", "status", "trials"), [("-1140851892", "done", 1), ("999", "failed", 0)])
 async def test_a_job_from_mqtt_runs_on_the_gpu_that_it_was_given(tmp_path, calls, kernel, status, trials):
     tree = AmdTree(tmp_path / "sys")
     tree.mi300("0000:85:00.0")

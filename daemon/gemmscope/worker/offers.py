@@ -1,7 +1,6 @@
 """The kernels that a GPU's libraries offer, before any of them has run, and how each can be pinned."""
 
 import contextlib
-import re
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property, partial
@@ -14,6 +13,7 @@ from .backend import Call, Kernel
 from .lt import Lt, LtProblem, solution_index
 from .operands import Operands
 from .problem import Gemm
+from .protocol import split_of
 from .rocblas import Rocblas
 from .runtime import DriverError
 
@@ -67,8 +67,7 @@ class LtOffers:
         """Return a hipBLASLt solution with its name and split, if the library exports those."""
         with contextlib.suppress(DriverError):
             name, solution_name = self._lt.names(int(kernel.solution or ""))
-            split = re.search(r"_GSU([1-9]\d*)(?:_|$)", solution_name)
-            return replace(kernel, name=name or None, split_k=int(split[1]) if split else None)
+            return replace(kernel, name=name or None, split_k=split_of(solution_name))
         return kernel
 
     def pinning(self, gemm: Gemm, key: str) -> dict[str, Any]:

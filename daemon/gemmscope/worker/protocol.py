@@ -1,5 +1,7 @@
 """What both ends of the pipe agree on."""
 
+import re
+
 # Starts every reply, to set it apart from whatever a launcher prints.
 MARKER = "@gemmscope "
 CHECKS = ("contents", "result")  # what `prepare` can look at; each takes longer than a burst
@@ -19,3 +21,9 @@ class RefusedError(Exception):
 
 class NoGpuError(Exception):
     """This interpreter cannot reach a GPU; another one may."""
+
+
+def split_of(solution_name: str) -> int | None:
+    """Return the parts into which a hipBLASLt solution splits K, which its kernel's name does not say."""
+    split = re.search(r"_GSU([1-9]\d{0,8})(?:_|$)", solution_name)
+    return int(split[1]) if split else None

@@ -79,8 +79,7 @@ class ToolTarget:
         variables = {**self._variables, **(self.bench.naming_variables if call.check else {})}
         argv, env = self.plan.setup.command([*self._prefix, *self.bench.arguments(call)], variables)
         async with self.launcher.launch(self.setup, argv, env, self._limit_s(call)) as done:
-            scan = await asyncio.to_thread(tool_files.scan, read_lines(done.output))
-        records = scan.records
+            records = (await asyncio.to_thread(tool_files.scan, read_lines(done.output))).records
         timed = [record for record in records if (record.time_us or 0) > 0]
         if any(record.details.get("impossible") for record in timed):
             raise self._failure(done, call, "reported a rate that no such GPU reaches, so it did not do the work")
@@ -90,8 +89,6 @@ class ToolTarget:
         excused = whole and (done.ended.status or 0) > 0 and any(record.correct is False for record in timed)
         if not results or (done.ended.failure and not excused):
             raise self._failure(done, call, done.ended.failure or f"gave no time for it{done.ended.tail}")
-        if self.bench.ignores(call.kernel, scan.facts):
-            raise self._failure(done, call, "is of a release that may run its default in place of it")
         refused = {record.solution for record in records if record.fallback}
         if refused:
             self.launcher.session.notes.append(
@@ -127,8 +124,17 @@ class ToolTarget:
     async def check(self) -> dict[str | None, Record]:
         """Check the kernels on the tool's random data, whatever the arm's: on zeros, any kernel is right."""
         fill = self.bench.fills(self.subject.problem)[DEFAULT]
-        outcome = await self._launch(Call(self.subject.problem, fill, self.kernel, 1, check=True))
-        return {record.solution: record for record in outcome.results}
+        call = Call(self.subject.problem, fill, self.kernel, 1, check=True)
+        if (decoy := self.bench.decoy(call)) and await self._runs(decoy):
+            raise InputError(f"kernel: this release of {self.setup} runs its default in place of {self.kernel}")
+        return {record.solution: record for record in (await self._launch(call)).results}
+
+    async def _runs(self, call: Call[Any]) -> bool:
+        try:
+            await self._launch(call)
+        except InputError:
+            return False
+        return True
 
     def passed(self, record: Record) -> bool:
         return bool((checked := self.checked.get(record.solution)) and checked.correct)
@@ -168,6 +174,7 @@ class ToolTarget:
                 data=self.data,
                 kernel=record.kernel or checked.kernel,
                 solution=f"{solution} (untuned)" if record.fallback else solution,
+                split_k=None if self.bench.sweeps else record.details.get("split_k"),  # a sweep's solutions say it
                 kernel_asked=self.plan.levels["kernel"],
                 setup=self.setup,
                 error=checked.error,

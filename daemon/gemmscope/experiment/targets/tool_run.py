@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 
-from gemmscope.analysis.identity import Identity, KernelSet, identity
 from gemmscope.experiment import stopping
 from gemmscope.experiment.loop import run_rounds
 from gemmscope.experiment.session import Budget, RunSession
@@ -22,6 +21,10 @@ _SCREEN_SHARE = 0.25  # of a trial
 _SWEEP_NOTE = (
     "ckProfiler times all its kernels in one process, each for a moment, so no clock or power is claimed for them."
     " Its error is the largest absolute one, and it prints none for a kernel that passes."
+)
+_BATCH_NOTE = (
+    "gives one error for the whole batch. Here it could be coarse rounding in every matrix or a fault in a few, so the"
+    " result counts as unchecked. A batch of 1 settles the first."
 )
 _NAMING_NOTE = "rocblas-bench names its kernel only by slowing every call, so the name comes from the check's process."
 
@@ -59,11 +62,9 @@ def _data_warnings(group: Sequence[ToolTarget]) -> Iterator[str]:
 
 
 async def _alternative(tool: ToolTarget, screen_s: float) -> str:
-    """Return the solution of the fastest other kernel that passed its check."""
-    first, *others = (await tool.time(screen_s)).results
-    default = KernelSet.of(first.kernel, None)  # by name alone, since one kernel can have several solutions
-    others = [x for x in others if identity(KernelSet.of(x.kernel, None), default) is Identity.CHANGED]
-    if not (fit := [x for x in others if x.solution and tool.passed(x)]):
+    """Return the fastest other solution that passed its check. It may have the name of the default's kernel."""
+    default, *others = (await tool.time(screen_s)).results
+    if not (fit := [x for x in others if x.solution not in (None, default.solution) and tool.passed(x)]):
         raise InputError(f"kernel: {tool.setup} offers no alternative that passes its check for {tool.subject.label}")
     return str(min(fit, key=lambda record: record.time_us or 0).solution)
 
@@ -91,6 +92,8 @@ async def _prepare(session: RunSession, tools: Sequence[ToolTarget], screen_s: f
             wrong = sum(record.correct is False for record in tool.checked.values())
             tally = f"{wrong} of the {len(tool.checked)} kernels of {tool.plan.name} failed their check"
             session.notes += [_SWEEP_NOTE, f"{tool.subject.label}: {tally}."]
+        if any(record.correct is None and record.error for record in tool.checked.values()):
+            session.notes.append(f"{tool.subject.label}: {tool.setup} {_BATCH_NOTE}")
         if tool.bench.naming_variables and any(record.kernel for record in tool.checked.values()):
             session.notes.append(_NAMING_NOTE)
     levels = {arm: tool.plan.data_label for tool in tools for arm in tool.arms}

@@ -14,6 +14,7 @@ from gemmscope.external.tools import fields
 from gemmscope.external.tools.columns import TableHeader, plain, split, without_prefix
 from gemmscope.external.tools.tally import Reader
 from gemmscope.formats.text import Unfinished
+from gemmscope.worker.protocol import split_of
 
 _BANNERS = {
     "hipblaslt_version": re.compile(r"hipBLASLt version: (\d+)"),
@@ -33,11 +34,16 @@ _PEAKS = {"gfx90a": 400, "gfx908": 200, "gfx90": 40, "gfx94": 1400, "gfx10": 50,
 
 
 def _check(named: dict[str, str]) -> tuple[bool | None, float | None]:
+    """Return the verdict, and the mean error of one matrix."""
     errors = [fields.number(value) for name, value in named.items() if name.startswith("norm_error")]
-    error = None if None in errors else max(filter(None, errors), default=0.0 if errors else None)
+    total = None if None in errors else max(filter(None, errors), default=0.0 if errors else None)
+    # Both tools add up the errors of a batch's matrices.
+    matrices = fields.size(named.get("batch_count", "1"))
+    error = total / matrices if total is not None and matrices else None
     if "failed" in (named.get("atol"), named.get("rtol")) or None in errors or (error or 0) > _GROSS_ERROR:
         return False, error
-    return (None if fields.number(named.get("atol")) is None else True), error
+    # The tolerances of a batch stay those of its first matrices when a later one fails.
+    return (matrices == 1 and fields.number(named.get("atol")) is not None) or None, error
 
 
 def _clocks(named: dict[str, str]) -> dict[str, Any]:
@@ -164,7 +170,7 @@ class BenchTable(Reader):
             self.tally.cut_short()
             return record
         if name == "Solution name":
-            return record.with_details(solution_name=value)
+            return record.with_details(solution_name=value, split_k=split_of(value))
         return replace(record, kernel=value) if name == "kernel name" else replace(record, solution=fields.index(value))
 
     def finish(self) -> None:

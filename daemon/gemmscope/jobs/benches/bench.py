@@ -1,12 +1,12 @@
 """What every tool has to say about itself: its data, its command line, and which of its results count."""
 
-import math
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import ClassVar, Generic, TypeVar
 
 from gemmscope.external.records import Record
+from gemmscope.external.tools import fields
 from gemmscope.model.errors import InputError
 from gemmscope.worker import patterns
 from gemmscope.worker.problem import Gemm, tolerance
@@ -14,7 +14,10 @@ from gemmscope.worker.problem import Gemm, tolerance
 P = TypeVar("P")
 DEFAULT, ALTERNATIVE = "default", "alternative"
 OWN_DATA = (DEFAULT, "rand_int", "trig_float", "special", "denorm")  # fills that none of our patterns equals
+LARGEST_INDEX = 2**31 - 1  # of a solution; rocBLAS's have up to ten digits
 TYPE_NAMES = {"fp64": "f64_r", "fp32": "f32_r", "tf32": "f32_r", "fp16": "f16_r", "bf16": "bf16_r"}
+_FP32_REFERENCE_UP_TO = 600  # for such sizes both benches have a loop of their own, which rounds to fp32
+_ROUNDING_SHARE = 0.25  # of the limit, which allows for four roundings of the output
 # Each starts with the nearest. Whatever finds nothing here is nearest to the tool's random default.
 _KIN = (
     ("ones", "constant", "special", "denorm", "zeros", "periodic", "denormal"),
@@ -75,9 +78,9 @@ class Tool(Generic[P]):
         """Return the timed records that were asked for, with the verdict of a check."""
         raise NotImplementedError
 
-    def ignores(self, kernel: str, facts: Mapping[str, str]) -> bool:
-        """Return whether the release that printed these facts silently runs its default in place of that kernel."""
-        return False
+    def decoy(self, call: Call[P]) -> Call[P] | None:
+        """Return a call that succeeds only in a release that silently runs its default in place of this kernel."""
+        return None
 
     def nearest(self, problem: P, data: str) -> str:
         """Return the other level that is most like `data`."""
@@ -88,7 +91,7 @@ class Tool(Generic[P]):
     def admit(self, problem: P, data: str, kernel: str) -> Fill:
         if objection := self.objection(problem):
             raise InputError(f"{self.name} {objection}")
-        if not re.fullmatch(self.kernel_form, kernel, re.ASCII):
+        if not re.fullmatch(self.kernel_form, kernel, re.ASCII) or _overflows(kernel):
             raise InputError(f"kernel: {self.name} takes {self.kernel_words}, and not {kernel!r}")
         fills, level = self.fills(problem), _spelt_out(data)
         if level not in fills:
@@ -99,6 +102,10 @@ class Tool(Generic[P]):
                 f" it has {', '.join(fills)}"
             )
         return fills[level]
+
+
+def _overflows(kernel: str) -> bool:
+    return abs(fields.integer(kernel) or 0) > LARGEST_INDEX
 
 
 def _spelt_out(data: str) -> str:
@@ -120,7 +127,13 @@ def judged(record: Record, gemm: Gemm) -> Record:
     # The BLAS benches accept almost any relative error, so it is held to the limit for our own GEMMs.
     if record.correct is False or record.error is None:
         return record
-    return replace(record, correct=math.isfinite(record.error) and record.error <= tolerance(gemm, DEFAULT))
+    is_small = max(gemm.m, gemm.n, gemm.k, *(x.leading for x in gemm.layouts)) <= _FP32_REFERENCE_UP_TO
+    limit = tolerance(replace(gemm, dtype="fp32") if is_small and gemm.dtype == "fp64" else gemm, DEFAULT)
+    if record.error > limit:
+        return replace(record, correct=False)
+    # The error is a mean over the batch. Above what rounding gives, it may be one wrong matrix among right ones.
+    is_clear = record.error * gemm.batch <= limit * (1 + _ROUNDING_SHARE * (gemm.batch - 1))
+    return replace(record, correct=is_clear or None)
 
 
 def blas_flags(call: Call[Gemm]) -> list[str]:

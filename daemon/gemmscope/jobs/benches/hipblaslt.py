@@ -12,7 +12,7 @@ _CANDIDATES = 8
 
 class HipblasltBench(Tool[Gemm]):
     name = program = "hipblaslt-bench"
-    kernel_form, kernel_words = r"default|alternative|0|[1-9]\d{0,8}", "default, alternative or a solution index"
+    kernel_form, kernel_words = r"default|alternative|0|[1-9]\d{0,9}", "default, alternative or a solution index"
 
     def fills(self, problem: Gemm) -> dict[str, Fill]:
         narrow = problem.dtype in ("fp16", "bf16")

@@ -1,21 +1,20 @@
 """rocblas-bench, through gemm_ex: plain gemm would ignore a solution index."""
 
-import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from gemmscope.external.records import Record
-from gemmscope.jobs.benches.bench import DEFAULT, HPL, Call, Fill, Tool, blas_flags, judged, of_gemm
+from gemmscope.jobs.benches.bench import DEFAULT, HPL, LARGEST_INDEX, Call, Fill, Tool, blas_flags, judged, of_gemm
 from gemmscope.worker.problem import Gemm
 
-_NEGATIVE_FROM = [5, 2]  # the first release known to take negative indices, that of ROCm 7.2
+_DECOY_SIZE = 64
 
 
 class RocblasBench(Tool[Gemm]):
     name = program = "rocblas-bench"
     dtypes = ("fp64", "fp32", "fp16", "bf16")  # asked for tf32, it may run fp32 and not say so
     # 0 and -1 ask for the default, and rocBLAS keeps those down to -10 for itself.
-    kernel_form = r"default|[1-9]\d{0,8}|-(?!10$)[1-9]\d{1,8}"
+    kernel_form = r"default|[1-9]\d{0,9}|-(?!10$)[1-9]\d{1,9}"
     kernel_words = "default, or a solution index above 0 or below -10"
     naming_variables = {"TENSILE_DB": "0x8000"}  # noqa: RUF012
 
@@ -41,9 +40,10 @@ class RocblasBench(Tool[Gemm]):
             *(["-v", "1"] if call.check else []),
         ]
 
-    def ignores(self, kernel: str, facts: Mapping[str, str]) -> bool:
-        release = [*map(int, re.findall(r"\d{1,9}", facts.get("rocblas_version", ""))[:2])]
-        return kernel.startswith("-") and release < _NEGATIVE_FROM
+    def decoy(self, call: Call[Gemm]) -> Call[Gemm] | None:
+        # It does not print its release. One that knows negative indices refuses this one, which no solution has.
+        small = Gemm(_DECOY_SIZE, _DECOY_SIZE, _DECOY_SIZE, call.problem.dtype)
+        return replace(call, problem=small, kernel=str(-LARGEST_INDEX)) if call.kernel.startswith("-") else None
 
     def results(self, records: Sequence[Record], call: Call[Gemm]) -> list[Record]:
         # It prints no index. Its timed loop passes over errors, so only the check shows that the solution ran.
