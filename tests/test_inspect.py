@@ -1,5 +1,6 @@
 """`inspect`: what it says of files, how they differ, the tuning files that we write, and experiments from logs."""
 
+import itertools
 import json
 import subprocess
 import sys
@@ -18,7 +19,7 @@ from gemmscope.model.errors import InputError
 
 OWN = Path(__file__).parent / "tool_files"
 LOG = (OWN / "hipblaslt.log").read_text()
-PIN = Record("hipblaslt", 1024, 1034, 5120, "tf32", "T", "N", solution="140215")
+PIN = Record("hipblaslt", 1024, 1034, 5120, "fp32", "T", "N", solution="140215")
 OVERRIDE = hipblaslt_override.text("0a1b2c3d4e", [PIN])
 
 
@@ -48,6 +49,11 @@ def shown(capsys, tmp_path, monkeypatch):
         ("kernel_trace.csv", ["98% of their 73.50 µs went to Cijk_MT64"]),
         ("counter_collection.csv", ["4 80000 Cijk_MT64", "sum over its XCDs"]),
         ("norm-error-only.txt", ["Its norm error is 4.1e-07"]),
+        ("real-rocblas-bench-batch.txt", ["Time: 1963 µs", "Its norm error is 0.0023 a matrix"]),
+        ("real-hipblaslt-bench-wrong.txt", ["0.022 a matrix, on which the tool gives no verdict", "revision (empty),"]),
+        ("real-hipblaslt-mask-160.log", ["3 calls on 2 problems. problem calls solution fp16 512×32×7168 T,N 2 1078"]),
+        ("real-rocblas-layer-1.log", ["does not say what ran; with ROCBLAS_LAYER=2 and 2>&1, each"]),
+        ("real-rocblas-layer-2.log", ["2 problems. problem", "rocBLAS said: One or more problem overrides failed"]),
     ],
 )
 def test_the_answer(name, said, shown):
@@ -148,7 +154,7 @@ def test_an_override_file_suits_both_of_hipblaslts_parsers(shown):
     headers, rows = ([line.split(",") for line in rest[at::2]] for at in (0, 1))
     assert version == "Git Version: 0a1b2c3d4e"
     for header, row, m in zip(headers, rows, ("1024", "8"), strict=True):
-        wanted = ["T", "N", "1", m, "1034", "5120", "f32_r", "f32_r", "f32_r", "xf32_r", "140215"]
+        wanted = ["T", "N", "1", m, "1034", "5120", "f32_r", "f32_r", "f32_r", "f32_r", "140215"]
         assert len(row) == 37 and [row[at] for at in (0, 1, 3, 4, 5, 6, 17, 18, 19, 21, 34)] == wanted
         names = ["transA", "transB", "batch_count", "m", "n", "k", "a_type", "b_type", "c_type", "compute_type"]
         assert [cell for name, cell in zip(header, row, strict=True) if name in [*names, "solution_index"]] == wanted
@@ -157,18 +163,51 @@ def test_an_override_file_suits_both_of_hipblaslts_parsers(shown):
         hipblaslt_override.text("0a1b", [replace(PIN, solution="algoId=3")])
 
 
+def test_types_are_spelt_for_each_release(shown):
+    def rows(text):
+        """The types of each row, and whether it stands under a header, as ROCm 7 needs."""
+        lines = [line.split(",") for line in text.splitlines()]
+        return [(x[17], x[18], x[21], above[0] == "transA") for above, x in itertools.pairwise(lines) if x[0] == "T"]
+
+    tf32 = hipblaslt_override.text("0a1b", [replace(PIN, dtype="tf32")])
+    assert rows(tf32) == [("f32_r", "f32_r", "xf32_r", True), ("f32_r", "f32_r", "f32_r", False)]
+    for types in ("f8_r/bf8_r/bf16_r/f32_r", "f8_fnuz_r/bf8_fnuz_r/bf16_r/f32_r"):
+        fp8 = hipblaslt_override.text("0a1b", [replace(PIN, types=types)])
+        assert rows(fp8) == [("f8_r", "bf8_r", "f32_r", True), ("f8_fnuz_r", "bf8_fnuz_r", "f32_r", True)]
+    assert shown(tf32=tf32, fp8=fp8).count("No fault") == 2
+
+
 def test_rocblas_and_tunableop_files_are_written_as_they_are_read():
     for name, write in (
         ("rocblas-override.csv", lambda found: rocblas_override.text(found.records)),
         ("tunableop.csv", lambda found: tunableop.text(found.facts, found.records)),
     ):
         assert write(tool_files.read(OWN / name, print)) == (OWN / name).read_text()
-    old = tunableop.text({"PT_VERSION": "2.6.0"}, [replace(PIN, dtype="bf16")])
-    assert old.endswith("\nGemmTunableOp_BFloat16_TN,tn_1024_1034_5120,Gemm_Hipblaslt_140215,0\n")
+
+
+@pytest.mark.parametrize(
+    ("release", "library", "row", "has_tf32"),
+    [
+        ("2.6.0", "hipblaslt", "tn_1024_1034_5120,Gemm_Hipblaslt_TN_140215", False),
+        ("2.6.0", "rocblas", "tn_1024_1034_5120,Gemm_Rocblas_140215", False),
+        ("2.7.1", "hipblaslt", "tn_1024_1034_5120_ld_5120_5120_1024,Gemm_Hipblaslt_140215", False),
+        ("2.10.0", "hipblaslt", "tn_1024_1034_5120_ld_5120_5120_1024,Gemm_Hipblaslt_140215", True),
+    ],
+)
+def test_a_tunableop_row_is_that_of_its_pytorch(release, library, row, has_tf32):
+    validators = {"PT_VERSION": release}
+    assert tunableop.text(validators, [replace(PIN, library=library)]).endswith(f"\nGemmTunableOp_float_TN,{row},0\n")
+    assert (tunableop.objection(validators, "tf32") is None) == has_tf32
 
 
 VERSION, HEADER, ROW = OVERRIDE.splitlines(keepends=True)
 ROCBLAS = (OWN / "rocblas-override.csv").read_text()
+
+
+def typed(operands, compute):
+    cells = ROW.split(",")
+    cells[17:22] = [operands] * 4 + [compute]
+    return VERSION + HEADER + ",".join(cells)
 
 
 @pytest.mark.parametrize(
@@ -179,14 +218,22 @@ ROCBLAS = (OWN / "rocblas-override.csv").read_text()
         (OVERRIDE.replace("4e\n", "4e \n"), "none after the revision"),
         (OVERRIDE.encode("utf-16"), "whole file is ignored: it is saved as UTF-16"),
         (OVERRIDE.replace("\n", "\r\n"), "ignored on Linux"),
-        (OVERRIDE + ROW, "Line 4 is ignored by ROCm 7: the line before it is no header"),
+        (OVERRIDE + ROW.replace("1024", "8"), "Line 4 is ignored by ROCm 7: the line before it is no header"),
         (VERSION + ROW, "Line 2 is ignored by ROCm 7"),
         (OVERRIDE.replace(",m,n,", ",M,N,"), "ROCm 7: its header does not hold"),
         ((OWN / "hipblaslt-override.txt").read_text(), "ROCm 6.4: it has 11 fields"),
         (OVERRIDE.replace("140215", "0"), "Line 3 is ignored: its index is 0"),
-        (OVERRIDE.replace("xf32_r", "c_f32_r"), "write f32_r"),
+        (typed("f32_r", "c_f32_r"), "of a type; write f32_r. problem"),
+        (typed("f32_r", "c_f32_r"), "what it used. Line 3 is ignored by ROCm 6.4: compute_type"),
+        (typed("f32_r", "xf32_r"), "ignored by ROCm 6.4: compute_type is 'xf32_r'"),
+        (typed("f32_r", "c_xf32_r"), "ignored by ROCm 7: compute_type is 'c_xf32_r'"),
+        (typed("f64_r", "c_f64_r"), "Line 3 is ignored: compute_type is 'c_f64_r'"),
+        (typed("f8_fnuz_r", "f32_r"), "ignored by ROCm 6.4: a_type is 'f8_fnuz_r'"),
+        (typed("f8_r", "f32_r"), "ignored by ROCm 7 on an MI300"),
+        (typed("f8_r", "f32_r").replace("140215,0", "140215,gfx942:xnack-"), "ROCm 7: it names the OCP kind"),
         (OVERRIDE.replace("T,N,", "T, N,"), "takes for T"),
-        (ROCBLAS.replace(",4321", ",-20"), "its index is negative"),
+        (ROCBLAS.replace(",4321", ",-20"), "its index is negative. For all releases, write 10."),
+        (ROCBLAS.replace(",4321", ",-9"), "It warns only if no row is left"),
         (ROCBLAS.replace(",4321", ",4321,7"), "it has 16 fields"),
         (ROCBLAS.replace("f32_r", "fp32"), "compute_type is 'fp32'"),
         (ROCBLAS.replace("\nN", "\n  N"), "takes for T"),

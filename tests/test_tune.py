@@ -8,7 +8,7 @@ from types import SimpleNamespace
 
 import pytest
 from amd_machine import Machine
-from rocm.choosing import BEST, HUNGRY, SECOND, WRONG, Call, solution
+from rocm.choosing import BEST, FIRST, HUNGRY, SECOND, TWIN, WRONG, Call, solution
 
 from commands import experiment, gemmscope, workers
 from gemmscope.analysis.kernels.tune import tunings
@@ -73,14 +73,15 @@ def test_the_command_finds_pins_and_verifies_the_best_kernel(machine, tmp_path, 
     assert (by_id[str(WRONG)]["correct"], by_id[str(WRONG)]["stage"]) == (False, "screen")
     assert by_id[str(SECOND)]["stage"] == "race"
     assert by_id[str(BEST)]["energy_pj_per_flop"] > 0 < by_id[str(BEST)]["error"]
-    named = [entry for entry in found["kernels"] if entry["kernel"]]
-    assert len((machine.folder / "profiled").read_text()) == len(named) + len(pins) < 16
+    assert (machine.folder / "profiled").read_text() == "."  # only TunableOp's kernel has no name from the library
 
     assert [(pin["format"], pin["status"]) for pin in pins] == [
         ("hipblaslt-override", "verified"),
         ("tunableop", "verified"),
     ]
     assert pins[0]["variables"] == {"HIPBLASLT_TUNING_OVERRIDE_FILE": str(tmp_path / "my pins/hipblaslt-override.txt")}
+    (cost,) = pins[0]["costs"]
+    assert cost["host_us"] > 0 < cost["default_host_us"] and cost["gpu_us"] == by_id[str(BEST)]["time_us"]
     assert Path(pins[1]["file"]).name == "tunableop_results0.csv"
     for name, value in (pins[0]["variables"] | {"FAKE_ROCM_6": "1"}).items():  # the older parser takes it too
         monkeypatch.setenv(name, value)
@@ -110,12 +111,34 @@ async def test_rocblas_solutions_for_several_problems(machine, tmp_path):
     } == {"Cijk_rocblas_3"}
 
 
-async def test_a_file_that_the_library_drops_is_reported_as_ignored(machine, tmp_path, monkeypatch):
+def test_the_candidates_are_a_fresh_processes_and_a_twin_of_the_default_is_none(machine):
+    default, *listed = machine.command("kernels", "--shape", "24x16x32", "--dtype", "fp32")["kernels"]
+    assert [int(x["id"]) - FIRST for x in listed] == [0, 1, *range(3, 16)]
+    twins = [(int(x["solution"]), x["is_default"], x["split_k"]) for x in listed if x["kernel"] == default["kernel"]]
+    assert (default["solution"], twins) == (str(FIRST), [(FIRST, True, 4), (TWIN, False, 3)])
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--dtype fp64 --library hipblaslt", "PyTorch hands this to rocblas, and not to hipblaslt"),
+        ("--dtype tf32 --library rocblas", "would run it as plain fp32"),
+        ("--dtype fp32 --library rocblas --kernel first", "the candidates are: none"),
+    ],
+)
+def test_an_arm_that_would_run_in_another_library_is_refused(machine, flags, message):
+    arguments = ("run", "--shape", "16", "--device", "0", "--python", sys.executable, *flags.split())
+    assert message in gemmscope(*arguments, status=2).stderr
+
+
+async def test_a_negative_index_holds_and_a_file_that_is_dropped_is_reported(machine, tmp_path, monkeypatch):
+    monkeypatch.setattr("gemmscope.external.tools.tunableop.text", lambda *_: "")
     monkeypatch.setenv("FAKE_NEW_ROCBLAS", "1")
     result = await tune(RunSession(SILENT), request(tmp_path, library="rocblas"), tmp_path)
     assert result.problems[0].pick == "rocblas:-14"
-    assert statuses(result) == {"rocblas-override": "ignored", "tunableop": "verified"}
-    assert "PyTorch ran Cijk_from_rocblas" in result.pins[0].detail
+    assert statuses(result) == {"rocblas-override": "verified", "tunableop": "ignored"}
+    assert (tmp_path / "rocblas-override.csv").read_text().endswith(",4\n")
+    assert "PyTorch ran Cijk_from_rocblas" in result.pins[1].detail
 
 
 async def test_a_default_that_is_as_good_is_kept(machine, tmp_path, monkeypatch):

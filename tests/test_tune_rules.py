@@ -10,6 +10,7 @@ from gemmscope.analysis.kernels.tune import tunings
 from gemmscope.analysis.measure.grouping import arm_groups
 from gemmscope.analysis.measure.window import Timeline
 from gemmscope.analysis.runs import history
+from gemmscope.experiment.pins import cost
 from gemmscope.model.recording import Recording
 from gemmscope.model.run_meta import RunMeta, ScreenedKernel
 from gemmscope.workflows import stored
@@ -106,3 +107,19 @@ def test_every_command_sees_a_tuning_run_alike():
     (finding,) = summary["findings"]
     assert "the default" in finding
     assert finding in gemmscope("report", folder).stdout.replace("`", "")
+
+
+@pytest.mark.parametrize(
+    ("host_us", "default_host_us", "slower", "warned", "words"),
+    [
+        (11, 10, False, False, "and the GPU 40 µs."),
+        (30, 10, False, True, "and the GPU 40 µs."),
+        (48, 10, False, True, "takes away from the gain."),
+        (400, 10, True, True, "slower than the default."),
+        (410, 400, False, False, "and the GPU 40 µs."),  # the host was the limit already
+    ],
+)
+def test_what_a_pin_costs_the_host(host_us, default_host_us, slower, warned, words):
+    paid = cost.Cost("fp16 512×32×7168 T,N", host_us, default_host_us, gpu_us=40, default_gpu_us=50)
+    assert (paid.is_slower, bool(cost.warning([paid]))) == (slower, warned)
+    assert paid.sentence.endswith(words)

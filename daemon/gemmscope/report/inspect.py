@@ -23,6 +23,7 @@ from gemmscope.external.inspection import (
 )
 from gemmscope.external.records import FileContents, Record
 from gemmscope.external.tool_files import LOADED_BY_LIBRARIES
+from gemmscope.external.tools import hipblaslt_override, rocblas_override
 from gemmscope.model.recording import group_by
 from gemmscope.report.listings import sensor_ranges
 from gemmscope.report.text import WIDTH, fixed, number, paragraph, printable, table
@@ -30,9 +31,14 @@ from gemmscope.report.text import WIDTH, fixed, number, paragraph, printable, ta
 _PROBLEM_LIMIT = 5
 _HOW_TO_NAME = {
     "hipblaslt": "from ROCm 6.4, HIPBLASLT_LOG_MASK=32 does",
-    "rocblas": "add TENSILE_DB=0x8000, and save both streams with 2>&1",
+    "rocblas": "ROCBLAS_LAYER=2 TENSILE_DB=0x8000 does, with both streams saved by 2>&1",
     "cublas": "CUBLASLT_LOG_MASK=2 does, for the calls that go through cuBLASLt",
     "miopen": "add MIOPEN_LOG_LEVEL=5",
+}
+_HOW_TO_PLACE = "with ROCBLAS_LAYER=2 and 2>&1, each kernel's name follows its call"
+_WHEN_IGNORED = {
+    hipblaslt_override.FORMAT: " It gives no warning; HIPBLASLT_LOG_MASK=41 shows what it used.",
+    rocblas_override.FORMAT: " It warns only if no row is left, or if an index is unknown to it.",
 }
 _FIGURES = ("µs", "TFLOP/s", "MHz", "check", "error")
 _SENSORS = ("core_mhz", "mem_mhz", "power_w", "power_avg_w", "power_limit_w", "temp_c", "busy_share")
@@ -203,7 +209,8 @@ def _check(record: Record) -> str:
     if record.correct:
         return "It passed its check."
     if record.error is not None:
-        return f"Its norm error is {record.error:.2g}, on which the tool gives no verdict."
+        each = " a matrix" if (record.batch or 1) > 1 else ""
+        return f"Its norm error is {record.error:.2g}{each}, on which the tool gives no verdict."
     return "No check of its result is shown."
 
 
@@ -280,7 +287,14 @@ def _comparable(topic: Subject, records: Sequence[Record]) -> bool:
     return all(x.solution or x.kernel for x in records) and bool(topic.label or records[0].library == "ck")
 
 
-def _calls(records: Sequence[Record]) -> Iterator[str]:
+def _how_to_name(library: str | None, ran: Sequence[Record], has_loose_kernels: bool) -> str | None:
+    # Where some are named, the switches were on: rocBLAS runs a few problems without Tensile.
+    if library == "rocblas" and any(x.library == library and x.kernel for x in ran):
+        return None
+    return _HOW_TO_PLACE if library == "rocblas" and has_loose_kernels else _HOW_TO_NAME.get(library or "")
+
+
+def _calls(records: Sequence[Record], has_loose_kernels: bool) -> Iterator[str]:
     ran = [record for record in records if not record.fallback]
     groups = group_by(subject, ran)
     for record in [record for record in records if record.fallback][:_ROW_LIMIT]:
@@ -293,7 +307,7 @@ def _calls(records: Sequence[Record]) -> Iterator[str]:
     if varied := sum(len({(x.library, _name(x)) for x in xs}) > len({x.library for x in xs}) for xs in groups.values()):
         said += f" More than one solution ran on {varied}."
     if unnamed := [record for record in ran if _name(record) == "-"]:
-        hint = _HOW_TO_NAME.get(unnamed[0].library or "")
+        hint = _how_to_name(unnamed[0].library, ran, has_loose_kernels)
         said += f" For {len(unnamed):,}, the log does not say what ran{f'; {hint}' if hint else ''}."
     ordered = sorted(ran, key=lambda record: -(record.problem.flop or 1) * (record.calls or 1))
     rows = ((x.details.get("db_key") or subject(x).label or "-", fixed(x.calls, "d")) for x in ordered)
@@ -303,11 +317,11 @@ def _calls(records: Sequence[Record]) -> Iterator[str]:
 def _pins(contents: FileContents) -> Iterator[str]:
     records, said = contents.records, f"{counted(len(contents.records), 'row')}."
     if contents.ignored == "all":
-        said += " The library would ignore this file, without a word."
+        said += " The library would ignore this file."
     elif not records:
         said += " The library would find nothing in it: a row needs bare commas between its fields."
     elif contents.ignored:
-        said += " The library may ignore some of this file, without a word."
+        said += f" The library may ignore some of this file.{_WHEN_IGNORED.get(contents.format, '')}"
     else:
         said += " No fault of form was found. It holds only for the library build that it was made with."
     yield from paragraph(said)
@@ -362,9 +376,10 @@ def _records(contents: FileContents) -> Iterator[str]:
     if candidates := [record for record in contents.records if is_candidate(record, contents)]:
         yield from _results(group_by(subject, candidates))
     rest = [record for record in contents.records if not is_candidate(record, contents)]
+    kernels = [record for record in rest if record.calls is not None and not record.library]
     if calls := [record for record in rest if record.calls is not None and record.library]:
-        yield from _calls(calls)
-    if kernels := [record for record in rest if record.calls is not None and not record.library]:
+        yield from _calls(calls, bool(kernels))
+    if kernels:
         yield from _profile(kernels)
     if untimed := [record for record in rest if record.calls is None]:
         yield f"{counted(len(untimed), 'record')} without a time or a count."
@@ -381,7 +396,7 @@ def render(name: str, contents: FileContents) -> Iterator[str]:
         yield from (*sensor_ranges(title, samples, _SENSORS), "")
     if not (contents.records or devices or is_loaded):
         yield from ("No result, call or sample was found in it.", "")
-    facts = ", ".join(f"{key} {value}" for key, value in contents.facts.items() if key not in devices)
+    facts = ", ".join(f"{key} {value or '(empty)'}" for key, value in contents.facts.items() if key not in devices)
     notes = [] if is_loaded else [x for note in contents.notes[:_ROW_LIMIT] for x in paragraph(note, "Note: ", "  ")]
     if facts or notes:
         yield from (*paragraph(facts, "It states: ", "  "), *notes, "")

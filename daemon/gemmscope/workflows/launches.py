@@ -10,7 +10,7 @@ from pathlib import Path
 from gemmscope.analysis.kernels.launches import FAST, FORCED, LaunchStudy
 from gemmscope.analysis.measure.grouping import LAUNCHES
 from gemmscope.experiment.loop import StoppingRule, Target, run_rounds
-from gemmscope.experiment.pins import HIPBLASLT_VARIABLE, forced
+from gemmscope.experiment.pins import HIPBLASLT_VARIABLE, REOPENED, forced
 from gemmscope.experiment.session import RunSession, TrialResult
 from gemmscope.experiment.spec.plan import MIN_ROUNDS
 from gemmscope.experiment.stopping import by_count
@@ -109,6 +109,7 @@ async def _confirm(session: RunSession, command: CommandTarget, forcing: Forcing
     if (study := await asyncio.to_thread(LaunchStudy.of, session.recording, margin)) and study.accused:
         path = (forcing.override_file or home.home() / "overrides" / f"{session.recording.meta.run_id}.txt").absolute()
         forced.write(path, revision, wanted[FAST])
+        session.notes.append(REOPENED)
         await session.save(override_file=str(path))
 
 

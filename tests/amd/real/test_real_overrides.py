@@ -6,6 +6,7 @@ from dataclasses import asdict
 import pytest
 from null_hip import calls
 
+from gemmscope.external import tool_files
 from gemmscope.external.records import Record
 from gemmscope.external.tools import hipblaslt_override, rocblas_override
 from gemmscope.worker.problem import Gemm
@@ -55,3 +56,51 @@ def test_a_fresh_process_runs_each_pinned_solution(machine, library):
         path.write_text(rocblas_override.text(records))
         ran = machine.fresh(calls.defaults, library, [*picks], ROCBLAS_TENSILE_GEMM_OVERRIDE_PATH=path)
     assert [x.launches for x in ran] == [pick.launches for pick in picks.values()]
+
+
+def respelt(text, **cells):
+    version, header, row = text.splitlines()[:3]
+    named = dict(zip(header.split(","), row.split(","), strict=True)) | cells
+    return f"{version}\n{header}\n{','.join(named.values())}\n"
+
+
+@pytest.mark.parametrize(
+    ("architecture", "dtype", "spellings"),
+    [
+        ("gfx1201", "fp16", [{"compute_type": x} for x in ("c_f32_r", "s", "any")]),
+        ("gfx1201", "fp16", [{"a_type": x} for x in ("h", "fp16_r", " f16_r")] + [{"transB": " N"}]),
+        ("gfx1201", "tf32", [{"compute_type": x} for x in ("xf32_r", "c_xf32_r")]),
+        ("gfx90a", "fp64", [{"compute_type": x} for x in ("d", "c_f64_r")]),
+    ],
+)
+def test_inspect_names_the_rows_that_hipblaslt_ignores(machine, dtype, spellings):
+    gemm, path = Gemm(512, 32, 7168, dtype, "T"), machine.folder / "override"
+    pick = machine.fresh(calls.solutions, "hipblaslt", gemm, 2)[1]
+    text = hipblaslt_override.text(machine.fresh(revision), [record("hipblaslt", gemm, pick.solution)])
+    for cells in spellings:
+        path.write_text(respelt(text, **cells))
+        notes = tool_files.read(path, pytest.fail).notes
+        held = machine.fresh(calls.defaults, "hipblaslt", [gemm], HIPBLASLT_TUNING_OVERRIDE_FILE=path) == [pick]
+        assert held == all("by ROCm 6.4" in note for note in notes), cells
+
+
+@pytest.mark.parametrize("architecture", ["gfx1100"])
+def test_when_rocblas_warns_of_its_file(machine, capfd):
+    gemm, path = Gemm(512, 32, 7168, "fp16", "T"), machine.folder / "override"
+    pick = machine.fresh(calls.solutions, "rocblas", gemm)[0]
+    good = rocblas_override.text([record("rocblas", gemm, pick.solution)])
+    bad, unknown = good.replace("f32_r", "c_f32_r"), good.replace(f",{pick.solution}\n", ",999999\n")
+    for text, warns in ((good + bad, False), (bad, True), (good + unknown, True)):
+        path.write_text(text)
+        machine.fresh(calls.defaults, "rocblas", [gemm], ROCBLAS_TENSILE_GEMM_OVERRIDE_PATH=path)
+        assert ("overrides failed to load" in capfd.readouterr().err) == warns
+
+
+@pytest.mark.parametrize("architecture", ["gfx1100"])
+def test_a_negative_index_becomes_the_one_that_rocblas_reads(machine):
+    gemm, path = Gemm(512, 32, 7168, "fp16", "T"), machine.folder / "override"
+    pick = machine.fresh(calls.solutions, "rocblas", gemm)[-1]
+    tensile_index = pick.solution - 1  # which newer releases list as -index - 11
+    path.write_text(rocblas_override.text([record("rocblas", gemm, -tensile_index - 11)]))
+    (ran,) = machine.fresh(calls.defaults, "rocblas", [gemm], ROCBLAS_TENSILE_GEMM_OVERRIDE_PATH=path)
+    assert ran.launches == pick.launches != machine.fresh(calls.defaults, "rocblas", [gemm])[0].launches

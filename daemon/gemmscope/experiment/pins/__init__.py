@@ -5,6 +5,10 @@ from pathlib import Path
 from gemmscope.model.errors import RunError
 
 HIPBLASLT_VARIABLE = "HIPBLASLT_TUNING_OVERRIDE_FILE"
+REOPENED = (
+    "Most releases of hipBLASLt open the override file at every call, so keep it on a local disk or in /dev/shm: on a"
+    " network file system it can cost more than it gains."
+)
 
 
 def write_new(path: Path, text: str) -> None:

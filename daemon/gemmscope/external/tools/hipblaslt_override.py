@@ -1,11 +1,13 @@
 """The file that HIPBLASLT_TUNING_OVERRIDE_FILE names, and why the library would ignore it.
 
-ROCm 6.4 reads rows of 37 fields by position. From 7.0, it reads each row by the header on the line before it.
+ROCm 6.4 reads rows of 37 fields by position. From 7.0, it reads each row by the header on the line before it. The two
+also differ in their names of types.
 """
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from gemmscope.external.records import FileContents, Record
 from gemmscope.external.tools import fields
@@ -22,8 +24,41 @@ _COLUMNS = (
 _NEEDED = (*_COLUMNS[:2], *_COLUMNS[3:7], *fields.TYPES, "solution_index")
 # In tuning mode the bench prints the same columns, but among lines of its own. Programs state their Git versions too.
 _OTHER_OUTPUT = re.compile(r"Winner:|hipBLASLt version:|\]:?transA|rocblas[-_]|hipblaslt-bench -|function:")
-_TYPE = re.compile(r"(b?f(4|6|8|16)|f32|f64|i8|i32|b?f8_fnuz)_r|f(32|64)_c")
-_COMPUTE = re.compile(r"(x?f32|f64|i32|f16|f32_b?f16)_r")
+_OLD, _NEW = "6.4", "7"
+_TYPES = {
+    _OLD: re.compile(r"(b?f(8|16)|f32|f64|i8|i32)_r|[hsdi]|i8"),
+    _NEW: re.compile(r"(b?f(4|6|8|16)|f32|f64|i8|i32|b?f8_fnuz)_r|f(32|64)_c|[hsdicz]|i8"),
+}
+_NEW_COMPUTE = re.compile(r"(x?f32|f64|i32|f32_b?f16)_r|[sxdi]")  # it takes any other name for f32_r
+_FAST_FP32 = re.compile(r"\b(xf32|f32_b?f16)_r")  # all f32_r to 6.4
+_FP8 = re.compile(r"\b(b?f8)(?:_fnuz)?_r")
+_HAS_FNUZ = "gfx94"
+
+
+class _Row(NamedTuple):
+    line: int
+    record: Record
+    faults: dict[str, str]  # by release
+    may_lack_fnuz: bool = False
+
+    @property
+    def meaning(self) -> tuple[object, ...]:
+        """The same for the rows that spell one pin for different releases."""
+        x = self.record
+        return x.problem._replace(dtype=None), _old_spelling(x.types or ""), x.solution
+
+
+def _old_spelling(row: str) -> str:
+    return _FAST_FP32.sub("f32_r", _FP8.sub(r"\1_r", row))
+
+
+def _spellings(row: str) -> Iterator[str]:
+    """Yield the lines that make every release read this row."""
+    # The log calls both kinds of fp8 f8_r, as 6.4 does. To 7 that is the OCP kind, and a GPU has only one of them.
+    for spelt in dict.fromkeys((_FP8.sub(r"\1_r", row), _FP8.sub(r"\1_fnuz_r", row))):
+        yield from (",".join(_COLUMNS), spelt)
+    if _FAST_FP32.search(row):
+        yield _old_spelling(row)  # without a header, since to 7 it would be a pin for plain fp32
 
 
 def text(revision: str, pins: Sequence[Record]) -> str:
@@ -32,7 +67,7 @@ def text(revision: str, pins: Sequence[Record]) -> str:
     for pin in pins:
         row = fields.pin_cells(pin) | {"activation_type": "none", "us": f"{pin.time_us or 0:g}"}
         row |= {"ldd": row["ldc"], "d_type": row["c_type"], "bias_type": row["c_type"]}
-        lines += [",".join(_COLUMNS), ",".join(str(row.get(name, 0)) for name in _COLUMNS)]
+        lines += _spellings(",".join(str(row.get(name, 0)) for name in _COLUMNS))
     return "".join(f"{line}\n" for line in lines)
 
 
@@ -53,34 +88,49 @@ def _in_order(header: Sequence[str]) -> bool:
     return all(name in rest for name in _NEEDED)
 
 
-def _faults(named: dict[str, str]) -> Iterator[str]:
-    """Yield what makes every release skip a row."""
+def _is_misread(name: str, named: Mapping[str, str], release: str) -> bool:
+    if release == _OLD:
+        return name != "b_type" and not _TYPES[_OLD].fullmatch(named[name])
+    if name != "compute_type":
+        return not _TYPES[_NEW].fullmatch(named[name])
+    needs_another = _FAST_FP32.search(named[name].replace("c_", "")) or named.get("a_type") in ("f64_r", "i8_r")
+    return bool(needs_another) and not _NEW_COMPUTE.fullmatch(named[name])
+
+
+def _value_faults(named: Mapping[str, str], release: str) -> Iterator[str]:
     if (index := fields.integer(named.get("solution_index"))) is not None and index <= 0:
         yield f"its index is {index}, and only indices above 0 count"
-    for name in fields.TYPES:
-        if name in named and not (_COMPUTE if name == "compute_type" else _TYPE).fullmatch(named[name]):
-            hint = f"; write {named[name][2:]}" if named[name].startswith("c_") else ""
-            yield f"{name} is {named[name]!r}, which is not the library's name of a type{hint}"
+    for name in (name for name in fields.TYPES if name in named and _is_misread(name, named, release)):
+        right = named[name].strip().removeprefix("c_")
+        right = _old_spelling(right) if release == _OLD else right
+        hint = f"; write {right}" if _TYPES[release].fullmatch(right) or _NEW_COMPUTE.fullmatch(right) else ""
+        yield f"{name} is {named[name]!r}, which is not the library's name of a type{hint}"
+    if release == _NEW and named.get("gcnArchName", "").startswith(_HAS_FNUZ) and _is_ocp(named):
+        yield "it names the OCP kind of fp8, which this GPU lacks; write f8_fnuz_r or bf8_fnuz_r"
+
+
+def _is_ocp(named: Mapping[str, str]) -> bool:
+    return any(named.get(name) in ("f8_r", "bf8_r") for name in fields.TYPES)
 
 
 def _layout_faults(cells: list[str], header: list[str], is_under_header: bool, prefix: str) -> dict[str, str]:
     faults = {}
     if len(cells) != len(_COLUMNS):
-        faults["6.4"] = f"it has {len(cells)} fields, not {len(_COLUMNS)}"
+        faults[_OLD] = f"it has {len(cells)} fields, not {len(_COLUMNS)}"
     elif header and any(header[at : at + 1] != [name] for at, name in enumerate(_COLUMNS) if name in _NEEDED[:-1]):
-        faults["6.4"] = "its fields are not in the positions that this release reads"
+        faults[_OLD] = "its fields are not in the positions that this release reads"
     elif fields.integer(cells[_COLUMNS.index("solution_index")]) is None:
-        faults["6.4"] = "field 35 is no index"
+        faults[_OLD] = "field 35 is no index"
     if not is_under_header:
-        faults["7"] = "the line before it is no header, and each row needs its own"
+        faults[_NEW] = "the line before it is no header, and each row needs its own"
     elif not _in_order(header):
-        faults["7"] = f"its header does not hold {','.join(_NEEDED)}, in this order and without spaces"
+        faults[_NEW] = f"its header does not hold {','.join(_NEEDED)}, in this order and without spaces"
     if fields.has_padded_n(prefix, cells):
-        faults = dict.fromkeys(("6.4", "7"), fields.N_TAKEN_FOR_T)
+        faults = dict.fromkeys(_TYPES, fields.N_TAKEN_FOR_T)
     return faults
 
 
-def _row(tally: Tally, number: int, line: str, header: list[str], is_under_header: bool) -> None:
+def _row(number: int, line: str, header: list[str], is_under_header: bool) -> _Row | None:
     start = match.start() if (match := fields.ROW.search(line)) else 0
     cells = line[start:].split(",")
     names = [name.strip().replace("soulution", "solution") for name in header] or list(_COLUMNS)
@@ -88,17 +138,29 @@ def _row(tally: Tally, number: int, line: str, header: list[str], is_under_heade
     solution = fields.index(named.get("solution_index"))
     record = fields.gemm("hipblaslt", named, solution=solution, time_us=fields.number(named.get("us")) or None)
     if not record or (not header and len(cells) != len(_COLUMNS)):
-        tally.note_ignored(f"Line {number} is ignored: it has neither a header that names its sizes, nor 37 fields.")
-        return
+        return None
     faults = _layout_faults(cells, header, is_under_header, line[:start].strip())
-    if causes := [*_faults(dict(zip(names, cells, strict=False))), *(() if solution else ("it has no index",))]:
-        faults = dict.fromkeys(("6.4", "7"), "; ".join(causes))
-    if len(faults) == 2 and len(set(faults.values())) == 1:
-        tally.note_ignored(f"Line {number} is ignored: {faults['7']}.")
-    else:
+    for release in _TYPES:
+        causes = _value_faults(dict(zip(names, cells, strict=False)), release) if solution else ["it has no index"]
+        if cause := "; ".join(causes):
+            faults[release] = cause
+    record = replace(record, details={"ignored": len(faults) == len(_TYPES)})
+    return _Row(number, record, faults, _is_ocp(named) and not named.get("gcnArchName", "").startswith("gfx"))
+
+
+def _note_faults(tally: Tally, rows: Sequence[_Row]) -> None:
+    """Note why a release skips a row, unless another row tells that release the same."""
+    read_by = {(release, row.meaning) for row in rows for release in _TYPES if release not in row.faults}
+    with_fnuz = {row.meaning for row in rows if "fnuz" in (row.record.types or "")}
+    for row in rows:
+        faults = {release: cause for release, cause in row.faults.items() if (release, row.meaning) not in read_by}
+        if len(faults) == len(_TYPES) and len(set(faults.values())) == 1:
+            tally.note_ignored(f"Line {row.line} is ignored: {faults[_NEW]}.")
+            continue
         for release, cause in faults.items():
-            tally.note_ignored(f"Line {number} is ignored by ROCm {release}: {cause}.")
-    tally.result(replace(record, details={"ignored": len(faults) == 2}))
+            tally.note_ignored(f"Line {row.line} is ignored by ROCm {release}: {cause}.")
+        if row.may_lack_fnuz and row.meaning not in with_fnuz:
+            tally.note_ignored(f"Line {row.line} is ignored by ROCm 7 on an MI300, whose fp8 it calls f8_fnuz_r.")
 
 
 def _version_fault(line: str, number: int) -> str | None:
@@ -114,6 +176,7 @@ def read(lines: Iterable[str]) -> FileContents:
     tally = Tally()
     tally.formats[FORMAT] = None
     header: list[str] = []
+    rows: list[_Row] = []
     header_line, has_version = -1, False
     fault: str | None = f"its first line must be '{_VERSION}' and the library's revision"
     for number, line in enumerate(lines, 1):
@@ -123,8 +186,15 @@ def read(lines: Iterable[str]) -> FileContents:
             tally.fact("hipblaslt_revision", line.partition(_VERSION.strip())[2].strip())
         elif "transA" in line:
             header, header_line = line[line.index("transA") :].split(","), number
-        elif fields.ROW.search(line):
-            _row(tally, number, line, header, header_line == number - 1)
+        elif not fields.ROW.search(line):
+            continue
+        elif not (row := _row(number, line, header, header_line == number - 1)):
+            tally.note_ignored(
+                f"Line {number} is ignored: it has neither a header that names its sizes, nor 37 fields."
+            )
+        elif tally.result(row.record):
+            rows.append(row)
+    _note_faults(tally, rows)
     contents = tally.contents()
     if fault:
         contents.ignore_all(fault)

@@ -16,6 +16,7 @@ FORMAT = "rocblas-log"
 _FUNCTION = re.compile(r"(?:rocblas_([hsdcz])?)?gemm(?:_strided)?(_batched)?(_ex)?(?:_64)?")
 _PRECISIONS = {"h": "f16_r", "s": "f32_r", "d": "f64_r", "c": "f32_c", "z": "f64_c"}
 _KERNEL = re.compile(r"Running kernel: ((?:Custom_)?Cijk_\w+)")
+_OVERRIDE_FAILURE = "One or more problem overrides failed to load"
 _BACKEND = re.compile(r"rocblas_gemm_(\w+)_backend,")
 _TRACE = re.compile(r"rocblas_\w*gemm\w*,[NTC],[NTC],.*")
 _POINTER = re.compile(r"(?<=,)(?:0x[0-9a-f]+|[0-9A-F]{16})(?=,)")
@@ -63,6 +64,9 @@ class RocblasLog(Reader):
             else:
                 self.tally.name_kernel(kernel[1])
             return next(iter(self.tally.formats), "tensile-log")
+        if _OVERRIDE_FAILURE in line:
+            self.tally.note(f"rocBLAS said: {_OVERRIDE_FAILURE}.")
+            return next(iter(self.tally.formats), FORMAT)
         if "rocblas" not in line:
             return None
         if (at := line.find("rocblas-bench -")) >= 0:

@@ -12,6 +12,13 @@ _SIZES = ("transA", "transB", "M", "N", "batch_count", "K", "alpha", "beta", "ld
 _STRIDES = ("stride_a", "stride_b", "stride_c")
 _REST = ("input_type", "output_type", "compute_type", "solution_index")
 _TYPE = re.compile(r"(b?f16|f32|f64|i8|i32|b?f8)_r|f(32|64)_c|[hsdcz]")
+_RESERVED = 10  # from rocBLAS 5, the indices from -1 to -10 name its own kernels, and those below them Tensile's
+
+
+def file_index(solution: str | None) -> int | None:
+    """Return a call's index as every release reads it from this file; None if it is not one of Tensile's."""
+    index = fields.integer(solution) or 0
+    return index if index > 0 else -index - _RESERVED if index < -_RESERVED else None
 
 
 def text(pins: Sequence[Record]) -> str:
@@ -19,7 +26,9 @@ def text(pins: Sequence[Record]) -> str:
     lines = [",".join(_SIZES + _REST)]
     for pin in pins:
         row = fields.pin_cells(pin) | {"M": pin.m, "N": pin.n, "K": pin.k, "beta": f"{pin.details.get('beta', 0):g}"}
-        row |= {"input_type": row["a_type"], "output_type": row["c_type"]}
+        if not (index := file_index(pin.solution)):
+            raise ValueError(f"{pin.problem.label}: this file cannot pin solution {pin.solution}")
+        row |= {"input_type": row["a_type"], "output_type": row["c_type"], "solution_index": index}
         if row["compute_type"] == "xf32_r":  # rocBLAS has no compute type for TF32, which is a mode of the handle
             row["compute_type"] = "f32_r"
         lines.append(",".join(str(row[name]) for name in _SIZES + _REST))
@@ -35,8 +44,8 @@ def _faults(named: dict[str, str], prefix: str) -> Iterator[str]:
         for name in _REST[:3]
         if not _TYPE.fullmatch(named[name])
     )
-    if not fields.integer(named["solution_index"]):
-        yield "it has no index other than 0"
+    if not file_index(named["solution_index"]):
+        yield f"it has no index above 0 or below -{_RESERVED}"
 
 
 class RocblasOverride(Reader):
@@ -61,7 +70,8 @@ class RocblasOverride(Reader):
         if faults := list(_faults(named, line[: start.start()])):
             self.tally.note_ignored(f"{row} is ignored: {'; '.join(faults)}.")
         elif named["solution_index"].strip().startswith("-"):
-            self.tally.note_ignored(f"{row} is ignored by releases before August 2026: its index is negative.")
+            cause = f"its index is negative. For all releases, write {file_index(named['solution_index'])}"
+            self.tally.note_ignored(f"{row} is ignored by releases before August 2026: {cause}.")
         named = {name: value.strip() for name, value in named.items()}
         named |= {"a_type": named["input_type"], "b_type": named["input_type"], "c_type": named["output_type"]}
         details = fields.known(beta=fields.number(named.get("beta")), ignored=bool(faults))

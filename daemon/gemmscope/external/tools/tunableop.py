@@ -18,26 +18,42 @@ _LEADING = re.compile(r"_ld_(\d+)_(\d+)_(\d+)")
 _INDEXED = re.compile(r"Gemm_(Hipblaslt|Rocblas)_(?:[NTC]{2}_)?(-?\d+)")  # older releases name the transposes
 _ELEMENTS = {"fp64": "double", "fp32": "float", "tf32": "tf32", "fp16": "Half", "bf16": "BFloat16"}
 _DTYPES = {name: dtype for dtype, name in _ELEMENTS.items()}
-_NAMES_LEADING_SINCE = (2, 7)
+_NEW_ROWS_SINCE = (2, 7)  # they name the leading dimensions, and no longer the transposes of a hipBLASLt solution
+_TF32_SINCE = (2, 8)
 
 
-def _row(pin: Record, with_leading: bool) -> str:
+def _is_since(validators: Mapping[str, str], release: tuple[int, int]) -> bool:
+    version = tuple(map(int, re.findall(r"\d+", validators.get("PT_VERSION", ""))[:2]))
+    return not version or version >= release
+
+
+def objection(validators: Mapping[str, str], dtype: str | None) -> str | None:
+    """Return why this PyTorch can be given no row of that type."""
+    if dtype == "fp8":
+        return "those depend on how a program scales its operands"
+    if dtype == "tf32" and not _is_since(validators, _TF32_SINCE):
+        return "PyTorch tells it from fp32 only from {}.{}".format(*_TF32_SINCE)
+    return None
+
+
+def _row(pin: Record, is_new: bool) -> str:
     if pin.dtype not in _ELEMENTS or not (pin.problem.flop and pin.trans_a and pin.trans_b and pin.solution):
         raise ValueError(f"{pin.problem.label}: a row needs sizes, transposes, a solution and a type above 8 bits")
     transposes, routine = pin.trans_a + pin.trans_b, "GemmStridedBatched" if (pin.batch or 1) > 1 else "Gemm"
     operator = pin.details.get("operator", f"{routine}TunableOp_{_ELEMENTS[pin.dtype]}_{transposes}")
     parameters = [transposes.lower(), pin.m, pin.n, pin.k]
     parameters += ["B", pin.batch] if "Batched" in operator else []
-    parameters += ["ld", *fields.leading(pin)] if with_leading else []
-    solution = f"Gemm_{(pin.library or '').title()}_{pin.solution}" if fields.index(pin.solution) else pin.solution
+    parameters += ["ld", *fields.leading(pin)] if is_new else []
+    layout = [transposes] if pin.library == "hipblaslt" and not is_new else []
+    indexed = "_".join(("Gemm", (pin.library or "").title(), *layout, pin.solution))
+    solution = indexed if fields.index(pin.solution) else pin.solution
     return f"{operator},{'_'.join(map(str, parameters))},{solution},{(pin.time_us or 0) / 1e3:g}"
 
 
 def text(validators: Mapping[str, str], pins: Sequence[Record]) -> str:
     """Return the file. A pin is for a product without bias, unless its details name another `operator`."""
-    version = tuple(map(int, re.findall(r"\d+", validators.get("PT_VERSION", ""))[:2]))
     lines = [f"Validator,{name},{value}" for name, value in validators.items()]
-    lines += [_row(pin, not version or version >= _NAMES_LEADING_SINCE) for pin in pins]
+    lines += [_row(pin, _is_since(validators, _NEW_ROWS_SINCE)) for pin in pins]
     return "".join(f"{line}\n" for line in lines)
 
 
