@@ -22,7 +22,12 @@
 #   period: 80ms                  # between background samples; runs sample on their own
 #   keep: 7d                      # the oldest samples go at this age,
 #   max_size: 1GB                 # or at this size; runs are never removed
+#   probe: false                  # counts each chip's own cycles; it holds some 260 MB on each GPU
 ##  replay: path/to/recording     # shows a recording's samples, labelled as a replay, in place of the sensors
+
+# episodes:
+#   publish_users: false          # whether user names may leave this machine
+##  expected: [power_cap]         # what is meant to be so here: heat, limiter, power_cap or low_clock
 
 # jobs:
 #   tolerated_processes: 0        # other processes that a GPU may have and still count as free, such as a desktop

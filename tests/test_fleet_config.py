@@ -24,7 +24,11 @@ def run(tmp_path):
 def test_a_node_resumes_only_after_its_last_job(run):
     steps = (("prolog", "1"), ("prolog", "2"), ("epilog", "1"), ("epilog", "2"))
     said = [run("prolog-epilog", SLURM_SCRIPT_CONTEXT=f"{x}_slurmd", SLURM_JOB_ID=job, STATUS="1") for x, job in steps]
-    assert said == ["pause\n", "pause\n", "", "resume\n"]
+    assert said == [
+        *(f"pause --keep-sampling\nmark start slurm-{job}\n" for job in "12"),
+        "mark stop --no-summary slurm-1\n",
+        "mark stop --no-summary slurm-2\nresume\n",
+    ]
 
 
 def test_idle_nodes_are_chosen(run):

@@ -15,6 +15,10 @@ groups:
         expr: avg_over_time(gemmscope_gpu_limiter_active{limiter="thermal"}[15m]) > 0.25
         annotations:
           summary: "Heat limits GPU {{ $labels.device }} on {{ $labels.instance }}"
+      - alert: GpuIsHeldBack
+        expr: gemmscope_gpu_abnormal{cause!="heat"} == 1
+        annotations:
+          summary: "GPU {{ $labels.device }} on {{ $labels.instance }} is held back ({{ $labels.cause }}); `gemmscope explain` says more"
       - alert: GemmSlowerThanLastWeek
         expr: gemmscope_arm_time_seconds > 1.05 * quantile_over_time(0.5, gemmscope_arm_time_seconds[7d])
         annotations:

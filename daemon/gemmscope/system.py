@@ -6,6 +6,7 @@ import errno
 import fcntl
 import grp
 import os
+import re
 import shutil
 import signal
 import socket
@@ -20,6 +21,7 @@ import psutil
 NEW_SESSION: dict[str, Any] = {"start_new_session": True}  # for Popen; the session's id is then the child's
 SCRIPTS_FOLDER = "bin"  # of a Python environment
 PYTHON_NAMES = ("python3", "python")
+_HOSTS_NAMESPACE = "pid:[4026531836]"  # fixed in the kernel
 
 
 def data_folder() -> Path:
@@ -74,6 +76,29 @@ def holds_open(pid: int, paths: Collection[str]) -> bool:
                 if str(link.readlink()) in paths:
                     return True
     return False
+
+
+def holders_of(paths: Collection[str]) -> list[int]:
+    return [pid for pid in psutil.pids() if holds_open(pid, paths)]
+
+
+def in_container() -> bool:
+    """Return whether our process ids are not the host's."""
+    with contextlib.suppress(OSError):
+        return process_namespace()[1] != _HOSTS_NAMESPACE
+    return True
+
+
+def process_owner(pid: int) -> tuple[str | None, str | None, str | None]:
+    """Return a process's program, user and Slurm job, without reading its arguments or environment."""
+    with contextlib.suppress(psutil.Error, OSError, ValueError):
+        program, groups = (Path(f"/proc/{pid}/{name}").read_text(errors="replace") for name in ("comm", "cgroup"))
+        return program.rstrip("\n"), psutil.Process(pid).username(), slurm_job(groups)
+    return None, None, None
+
+
+def slurm_job(control_groups: str) -> str | None:
+    return match[1] if (match := re.search(r"slurm\S*/job_(\d+)(?:/|$)", control_groups, re.MULTILINE)) else None
 
 
 def wait_for_session(session: int, limit_s: float) -> bool:

@@ -29,6 +29,7 @@ QUICK = {
 }
 ENDLESS = QUICK | {"precision": 1e-9, "budget": "5min"}
 _SCHEMAS = {"status": "status", "telemetry": "telemetry", "events": "event", "summary": "summary", "replies": "reply"}
+_SCHEMAS["episodes"] = "episode"
 
 
 def tool(name):
@@ -147,6 +148,11 @@ class Service:
     def fault(self, name, present=True):
         path = self.folder / "faults" / name
         path.touch() if present else path.unlink()
+
+    def reads(self, address, **reading):
+        """Set a simulated GPU's readings."""
+        (draft := self.folder / "reading").write_text(json.dumps(reading))
+        draft.replace(self.folder / "faults" / f"reads-{address}")
 
     def stop(self, number=signal.SIGTERM):
         if self.process and self.process.poll() is None:

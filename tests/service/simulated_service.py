@@ -1,10 +1,12 @@
 """The real service over simulated sensors, which files in the folder given as the first argument can break."""
 
+import json
 import sys
 import time
 from pathlib import Path
 from types import SimpleNamespace
 
+from gemmscope.analysis.episodes import cutter
 from gemmscope.mqtt import backlog
 from gemmscope.service import daemon, sensors
 from gemmscope.telemetry.source import PIDS, Device, Probe
@@ -19,7 +21,11 @@ def gpu(address):
             time.sleep(0.05)
         if (FAULTS / "fail").exists() or (FAULTS / f"gone-{address}").exists():
             raise OSError("the GPU has fallen off the bus")
-        return {"core_mhz": 1500, "power_w": 300, "temp_c": 60, "limiters": ("power",), PIDS: []}
+        usual = {"core_mhz": 1500, "power_w": 300, "temp_c": 60, "limiters": ("power",), PIDS: []}
+        if not (other := FAULTS / f"reads-{address}").exists():
+            return usual
+        given = json.loads(other.read_text())
+        return usual | given | {"limiters": tuple(given.get("limiters", ()))}
 
     return Device(address, "Simulated", "1", "test", address, [Probe("sensors", 0.0001, read)])
 
@@ -35,4 +41,5 @@ time.time_ns = lambda: real_ns() + (FAULTS / "next-year").exists() * 365 * 86400
 time.time = lambda: time.time_ns() / 1e9
 sensors.PATIENCE_S = 1.0
 backlog.MAX_SAMPLES = 1000
+cutter.ABNORMAL_S, cutter.PAUSE_NS, cutter.LEAST_NS = 0.5, 15 * 10**8, 10**8
 daemon.serve(Path(sys.argv[2]), [source])

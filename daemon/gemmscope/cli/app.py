@@ -24,7 +24,8 @@ SECTIONS = {
     "Measure your own programs": ("compare", "launches", "watch"),
     "Read other tools' files": ("inspect", "import", "miopen"),
     "Work with stored runs": ("runs", "analyze", "report", "export", "diff", "check", "history"),
-    "Run as a service": ("serve", "submit", "status", "top", "cancel", "pause", "resume", "mark", "telemetry", "fleet"),
+    "Run as a service": ("serve", "submit", "status", "top", "cancel", "pause", "resume", "fleet"),
+    "Ask the service's history": ("explain", "mark", "telemetry"),
 }
 
 
@@ -64,7 +65,9 @@ for name, about, commands in (
         group.command(cls=TellsOfRepeats)(command)
 for name in {name for names in SECTIONS.values() for name in names} - {"miopen", "fleet"}:
     identifier = f"{name}_" if keyword.iskeyword(name) else name
-    module = "service" if name in SECTIONS["Run as a service"] else identifier
+    module = (
+        "service" if name in (*SECTIONS["Run as a service"], *SECTIONS["Ask the service's history"]) else identifier
+    )
     command = getattr(importlib.import_module(f"gemmscope.cli.{module}"), identifier)
     # The flags that follow a user's program are its own, even without the two dashes.
     app.command(

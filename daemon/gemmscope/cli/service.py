@@ -86,9 +86,13 @@ def cancel(
     output.print_result(job, [f"Cancelled run {job['run_id']}"], as_json)
 
 
-def pause(as_json: options.Json = False) -> None:
+def pause(
+    keep_sampling: Annotated[bool, Option("--keep-sampling", help="Stop only the runs.")] = False,
+    as_json: options.Json = False,
+) -> None:
     """Stop the service's runs and sampling, and let go of the driver."""
-    output.print_result(_ask("pause"), ["Paused"], as_json)
+    said = "Jobs are paused; sampling goes on" if keep_sampling else "Paused"
+    output.print_result(_ask("hold" if keep_sampling else "pause"), [said], as_json)
 
 
 def resume(as_json: options.Json = False) -> None:
@@ -96,33 +100,65 @@ def resume(as_json: options.Json = False) -> None:
     output.print_result(_ask("resume"), ["Resumed"], as_json)
 
 
-class Edge(StrEnum):
+class MarkAction(StrEnum):
     start = "start"
     stop = "stop"
+    list = "list"
 
 
 def mark(
-    edge: Annotated[Edge, Argument(metavar="start|stop")],
-    label: Annotated[str, Argument(metavar="LABEL", callback=options.as_text)],
+    action: Annotated[MarkAction, Argument(metavar="start|stop|list")],
+    label: Annotated[str | None, Argument(metavar="LABEL", callback=options.as_text)] = None,
+    summary: Annotated[bool, Option(help="At the stop. That of a long mark takes time.")] = True,
     as_json: options.Json = False,
 ) -> None:
     """Summarise what the sensors see between a start and a stop."""
-    span = _ask(f"mark_{edge}", label=label)
-    output.print_result(span, report.mark(span) if edge is Edge.stop else [f"Marked {label}"], as_json)
+    if (action is MarkAction.list) != (label is None):
+        raise InputError("mark: `start` and `stop` need a LABEL, and `list` takes none")
+    if action is MarkAction.list:
+        from msgspec import to_builtins
+
+        from gemmscope.report import episodes
+        from gemmscope.service import explain
+
+        listed = explain.marks(output.warn)
+        output.print_result({"marks": to_builtins(listed)}, episodes.marks(listed), as_json)
+    elif action is MarkAction.stop and summary:
+        output.print_result(span := _ask("mark_stop", label=label), report.mark(span), as_json)
+    else:
+        span = (
+            _ask("mark_stop", label=label, summary=False)
+            if action is MarkAction.stop
+            else _ask("mark_start", label=label)
+        )
+        output.print_result(span, [f"Marked {label}"], as_json)
+
+
+def explain(
+    at: Annotated[str | None, text("WHEN", "As 14:02, 2pm, yesterday 14:02, or 2030-01-31 14:02.")] = None,
+    since: Annotated[str | None, text("WHEN", "Likewise, or a time ago, such as 2h. [24h]")] = None,
+    until: Annotated[str | None, text("WHEN", "Likewise. [now]")] = None,
+    job: Annotated[str | None, Option(metavar="ID", help="A Slurm job.", callback=options.as_text)] = None,
+    mark: Annotated[str | None, Option(metavar="LABEL", help="A mark.", callback=options.as_text)] = None,
+    device: Annotated[str | None, text("DEV", "A GPU's PCI address. [all]")] = None,
+    as_json: options.Json = False,
+) -> None:
+    """Say what ran on the GPUs at some time, and what held it back."""
+    from gemmscope.report import episodes
+    from gemmscope.service import explain
+
+    found = explain.explain(at, since, until, job, mark, device, output.warn)
+    output.print_result(found.as_json(), episodes.lines(found), as_json)
 
 
 def telemetry(
     file: Annotated[Path, Argument(metavar="FILE.csv", help="A new file.")],
-    since: Annotated[str | None, text("WHEN", "A time ago, such as 2h, or an ISO 8601 time. [the oldest]")] = None,
+    since: Annotated[str | None, text("WHEN", "As 2h, 14:02, or 2030-01-31 14:02. [the oldest]")] = None,
     until: Annotated[str | None, text("WHEN", "Likewise. [now]")] = None,
     as_json: options.Json = False,
 ) -> None:
     """Write the service's background telemetry as CSV."""
-    from gemmscope.service import client
+    from gemmscope.service import client, moments
 
-    from_ns = client.moment_ns(since, "--since") if since else 0
-    to_ns = client.moment_ns(until, "--until") if until else 2**63 - 1
-    if from_ns >= to_ns:
-        raise InputError("--since: must lie before --until")
-    count = client.export_samples(from_ns, to_ns, file)
+    count = client.export_samples(*moments.between(since, until), file)
     output.print_result({"file": str(file), "samples": count}, [f"Wrote {count} samples to {file}"], as_json)

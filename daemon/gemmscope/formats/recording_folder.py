@@ -127,7 +127,7 @@ def _read_kernel_times(folder: Path, warn: Warn) -> "dict[str, KernelTimes]":
         return kernel_times.from_tables(*map(blocks, kernel_times.COLUMNS))
 
 
-def _read_meta(path: Path) -> RunMeta:
+def read_meta(path: Path) -> RunMeta:
     if not path.exists():
         return RunMeta()
     meta = run_meta.parse(read_text(path, _META_LIMIT_BYTES), path)
@@ -150,7 +150,7 @@ def read(folder: Path, warn: Warn) -> Recording:
         _read_batches(folder / "batches.csv", trials, warn),
         read_samples(folder / "telemetry.csv", Sample, warn),
         read_samples(folder / "host.csv", HostSample, warn),
-        _read_meta(folder / "run.json"),
+        read_meta(folder / "run.json"),
         read_samples(folder / "choices.csv", Choice, warn, ("trial", "library")),
         # Other folders were free to hold files of these names.
         _read_kernel_times(folder, warn) if traced else {},

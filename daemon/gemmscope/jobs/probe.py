@@ -41,11 +41,15 @@ class ClockProbe:
         self._task.add_done_callback(lambda _: stamps.set())
         await stamps.wait()
 
+    async def ended(self) -> None:
+        if self._task:
+            await asyncio.wait([self._task])
+
     async def stop(self, fault: str | None = None) -> None:
         if self._task:
             self.fault = self.fault or fault
             self._task.cancel()
-            await asyncio.wait([self._task])
+        await self.ended()
 
     async def _run(self, libraries: Sequence[str], stamps: asyncio.Event) -> None:
         address, pids = self._gpu.address, set[int]()

@@ -111,7 +111,7 @@ class Link:
             self._retry_s = min(2 * self._retry_s, _LAST_RETRY_S)
 
     async def emptied(self) -> None:
-        """Give what is waiting a moment to leave, before the end. Summaries also keep until the next start."""
+        """Give what is waiting a moment to leave, before the end. The outbox also keeps until the next start."""
         with contextlib.suppress(TimeoutError, RunError):
             async with asyncio.timeout(_GOODBYE_S):
                 while self.connected and (self._backlog.next() or await self._outbox.next_unsent()):  # noqa: ASYNC110
@@ -175,12 +175,12 @@ class Link:
             backlog.ready.clear()
             if self._said != self._status(online=True):
                 await self._greet(client)
-            # Summaries that the broker refuses stay at the head of the outbox, and must not hold up the rest.
+            # Messages that the broker refuses stay at the head of the outbox, and must not hold up the rest.
             if time.monotonic() > retry_s:
                 refused, retry_s, self.error = 0, time.monotonic() + _REFUSED_RETRY_S, None
             while unsent := await self._outbox.next_unsent(refused):
-                if await self._deliver(client, f"runs/{unsent[0]}/summary", unsent[1].encode()):
-                    await self._outbox.sent(unsent[0])
+                if await self._deliver(client, unsent.topic, unsent.payload.encode()):
+                    await self._outbox.sent(unsent.key)
                 else:
                     refused += 1
             for _ in range(_MESSAGES_A_TURN):

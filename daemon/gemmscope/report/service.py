@@ -14,7 +14,8 @@ def doing(job: Mapping[str, Any]) -> str:
 
 def status(state: Mapping[str, Any]) -> Iterator[str]:
     replay = " Its readings are a REPLAY of a recording." if state["replay"] else ""
-    yield from paragraph(f"{state['node']} is {state['state']}.{replay}")
+    held = " Its jobs are paused." if state.get("jobs_paused") and state["state"] == "online" else ""
+    yield from paragraph(f"{state['node']} is {state['state']}.{held}{replay}")
     yield from (line for problem in state["problems"] for line in paragraph(problem, "Problem: ", "  "))
     gpus = [
         (

@@ -5,11 +5,9 @@ import itertools
 import os
 import time
 from collections.abc import Callable
-from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from gemmscope.experiment.spec import values
 from gemmscope.experiment.spec.file import from_file
 from gemmscope.formats.table import write_table
 from gemmscope.model.errors import InputError, RunError, bad_input
@@ -47,20 +45,6 @@ def wait(run_id: str, tell: Callable[[str], None]) -> dict[str, Any]:
             if (text := doing(answer["job"])) != told:
                 tell(told := text)
         time.sleep(_POLL_S)
-
-
-def moment_ns(text: str, flag: str) -> int:
-    """Parse a time ago, or an ISO 8601 time, which is local unless it names its zone."""
-    try:
-        at_s = datetime.fromisoformat(text).timestamp()
-    except (ValueError, OverflowError):
-        try:
-            at_s = time.time() - values.seconds(text)
-        except ValueError:
-            raise InputError(
-                f"{flag}: {text!r} is neither a time ago, such as 2h, nor one like 2030-01-31T12:00"
-            ) from None
-    return min(max(0, round(at_s * 1e9)), 2**63 - 1)
 
 
 def history_folder() -> Path:

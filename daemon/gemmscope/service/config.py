@@ -18,9 +18,11 @@ from gemmscope.model.errors import InputError, bad_input
 from gemmscope.model.recording import Sample
 from gemmscope.mqtt import payloads
 from gemmscope.mqtt.link import Broker
+from gemmscope.telemetry.replay import Replay
 
 Day = Literal["mon", "tue", "wed", "thu", "fri", "sat", "sun"]
-DAYS = get_args(Day)
+Abnormality = Literal["heat", "limiter", "power_cap", "low_clock"]
+DAYS, CAUSES = get_args(Day), get_args(Abnormality)
 
 
 def _topic_level(name: str) -> str:
@@ -92,6 +94,12 @@ class Telemetry(Section):
     keep: Seconds = 7 * 86400
     max_size: Annotated[Bytes, Field(ge=10**6)] = 10**9
     replay: File | None = None
+    probe: bool = False
+
+
+class Episodes(Section):
+    expected: Levels[Choice[Abnormality]] | None = None
+    publish_users: bool = False
 
 
 class Jobs(Section):
@@ -127,6 +135,7 @@ class Config(Section):
     mqtt: Mqtt | None = None
     metrics: MetricsServer | None = None
     telemetry: Telemetry = Telemetry()
+    episodes: Episodes = Episodes()
     jobs: Jobs = Jobs()
     experiments: Annotated[dict[str, Experiment], BeforeValidator(_named)] = Field(default_factory=dict)
     schedules: list[Schedule] = Field(default_factory=list)
@@ -142,7 +151,7 @@ class Config(Section):
 class Loaded(NamedTuple):
     config: Config
     broker: Broker | None
-    replay: list[Sample] | None
+    replay: Replay | None
 
 
 def _password(mqtt: Mqtt) -> str | None:
@@ -170,10 +179,10 @@ def _tls(tls: Tls) -> ssl.SSLContext:
     return context
 
 
-def _replay(folder: Path) -> list[Sample]:
+def _replay(folder: Path) -> Replay:
     if not (samples := recording_folder.read_samples(folder / "telemetry.csv", Sample, lambda _: None)):
         raise InputError(f"telemetry.replay: {folder} has no samples in a telemetry.csv")
-    return samples
+    return Replay(samples, recording_folder.read_meta(folder / "run.json").devices)
 
 
 def load(path: Path | None) -> Loaded:

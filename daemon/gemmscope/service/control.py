@@ -50,6 +50,10 @@ class Commands:
         await self._node.queue.cancel(fits[0])
         return {"run_id": fits[0].run_id}
 
+    async def hold(self) -> Answer:
+        await self._node.hold()
+        return {"state": "paused" if self._node.sensors.paused else "online", "jobs_paused": True}
+
     async def pause(self) -> Answer:
         await self._node.pause()
         return {"state": "paused"}
@@ -69,22 +73,23 @@ class Commands:
         await self._node.ledger.open_mark(label, start_ns)
         return {"label": label, "start_ns": start_ns}
 
-    async def mark_stop(self, label: str) -> Answer:
+    async def mark_stop(self, label: str, summary: bool = True) -> Answer:
         node, end_ns = self._node, now_ns()
         if (start_ns := (await node.ledger.marks()).get(str(label))) is None:
             raise InputError(f"no mark {label!r} is open; `gemmscope status` lists those that are")
         await self.flush()
+        await node.ledger.close_mark(label, end_ns)
 
         def read() -> list[Answer]:
             with contextlib.closing(Background(node.home, create=False)) as store:
                 return summarize_samples(store.between(start_ns, end_ns))
 
-        devices = await asyncio.to_thread(read)
-        await node.ledger.close_mark(label)
+        devices = await asyncio.to_thread(read) if summary else None
         return {"label": label, "start_ns": start_ns, "end_ns": end_ns, "devices": devices}
 
     async def flush(self) -> Answer:
         self._node.collect()
+        await self._node.episodes.flush()
         await self._node.archive.flush()
         if self._node.archive.error:
             raise RunError(self._node.archive.error)

@@ -63,7 +63,14 @@ class Daemon:
             await self._serve_metrics(node.config.metrics)
             await node.start()
             async with control.listening(node, node.home), asyncio.TaskGroup() as group:
-                duties = (self._heartbeat, self._dispatch, self._reloads, node.archive.run, node.inbox.run)
+                duties = (
+                    self._heartbeat,
+                    self._dispatch,
+                    self._reloads,
+                    node.archive.run,
+                    node.episodes.run,
+                    node.inbox.run,
+                )
                 tasks = [group.create_task(duty(), name=duty.__name__) for duty in duties]
                 log.info("Serving as %s from %s.", node.config.node, node.home)
                 systemd.notify("READY=1")

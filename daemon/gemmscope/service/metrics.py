@@ -14,7 +14,7 @@ from prometheus_client.core import Metric
 
 from gemmscope.analysis.measure.limiters import corrected
 from gemmscope.model.errors import RunError
-from gemmscope.service.config import MetricsServer
+from gemmscope.service.config import CAUSES, MetricsServer
 from gemmscope.service.node import Node
 from gemmscope.service.tasks import one_of_few
 
@@ -71,6 +71,15 @@ def _sensors(status: State) -> Iterator[Metric]:
         yield _metric(name, text, [({}, (status["host"] or {}).get(column))], factor)
 
 
+def _episodes(status: State) -> Iterator[Metric]:
+    now = {(x["device"], x["causes"][0]) for x in status["episodes"] if x["abnormal"]}
+    raised = {(x["device"], x["cause"]): x["count"] for x in status["abnormal_episodes"]}
+    each = [({"device": x["device"], "cause": cause}, (x["device"], cause)) for x in status["gpus"] for cause in CAUSES]
+    yield _metric("gpu_abnormal", "Whether an episode is abnormal now", ((at, key in now) for at, key in each))
+    counts = ((at, raised.get(key, 0)) for at, key in each)
+    yield _metric("gpu_abnormal_episodes_total", "Episodes that have turned abnormal", counts)
+
+
 def _results(results: Sequence[State]) -> Iterator[Metric]:
     runs = [
         ({"experiment": x["name"], "device": x["device"], "configured": str(x["configured"]).lower()}, x)
@@ -113,7 +122,8 @@ def _own(status: State) -> Iterator[Metric]:
 
 
 def exposition(status: State, results: Sequence[State]) -> bytes:
-    metrics = [*ProcessCollector(registry=None).collect(), *_sensors(status), *_results(results), *_own(status)]
+    metrics = [*ProcessCollector(registry=None).collect(), *_sensors(status), *_episodes(status)]
+    metrics += [*_results(results), *_own(status)]
     return generate_latest(SimpleNamespace(collect=lambda: [metric for metric in metrics if metric.samples]))
 
 

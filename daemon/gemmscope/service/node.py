@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import gemmscope
+from gemmscope.analysis.explain.episodes import as_json
 from gemmscope.model.clock import now_ns
 from gemmscope.model.errors import InputError, RunError
 from gemmscope.model.recording import Sample, as_dict
@@ -19,6 +20,7 @@ from gemmscope.mqtt.link import Link
 from gemmscope.service import admission, schedules
 from gemmscope.service.archive import Archive
 from gemmscope.service.config import Config, Loaded
+from gemmscope.service.episodes import Episodes, problem
 from gemmscope.service.inbox import Inbox
 from gemmscope.service.places import Places
 from gemmscope.service.queue import SCHEDULE, Queue
@@ -41,6 +43,7 @@ class Node:
         self.ledger = Ledger(home)
         self.archive = Archive(home, lambda: self.config.telemetry)
         self.sensors, self.backlog = SensorFeeds(), Backlog()
+        self.episodes = Episodes(self.ledger, self.sensors, lambda: self.config, self.backlog.ready.set)
         self._places = Places(self.sensors, lambda: self.config)
         self.queue = Queue(self.ledger, self._places, lambda: self.config, self._announce)
         self.inbox = Inbox(self.queue, self.ledger, self.backlog, lambda: self.config)
@@ -59,6 +62,7 @@ class Node:
 
     async def start(self) -> None:
         await self.queue.recover()
+        await self.episodes.recover()
         await self._start_sensors()
         await self._relink()
 
@@ -66,6 +70,8 @@ class Node:
         await self.queue.stop_all("shutdown")
         await self.sensors.stop()
         self.collect(everything=True)
+        self.episodes.close_all()
+        await self.episodes.flush()
         if self._link:
             await self._link.emptied()
         await self._unlink()
@@ -77,16 +83,18 @@ class Node:
             old, self._loaded = self._loaded, loaded
             if (old.broker, old.config.node) != (loaded.broker, loaded.config.node):
                 await self._relink()
-            sensing = [(x.config.telemetry.period, x.replay) for x in (old, loaded)]
+            if old.replay != loaded.replay:
+                await self.sensors.stop()
+                self.collect()
+                await self.episodes.start_over()
+            sensing = [(x.config.telemetry.period, x.config.telemetry.probe, x.replay) for x in (old, loaded)]
             if sensing[0] != sensing[1] and not self.sensors.paused:
                 await self._start_sensors()
 
     async def _start_sensors(self) -> None:
-        samples = self._loaded.replay
-        sources: Sequence[OpenSource] = (
-            (partial(replay.ReplaySource, samples), HostSource) if samples else self._sources
-        )
-        await self.sensors.start(sources, self.config.telemetry.period)
+        played, settings = self._loaded.replay, self.config.telemetry
+        sources: Sequence[OpenSource] = (partial(replay.ReplaySource, played), HostSource) if played else self._sources
+        await self.sensors.start(sources, settings.period, settings.probe)
         self.collect()  # so that no job waits a turn for its GPU's first reading
 
     async def _unlink(self) -> None:
@@ -105,7 +113,7 @@ class Node:
         return {
             "version": gemmscope.__version__,
             "accept_jobs": bool(self.config.mqtt and self.config.mqtt.accept_jobs),
-            "paused": self.sensors.paused,
+            "paused": self.sensors.paused or self._places.held,
             "gpus": [{"device": gpu.address, "name": gpu.name} for gpu in self._places.gpus],
         }
 
@@ -118,11 +126,19 @@ class Node:
                 raise RunError("paused, but a sensor call still hangs in the driver")
         log.info("Paused.")
 
+    async def hold(self) -> None:
+        """Keep our jobs off the GPUs, and go on sampling."""
+        async with self._switching:
+            self._places.held = True
+            await self.queue.stop_all("pause")
+        log.info("Jobs are paused; sampling goes on.")
+
     async def resume(self) -> None:
         async with self._switching:
             if self.sensors.paused:
                 await self._start_sensors()
-                self.sensors.paused = False
+            if self.sensors.paused or self._places.held:
+                self.sensors.paused = self._places.held = False
                 log.info("Resumed.")
 
     def collect(self, everything: bool = False) -> None:
@@ -132,6 +148,7 @@ class Node:
         # From here, our own worker looks like any other process.
         samples = [replace(x, other_processes=None) if x.device in ours else x for x in self.sensors.drain()]
         self.archive.add(samples)
+        self.episodes.add(samples)
         if not (mqtt := self.config.mqtt):
             return
         if self._link:
@@ -169,6 +186,7 @@ class Node:
             None if sensors.alive else "a sensor call hangs",
             self.archive.error,
             self.queue.store_error,
+            self.episodes.error,
             self.config_error,
             link and (link.error or (None if link.connected else "not yet connected to the MQTT broker")),
         ]
@@ -176,14 +194,21 @@ class Node:
 
     async def status(self) -> dict[str, Any]:
         unsent, marks = await self.ledger.unsent(), await self.ledger.marks()
-        sensors, backlog = self.sensors, self.backlog
+        sensors, backlog, episodes = self.sensors, self.backlog, self.episodes.open
+        unsent_episodes = await self.ledger.unsent("episodes/")
         return {
             "node": self.config.node,
             "version": gemmscope.__version__,
             "home": str(self.home),
             "state": "paused" if sensors.paused else "online",
-            "healthy": sensors.alive and not self.archive.error and not self.queue.store_error,
-            "problems": self._problems(),
+            "healthy": sensors.alive and not (self.archive.error or self.queue.store_error or self.episodes.error),
+            "problems": [*self._problems(), *(problem(x) for x in episodes if x.abnormal)],
+            "jobs_paused": sensors.paused or self._places.held,
+            "episodes": [as_json(x) for x in episodes],
+            "abnormal_episodes": [
+                {"device": device, "cause": cause, "count": count}
+                for (device, cause), count in self.episodes.raised.items()
+            ],
             "replay": self._loaded.replay is not None,
             "gpus": [
                 {"device": address, "name": gpu.name, "source": gpu.source, "up": sensors.up(address)}
@@ -197,6 +222,6 @@ class Node:
             "sampling": {"lag_s": sensors.lag_s, "loop_lag_s": self.loop_lag_s, "dropped": sensors.dropped},
             "store": {"stored": self.archive.stored, "dropped": self.archive.dropped},
             "mqtt": self._link
-            and {"connected": self._link.connected, "unsent_summaries": unsent}
+            and {"connected": self._link.connected, "unsent_summaries": unsent, "unsent_episodes": unsent_episodes}
             | {key: getattr(backlog, key) for key in ("produced", "sent", "dropped", "pending", "notices_dropped")},
         }

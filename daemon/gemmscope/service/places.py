@@ -23,6 +23,7 @@ class Place(NamedTuple):
 class Places:
     def __init__(self, sensors: SensorFeeds, config: Callable[[], Config]) -> None:
         self._sensors, self._config = sensors, config
+        self.held = False  # no job may start, though sampling goes on
 
     @property
     def gpus(self) -> list[Device]:
@@ -47,7 +48,7 @@ class Places:
         raise InputError(f"device: jobs have no GPU {device} here, only: {known}")
 
     def obstacle(self, place: Place) -> str | None:
-        if self._sensors.paused:
+        if self._sensors.paused or self.held:
             return "the service to resume"
         if not self._sensors.sampling:
             return "the sensors to open"

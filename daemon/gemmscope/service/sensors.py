@@ -6,6 +6,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from gemmscope.jobs.probe import ClockProbe
 from gemmscope.model.recording import HostSample, Sample
 from gemmscope.service.tasks import spawn
 from gemmscope.telemetry.sampler import Sampler
@@ -27,6 +28,7 @@ class _Feed:
     stuck: list[Sampler] = field(default_factory=list)
     told: set[str] = field(default_factory=set)
     task: asyncio.Task[None] | None = None
+    probes: list[asyncio.Task[None]] = field(default_factory=list)
 
     @property
     def hung(self) -> bool:
@@ -42,7 +44,9 @@ class SensorFeeds:
         self.gpus: dict[str, Device] = {}
         self.host: HostSample | None = None
         self.paused = self.sampling = False
+        self._with_probes = False
         self.dropped = 0
+        self._probe_faults: dict[str, str] = {}  # the last that was logged
         self._feeds: list[_Feed] = []
         self._period_s = 0.0
         self._latest: dict[str, tuple[float, Sample]] = {}
@@ -50,12 +54,12 @@ class SensorFeeds:
         self._silent: set[str] = set()
         self._left_over: list[Sample] = []
 
-    async def start(self, sources: Sequence[OpenSource], period_s: float) -> None:
+    async def start(self, sources: Sequence[OpenSource], period_s: float, with_probes: bool = False) -> None:
         await self.stop()
         # The same sources keep their GPUs, so that one that is missing now is still missed.
         if [feed.open_source for feed in self._feeds] != list(sources):
             self.gpus, self._silent, self._feeds = {}, set(), [_Feed(source) for source in sources]
-        self._period_s = period_s
+        self._period_s, self._with_probes = period_s, with_probes
         for feed in self._feeds:
             await self._open(feed)
             feed.task = spawn(self._tend(feed), "tend sensors")
@@ -82,8 +86,29 @@ class SensorFeeds:
                 self._read_s[gpu.address] = time.monotonic()
             feed.addresses.add(gpu.address)
             self.gpus[gpu.address] = gpu
+            if self._with_probes and gpu.vendor:
+                feed.probes.append(spawn(self._probe(gpu, feed.sampler), "clock probe"))
+
+    async def _probe(self, gpu: Device, sampler: Sampler) -> None:
+        probe = ClockProbe(gpu, sampler)
+        try:
+            while True:
+                await probe.start()
+                await probe.ended()
+                if probe.fault != self._probe_faults.get(gpu.address):
+                    log.warning("GPU %s has no clock probe: %s.", gpu.address, probe.fault)
+                self._probe_faults[gpu.address] = str(probe.fault)
+                await asyncio.sleep(_LAST_RETRY_S)
+                while sampler.other_pids(gpu.address):  # noqa: ASYNC110  # its start would take memory from a job
+                    await asyncio.sleep(PATIENCE_S)
+        finally:
+            await probe.stop()
 
     async def _close(self, feed: _Feed) -> None:
+        probes, feed.probes = feed.probes, []
+        for task in probes:
+            task.cancel()
+        await asyncio.gather(*probes, return_exceptions=True)
         if sampler := feed.sampler:
             await sampler.stop()
             self._left_over += self._take(feed)
@@ -131,6 +156,12 @@ class SensorFeeds:
             log.info("GPU %s gives readings again.", address)
         left_over, self._left_over, self._silent = self._left_over, [], silent
         return left_over + fresh
+
+    @property
+    def pids(self) -> dict[str, tuple[int, ...]]:
+        """The drivers' lists of processes, by GPU."""
+        samplers = [feed.sampler for feed in self._feeds if feed.sampler]
+        return {gpu.address: sampler.other_pids(gpu.address) for sampler in samplers for gpu in sampler.gpus}
 
     def fresh(self, address: str) -> Sample | None:
         """Return the newest sample, unless it is stale."""

@@ -1,18 +1,21 @@
-"""What the service must not forget: jobs, unsent summaries, handled requests and open marks."""
+"""What the service must not forget: jobs, unsent messages, handled requests, marks and episodes."""
 
 import asyncio
 import json
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+import msgspec
+
+from gemmscope.model.episode import Episode, Mark
 from gemmscope.store import database
 
 FILE = "service.sqlite"
-VERSION = 1
+VERSION = 2
 _TABLES = """
 CREATE TABLE jobs (run_id TEXT UNIQUE NOT NULL, job TEXT NOT NULL, outcome TEXT);
 CREATE TABLE outbox (run_id TEXT UNIQUE NOT NULL, summary TEXT NOT NULL);
@@ -20,7 +23,23 @@ CREATE TABLE handled (key TEXT PRIMARY KEY, run_id TEXT NOT NULL, until_s REAL N
 CREATE TABLE marks (label TEXT PRIMARY KEY, start_ns INTEGER NOT NULL);
 CREATE TABLE results (name TEXT, device TEXT, configured INTEGER, result TEXT, UNIQUE (name, device, configured));
 """
+_TO_2 = """
+ALTER TABLE outbox RENAME COLUMN run_id TO key;
+ALTER TABLE outbox RENAME COLUMN summary TO payload;
+ALTER TABLE outbox ADD COLUMN topic TEXT;
+UPDATE outbox SET topic = 'runs/' || key || '/summary';
+CREATE TABLE closed_marks (label TEXT NOT NULL, start_ns INTEGER NOT NULL, end_ns INTEGER NOT NULL);
+CREATE TABLE episodes (
+    device TEXT NOT NULL, start_ns INTEGER NOT NULL, end_ns INTEGER NOT NULL, open INTEGER NOT NULL,
+    abnormal INTEGER NOT NULL, episode TEXT NOT NULL, UNIQUE (device, start_ns)
+);
+CREATE INDEX episodes_by_end ON episodes (end_ns);
+CREATE TABLE usual_clocks (card TEXT PRIMARY KEY, rows TEXT NOT NULL);
+"""
 _KEPT_OUTCOMES, _KEPT_RESULTS = 200, 200
+KEPT_EPISODES, KEPT_MARKS, _KEPT_UNSENT_EPISODES = 100_000, 100_000, 10_000
+_EPISODES = "episodes/"
+_LATEST_NS = 2**63 - 1
 
 Statement = tuple[str, Sequence[object]]
 
@@ -37,15 +56,33 @@ class Job:
     limit_s: float | None = None
 
 
+class Unsent(NamedTuple):
+    key: str
+    topic: str  # below the node's root
+    payload: str
+
+
+def _posting(key: str, topic: str, payload: str) -> Statement:
+    return "REPLACE INTO outbox (key, topic, payload) VALUES (?, ?, ?)", (key, topic, payload)
+
+
+def _keeping(table: str, most: int) -> Statement:
+    return f"DELETE FROM {table} WHERE rowid <= (SELECT max(rowid) FROM {table}) - ?", (most,)
+
+
 class Ledger:
     # A job stays queued here until it has an outcome, so one that was running comes back after a crash.
-    def __init__(self, home: Path) -> None:
+    def __init__(self, home: Path, create: bool = True) -> None:
         self._path = home / FILE
-        self._database = database.connect(self._path, VERSION, _TABLES)
+        self._database = database.connect(self._path, VERSION, _TABLES if create else None, [_TO_2])
+        self._has_episodes = (
+            database.version_of(self._database) >= 2
+        )  # a reader leaves an older service's file as it is
+        self.damaged_episodes = 0
         self._thread = ThreadPoolExecutor(1, "ledger")
-        # The outbox was empty when this many jobs had finished, which spares the disk a question for every batch.
+        # The outbox was empty after this many additions, which spares the disk a question for every batch.
         self._sent_up_to: int | None = None
-        self._finished = 0
+        self._additions = 0
 
     async def _run(self, *statements: Statement) -> list[Any]:
         """Run one transaction off the event loop, and return the rows of its last statement."""
@@ -85,13 +122,13 @@ class Ledger:
              " AND run_id != ?", (_KEPT_OUTCOMES, job.run_id)),
         ]  # fmt: skip
         if send and outcome["summary"]:
-            statements.append(("REPLACE INTO outbox VALUES (?, ?)", (job.run_id, json.dumps(outcome["summary"]))))
+            statements.append(_posting(job.run_id, f"runs/{job.run_id}/summary", json.dumps(outcome["summary"])))
         if result:
             row = (job.name, result["device"], job.configured, json.dumps(result))
             oldest = "SELECT rowid FROM results WHERE configured = ? ORDER BY rowid DESC LIMIT -1 OFFSET ?"
             statements.append(("REPLACE INTO results VALUES (?, ?, ?, ?)", row))
             statements.append((f"DELETE FROM results WHERE rowid IN ({oldest})", (job.configured, _KEPT_RESULTS)))
-        self._finished += 1  # any later question queues behind these statements
+        self._additions += 1  # any later question queues behind these statements
         await self._run(*statements, *([self._adding(again)] if again else []))
 
     async def outcome(self, run_id: str) -> dict[str, Any] | None:
@@ -102,18 +139,71 @@ class Ledger:
         rows = await self._run(("SELECT name, configured, result FROM results", ()))
         return [{"name": name, "configured": bool(known), **json.loads(result)} for name, known, result in rows]
 
-    async def next_unsent(self, skip: int = 0) -> tuple[str, str] | None:
-        if self._sent_up_to == (finished := self._finished):
+    async def next_unsent(self, skip: int = 0) -> Unsent | None:
+        if self._sent_up_to == (additions := self._additions):
             return None
-        rows = await self._run(("SELECT run_id, summary FROM outbox ORDER BY rowid LIMIT 1 OFFSET ?", (skip,)))
-        self._sent_up_to = None if rows or skip else finished
-        return rows[0] if rows else None
+        rows = await self._run(("SELECT key, topic, payload FROM outbox ORDER BY rowid LIMIT 1 OFFSET ?", (skip,)))
+        self._sent_up_to = None if rows or skip else additions
+        return Unsent(*rows[0]) if rows else None
 
-    async def sent(self, run_id: str) -> None:
-        await self._run(("DELETE FROM outbox WHERE run_id = ?", (run_id,)))
+    async def sent(self, key: str) -> None:
+        await self._run(("DELETE FROM outbox WHERE key = ?", (key,)))
 
-    async def unsent(self) -> int:
-        return int((await self._run(("SELECT count(*) FROM outbox", ())))[0][0])
+    async def unsent(self, topics: str = "runs/") -> int:
+        return int((await self._run(("SELECT count(*) FROM outbox WHERE topic LIKE ?", (f"{topics}%",))))[0][0])
+
+    async def save_episodes(
+        self, episodes: Sequence[Episode], messages: Sequence[tuple[Episode, bytes]], usual: Mapping[str, object]
+    ) -> None:
+        """Store the episodes, and post the messages on them, all or nothing. `usual` holds clocks by card."""
+        upsert = (
+            "INSERT INTO episodes VALUES (?1, ?2, ?3, ?4, ?5, ?6)"
+            " ON CONFLICT DO UPDATE SET end_ns = ?3, open = ?4, abnormal = ?5, episode = ?6"
+        )
+        statements: list[Statement] = [
+            (upsert, (x.device, x.start_ns, x.end_ns, x.state == "open", x.abnormal, msgspec.json.encode(x).decode()))
+            for x in episodes
+        ]
+        statements += [("REPLACE INTO usual_clocks VALUES (?, ?)", (x, json.dumps(rows))) for x, rows in usual.items()]
+        for episode, payload in messages:
+            topic = _EPISODES + episode.device
+            statements.append(_posting(f"{topic}/{episode.start_ns}/{episode.state}", topic, payload.decode()))
+        if messages:
+            oldest = "SELECT rowid FROM outbox WHERE topic LIKE ? ORDER BY rowid DESC LIMIT -1 OFFSET ?"
+            statements.append(
+                (f"DELETE FROM outbox WHERE rowid IN ({oldest})", (f"{_EPISODES}%", _KEPT_UNSENT_EPISODES))
+            )
+            self._additions += 1
+        await self._run(*statements, _keeping("episodes", KEPT_EPISODES))
+
+    async def _episodes(self, which: str, *values: object) -> list[Episode]:
+        found: list[Episode] = []
+        for (text,) in await self._run((f"SELECT episode FROM episodes {which}", values)) if self._has_episodes else ():
+            try:
+                found.append(msgspec.json.decode(text, type=Episode))
+            except (ValueError, TypeError):
+                self.damaged_episodes += 1
+        return found
+
+    async def episodes(
+        self, from_ns: int = 0, to_ns: int = _LATEST_NS, most: int = -1, only_abnormal: bool = False
+    ) -> list[Episode]:
+        """Return the latest of those that touch that time, in the order of their starts."""
+        which = "WHERE end_ns >= ? AND start_ns < ? AND abnormal >= ? ORDER BY end_ns DESC LIMIT ?"
+        found = await self._episodes(which, from_ns, to_ns, only_abnormal, most)
+        return sorted(found, key=lambda x: (x.start_ns, x.device))
+
+    async def episodes_of_job(self, slurm_job: str) -> list[Episode]:
+        found = await self._episodes(
+            "WHERE instr(episode, ?) ORDER BY start_ns", f'"slurm_job":{json.dumps(slurm_job)}'
+        )
+        return [x for x in found if any(process.slurm_job == slurm_job for process in x.processes)]
+
+    async def open_episodes(self) -> list[Episode]:
+        return await self._episodes("WHERE open")
+
+    async def usual_clocks(self) -> dict[str, str]:
+        return dict(await self._run(("SELECT card, rows FROM usual_clocks", ())))
 
     async def marks(self) -> dict[str, int]:
         return dict(await self._run(("SELECT label, start_ns FROM marks", ())))
@@ -121,8 +211,18 @@ class Ledger:
     async def open_mark(self, label: str, start_ns: int) -> None:
         await self._run(("INSERT INTO marks VALUES (?, ?)", (label, start_ns)))
 
-    async def close_mark(self, label: str) -> None:
-        await self._run(("DELETE FROM marks WHERE label = ?", (label,)))
+    async def close_mark(self, label: str, end_ns: int) -> None:
+        await self._run(
+            ("INSERT INTO closed_marks SELECT label, start_ns, ? FROM marks WHERE label = ?", (end_ns, label)),
+            ("DELETE FROM marks WHERE label = ?", (label,)),
+            _keeping("closed_marks", KEPT_MARKS),
+        )
+
+    async def all_marks(self) -> list[Mark]:
+        """Return the closed ones and the open ones, in the order of their starts."""
+        closed = "UNION ALL SELECT label, start_ns, end_ns FROM closed_marks" if self._has_episodes else ""
+        rows = await self._run((f"SELECT label, start_ns, NULL FROM marks {closed} ORDER BY 2", ()))
+        return [Mark(*row) for row in rows]
 
     def close(self) -> None:
         self._thread.shutdown()

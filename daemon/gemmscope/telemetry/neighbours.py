@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from gemmscope import system
 
+COMPUTE_FILES = ("/dev/kfd", "/dev/nvidia-uvm")  # that a process has open if it computes; a monitor need not
 PROBE_NAME = "gemmscope-probe"  # among a clock probe's arguments, so that no gemmscope takes it for a neighbour
 _DRIVER_FILES = ("/dev/kfd", "/dev/nvidiactl")
 
@@ -63,6 +64,11 @@ class Neighbours:
             if arrived.total() > self._most_holders:
                 return None
         return (listed & self._before).total() + strangers
+
+    @property
+    def others(self) -> tuple[int, ...]:
+        """The ids on the driver's list that are neither our workers' nor a probe's."""
+        return tuple(self._others)
 
     def program_runs(self, program: OwnProgram | None) -> None:
         with self._lock:

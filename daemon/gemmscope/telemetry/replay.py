@@ -5,9 +5,11 @@ import time
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import partial
+from typing import NamedTuple
 
 from gemmscope.model.errors import Warn
 from gemmscope.model.recording import Sample, as_dict
+from gemmscope.model.run_meta import DeviceInfo
 from gemmscope.telemetry.source import Device, Probe, Reading, Source
 
 PREFIX = "replay-"
@@ -16,17 +18,26 @@ _PERIOD_S = 0.02
 _LEFT_OUT = ("t_ns", "device", "energy_j", "chip_mhz")
 
 
+class Replay(NamedTuple):
+    samples: Sequence[Sample]
+    cards: Sequence[DeviceInfo] = ()  # by which its episodes are judged
+
+
 class ReplaySource(Source):
-    def __init__(self, samples: Sequence[Sample], warn: Warn) -> None:
+    def __init__(self, replay: Replay, warn: Warn) -> None:
+        samples, cards = replay
         by_device: defaultdict[str | None, list[Sample]] = defaultdict(list)
         for sample in sorted(samples, key=lambda sample: sample.t_ns):
             by_device[sample.device].append(sample)
         self._began_ns = time.monotonic_ns()
-        probes = {
-            f"{PREFIX}{number}": [Probe("replay", _PERIOD_S, partial(self._now, own))]
-            for number, own in enumerate(by_device.values())
-        }
-        self.devices = [Device(x, "a replayed recording", None, "replay", x, probes[x]) for x in probes]
+        self.devices = [
+            Device(
+                *(name := f"{PREFIX}{number}", "a replayed recording", None, "replay", name),
+                [Probe("replay", _PERIOD_S, partial(self._now, own))],
+                ratings=next((x.model_dump() for x in cards if device in (x.device, None)), {}),
+            )
+            for number, (device, own) in enumerate(by_device.items())
+        ]
 
     def _now(self, samples: Sequence[Sample]) -> Reading:
         at_ns = samples[0].t_ns + (time.monotonic_ns() - self._began_ns) % (samples[-1].t_ns - samples[0].t_ns + 1)

@@ -85,6 +85,9 @@ class Sampler:
             self._queue.clear()
         return [x for x in taken if isinstance(x, Sample)], [x for x in taken if isinstance(x, HostSample)]
 
+    def other_pids(self, address: str) -> tuple[int, ...]:
+        return self._neighbours[address].others
+
     def add_chip_clock(self, address: str, t_ns: int, chip_mhz: float) -> None:
         """Add a sample for a reading of the clock probe, at the moment of its stamp."""
         latest = self.latest.get(address) or Sample(t_ns, address)

@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 
 from gemmscope.analysis import thresholds
+from gemmscope.analysis.attribute import card_rules
 from gemmscope.analysis.attribute.limiter import active
 from gemmscope.analysis.measure import sensitivity
 from gemmscope.analysis.measure.arm import DRIVER, ON_CHIP, Arm
@@ -30,7 +31,7 @@ class Health:
 
     @property
     def at_top(self) -> bool:
-        return _at_top(self.under_top)
+        return card_rules.at_top(self.under_top)
 
     @property
     def clock_contradicted(self) -> bool:
@@ -54,25 +55,6 @@ class Health:
         card = self.arm.card
         boost = self.clock_mhz / card.peak_mhz if self.clock_mhz and card.peak_mhz else 1.0
         return (card.peak_share(self.arm.trials[0].problem, self.arm.time_ns) or 0.0) > max(1.0, boost)
-
-
-def _at_top(under_top: float | None) -> bool:
-    return under_top is not None and under_top <= thresholds.NVIDIA_CLOCK_STEP
-
-
-def _under_top(clock_mhz: float | None, top_mhz: float | None) -> float | None:
-    if not clock_mhz or not top_mhz or clock_mhz > top_mhz * (1 + thresholds.NVIDIA_DRIVER_NOISE):
-        return None  # a top that the card exceeds is none
-    return max(0.0, 1 - clock_mhz / top_mhz)
-
-
-def _abnormal_limiters(arm: Arm, under_top: float | None) -> dict[str, float]:
-    """Return the limiters that a healthy card does not report. A heavy load reaches those of power and current."""
-    shares = {name: share for name, share in active(arm).items() if name not in ("power", "current")}
-    if shares.get("hardware", 1.0) - shares.get("thermal", 0.0) < thresholds.LIMITER_SHARE:
-        shares.pop("hardware", None)  # drivers report a thermal slowdown as a hardware one too
-    # Clocks that were set to the top raise their flag as well.
-    return {name: share for name, share in shares.items() if name == "thermal" or not _at_top(under_top)}
 
 
 def _settled(arm: Arm) -> bool:
@@ -105,13 +87,12 @@ def _clock_is_low(arm: Arm, load: float | None, idle_share: float | None) -> boo
     clock_mhz = max(map(arm.clock_mhz, arm.clock_sources))
     reached = arm.card.peak_share(arm.trials[0].problem, arm.time_ns) or 0.0
     share = clock_mhz / top_mhz
-    if reached > math.exp(thresholds.NVIDIA_CLOCK_CONFLICT) * share or load > thresholds.POWER_AT_NO_CLOCK + share:
+    if reached > math.exp(thresholds.NVIDIA_CLOCK_CONFLICT) * share or card_rules.draws_too_much(share, load):
         return False  # no card does or draws that much at such a clock, so the reading is stuck
     if DRIVER not in arm.clock_sources and arm.sensed("core_mhz"):
         return False  # the sensors saw too few trials to vouch for the power
     most_load = load * (arm.most_sensed("power_w") or 1.0) / (arm.sensed("power_w") or 1.0)
-    spare = load < thresholds.FAR_UNDER_LIMIT and most_load < thresholds.CAPPED  # an idle trial lowers the mean
-    return share < thresholds.NVIDIA_LOW_CLOCK and spare
+    return card_rules.low_with_power_to_spare(share, load, most_load)
 
 
 def _believed_mhz(arm: Arm) -> float | None:
@@ -120,23 +101,21 @@ def _believed_mhz(arm: Arm) -> float | None:
         return None
     clock_mhz, card = arm.clock_mhz(arm.clock_sources[0]), arm.card
     needed_mhz = min(1.0, card.peak_share(arm.trials[0].problem, arm.time_ns) or 0.0) * (card.peak_mhz or 0.0)
-    unmoved = active(arm).get("thermal", 0.0) > 0.5 and _at_top(_under_top(clock_mhz, card.max_core_mhz))
+    under_top = card_rules.share_under_top(clock_mhz, card.max_core_mhz)
+    unmoved = active(arm).get("thermal", 0.0) > 0.5 and card_rules.at_top(under_top)
     return None if unmoved or clock_mhz * (1 + thresholds.NVIDIA_DRIVER_NOISE) < needed_mhz else clock_mhz
 
 
 def health(arm: Arm) -> Health:
     default_w, limit_w, power_w = arm.card.default_power_limit_w, arm.sensed("power_limit_w"), arm.sensed("power_w")
     clock_mhz = _believed_mhz(arm)
-    under_top, idle_share = _under_top(clock_mhz, arm.card.max_core_mhz), _idle_share(arm)
+    under_top, idle_share = card_rules.share_under_top(clock_mhz, arm.card.max_core_mhz), _idle_share(arm)
     load = arm.load or (power_w / default_w if power_w and default_w else None)
-    lowered = bool(limit_w and default_w and limit_w < thresholds.LOWERED_LIMIT * default_w)
-    limiters = _abnormal_limiters(arm, under_top)
-    # At the top clock a cap holds nothing back, unless the driver's reading hides a lower one.
-    unhindered = _at_top(under_top) and arm.clock_sources[0] == ON_CHIP
+    lowered, limiters = card_rules.is_lowered(arm.card, limit_w), card_rules.abnormal_limiters(active(arm), under_top)
     seen = {
         Cause.HEAT: "thermal" in limiters,
         Cause.LIMITER: bool(limiters.keys() - {"thermal"}),
-        Cause.POWER_CAP: lowered and (load or 0.0) >= thresholds.CAPPED and not unhindered,
+        Cause.POWER_CAP: lowered and card_rules.held_by_limit(load, under_top, ON_CHIP in arm.clock_sources[:1]),
         Cause.LOW_CLOCK: not limiters and bool(clock_mhz) and _clock_is_low(arm, load, idle_share),
         Cause.HOST: (idle_share or 0.0) > thresholds.MOSTLY_IDLE,
         Cause.NEIGHBOUR: (arm.sensed("other_processes") or 0.0) >= thresholds.NEIGHBOUR_STEP,
@@ -152,32 +131,14 @@ def abnormal(arm: Arm) -> list[Cause] | None:
     return health(arm).causes
 
 
-def _room_to_top(state: Health) -> float:
-    if state.under_top is None:
-        return math.inf
-    bias = thresholds.NVIDIA_DRIVER_BIAS if state.arm.clock_sources[0] == DRIVER else 0.0
-    return bias - math.log1p(-state.under_top)
-
-
-def _room_to_limit(state: Health) -> float:
-    """Return the log of the most that the clock could rise before the default limit holds it, as on a healthy card."""
-    arm = state.arm
-    default_w, power_w, temp_c = arm.card.default_power_limit_w, arm.sensed("power_w"), arm.sensed("temp_c")
-    if not (default_w and power_w) or ("thermal" in state.limiters and temp_c is None):
-        return math.inf
-    limit_w = arm.sensed("power_limit_w") or default_w
-    room = thresholds.MOST_CLOCK_PER_POWER * math.log(max(default_w, limit_w) / min(power_w, limit_w))
-    if temp_c and "thermal" in state.limiters:  # a cooler chip also gets more clock from the same power
-        room += thresholds.NVIDIA_MOST_CLOCK_PER_C * max(0.0, temp_c - thresholds.NVIDIA_COOL_C)
-    return room
-
-
 def most_clock_cost(state: Health) -> float | None:
     """Return the log of the most that an abnormal clock can have stretched the time. None if nothing bounds it."""
     if not state.clock_mhz or not _OF_CLOCK.intersection(state.causes or ()):
         return None
-    if math.isinf(room := min(_room_to_top(state), _room_to_limit(state))):
-        return None
     source, clock = state.arm.clock_sources[0], math.log(state.clock_mhz)
+    power_w, limit_w, temp_c = map(state.arm.sensed, ("power_w", "power_limit_w", "temp_c"))
+    to_limit = card_rules.room_to_limit(state.arm.card, power_w, limit_w, temp_c, "thermal" in state.limiters)
+    if math.isinf(room := min(card_rules.room_to_top(state.under_top, source == ON_CHIP), to_limit)):
+        return None
     slope = sensitivity.slope(state.arm.points(source), source == ON_CHIP)
     return room * sensitivity.between([slope] if slope else [], clock, clock + room, guess=1.0, bends=False).high

@@ -7,32 +7,20 @@ from gemmscope.analysis import thresholds
 from gemmscope.analysis.attribute.alone import Health, health, most_clock_cost
 from gemmscope.analysis.attribute.limiter import active
 from gemmscope.analysis.cards import AMD, NVIDIA
+from gemmscope.analysis.explain.card_faults import LIMITERS, default_limit, remedy
 from gemmscope.analysis.explain.words import arm_on_problem, counted, duration, first_few
 from gemmscope.analysis.measure.arm import ON_CHIP, Arm
 from gemmscope.model.recording import CPU
 from gemmscope.model.summary import Cause
 
 _ANSWERED, _NAMED = 3, 5  # a sweep over shapes has an arm for each
-_LIMITERS = {"thermal": "heat", "hardware": "a hardware slowdown", "clock_setting": "a clock setting"}
-_UNLOCK = {
-    AMD: "look for a set clock or performance level; as root, `amd-smi set --perf-level AUTO` lifts it",
-    NVIDIA: "look for a locked or set clock; as root, `nvidia-smi -rgc` and `nvidia-smi -rac` lift them",
-    None: "look for a locked clock or a performance level that someone has set",
-}
 _UNREAD = {"the cooling": "limited", "the power limit": "power_limit_w"}  # what a missing reading leaves open
-_RAISE_LIMIT = {AMD: "amd-smi set --gpu ID --power-cap {:.0f}", NVIDIA: "nvidia-smi -i ID -pl {:.0f}"}
-_SHOW_LIMITS = {AMD: "amd-smi static --limit", NVIDIA: "nvidia-smi -q -d POWER"}
 _SHOW_PROCESSES = {AMD: "amd-smi process", NVIDIA: "nvidia-smi"}
-
-
-def _default_limit(arm: Arm) -> str:
-    watts = f"{arm.card.default_power_limit_w:.0f} W"
-    return f"the {watts} that is usual for this card" if arm.card.limit_by_name else f"its default of {watts}"
 
 
 def _limit(arm: Arm) -> str:
     limit_w = arm.sensed("power_limit_w")
-    return f"its power limit of {limit_w:.0f} W" if limit_w else _default_limit(arm)
+    return f"its power limit of {limit_w:.0f} W" if limit_w else default_limit(arm.card)
 
 
 def _clock(state: Health) -> str | None:
@@ -55,9 +43,10 @@ def _faults(state: Health, causes: Sequence[Cause]) -> Iterator[str]:
     arm = state.arm
     for name, share in state.limiters.items():
         temp = f", at {temp_c:.0f} °C" if name == "thermal" and (temp_c := arm.sensed("temp_c")) else ""
-        yield f"{_LIMITERS[name]} held the clock down {share:.0%} of the time{temp}"
+        yield f"{LIMITERS[name]} held the clock down {share:.0%} of the time{temp}"
     if Cause.POWER_CAP in causes:
-        yield f"the GPU was held by a power limit of {arm.sensed('power_limit_w'):.0f} W, under {_default_limit(arm)}"
+        limit_w = arm.sensed("power_limit_w")
+        yield f"the GPU was held by a power limit of {limit_w:.0f} W, under {default_limit(arm.card)}"
     if Cause.LOW_CLOCK in causes:
         yield f"the busy GPU ran slowly although it drew only {_draw(state)}"
     if Cause.HOST in causes:
@@ -87,7 +76,7 @@ def _remarks(state: Health) -> Iterator[str]:
         outcome = (
             "which costs this load nothing" if far or free or state.at_limit else "which the load may have touched"
         )
-        yield f"the limit is under {_default_limit(arm)}, {outcome}"
+        yield f"the limit is under {default_limit(arm.card)}, {outcome}"
     if state.doubtful_clock:
         yield "that clock is low for such a draw, and may have been set"
     elif "current" in limiters:
@@ -137,16 +126,6 @@ def _cost(state: Health, causes: Sequence[Cause]) -> Iterator[str]:
 
 def _next_step(state: Health, cause: Cause) -> str:
     arm, vendor = state.arm, state.arm.card.vendor
-    if cause is Cause.HEAT:
-        return "check the cooling: air flow, inlet temperature and the neighbouring cards"
-    if cause is Cause.LIMITER and "hardware" in state.limiters:
-        return "check the power supply, its cables and the kernel's log"
-    if cause is Cause.POWER_CAP and arm.card.limit_by_name:
-        shown = f" (`{_SHOW_LIMITS[vendor]}`)" if vendor else ""
-        return f"see which limit this board allows{shown}, and have it raised to that"
-    if cause is Cause.POWER_CAP:
-        command = f"; as root, `{_RAISE_LIMIT[vendor].format(arm.card.default_power_limit_w)}`" if vendor else ""
-        return f"have the limit set back to its default{command}"
     if cause is Cause.HOST and arm.evidence.steady_loop:
         return "replay a graph, or batch the calls"
     if cause is Cause.HOST:
@@ -155,9 +134,7 @@ def _next_step(state: Health, cause: Cause) -> str:
         shown = f"; `{_SHOW_PROCESSES[vendor]}` lists its processes" if vendor else ""
         return f"repeat on a GPU that nothing else uses{shown}"
     unread = [part for part, name in _UNREAD.items() if arm.sensed(name) is None]
-    if cause is Cause.LOW_CLOCK and unread:
-        return f"check {' and '.join(unread)}, and {_UNLOCK[vendor]}"
-    return _UNLOCK[vendor]
+    return remedy(cause, arm.card, state.limiters, unread)
 
 
 def _answer(state: Health) -> str:

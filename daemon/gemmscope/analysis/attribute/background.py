@@ -1,0 +1,83 @@
+"""What was abnormal in about a second of somebody else's work, and the most time that it can have cost."""
+
+import math
+from typing import NamedTuple
+
+from gemmscope.analysis import thresholds
+from gemmscope.analysis.attribute import card_rules
+from gemmscope.analysis.cards import Ratings
+from gemmscope.analysis.measure.workload import Tally
+from gemmscope.model.summary import Cause
+
+
+class Finding(NamedTuple):
+    cause: Cause
+    limiter: str | None
+    most_lost: float  # of the time. The least is none, since work that waits for memory or the host loses nothing
+    usual_mhz: float | None = None
+    doubtful_clock: bool = False
+
+
+def load_of(seen: Tally, card: Ratings) -> float | None:
+    power_w, limit_w = seen.mean("power_w"), seen.mean("power_limit_w") or card.default_power_limit_w
+    return power_w / limit_w if power_w and limit_w else None
+
+
+def is_working(seen: Tally, card: Ratings, has_processes: bool) -> bool:
+    if (busy_share := seen.mean("busy_share")) is not None:
+        return busy_share >= thresholds.AT_WORK
+    return has_processes if (load := load_of(seen, card)) is None else load >= thresholds.OVER_IDLE_LOAD
+
+
+def runs_freely(seen: Tally, load: float | None) -> bool:
+    """Return whether a card works all the time, with power to spare. A healthy one is then near its top clock."""
+    if not load or load >= thresholds.NEAR_LIMIT or (seen.mean("busy_share") or 1.0) < thresholds.GPU_BUSY:
+        return False
+    return _most_load(seen, load) < thresholds.CAPPED and not seen.limited["current"]
+
+
+def _most_load(seen: Tally, load: float) -> float:
+    return load * (seen.most("power_w") or 1.0) / (seen.mean("power_w") or 1.0)
+
+
+def finding(seen: Tally, card: Ratings, usual_mhz: float | None) -> Finding | None:
+    """Return the most certain one. `usual_mhz` is a clock that this card has mostly reached at such a draw."""
+    driver_mhz, chip_mhz, load = seen.mean("core_mhz"), seen.mean("chip_mhz"), load_of(seen, card)
+    under_top, limit_w = (
+        card_rules.share_under_top(chip_mhz or driver_mhz, card.max_core_mhz),
+        seen.mean("power_limit_w"),
+    )
+    active = {name: share for name, share in (seen.limiter_shares or {}).items() if share >= thresholds.LIMITER_SHARE}
+    limiters = card_rules.abnormal_limiters(active, under_top)
+
+    def most_lost() -> float:
+        to_limit = card_rules.room_to_limit(
+            card, seen.mean("power_w"), limit_w, seen.most("temp_c"), "thermal" in limiters
+        )
+        return -math.expm1(-min(card_rules.room_to_top(under_top, bool(chip_mhz)), to_limit))
+
+    if "thermal" in limiters:
+        return Finding(Cause.HEAT, "thermal", most_lost())
+    if limiters:
+        return Finding(Cause.LIMITER, max(limiters, key=limiters.__getitem__), most_lost())
+    if card_rules.is_lowered(card, limit_w) and card_rules.held_by_limit(load, under_top, bool(chip_mhz)):
+        return Finding(Cause.POWER_CAP, "power", most_lost())
+    if not (load and runs_freely(seen, load) and (clock_mhz := max(driver_mhz or 0.0, chip_mhz or 0.0))):
+        return None
+    top_mhz = card.max_core_mhz
+    if top_mhz and card_rules.low_with_power_to_spare(clock_mhz / top_mhz, load, _most_load(seen, load)):
+        stuck = card_rules.draws_too_much(clock_mhz / top_mhz, load)
+        return Finding(Cause.LOW_CLOCK, None, most_lost(), doubtful_clock=stuck)
+    if usual_mhz and clock_mhz < thresholds.NVIDIA_DOUBTFUL_CLOCK * usual_mhz:
+        return Finding(Cause.LOW_CLOCK, None, most_lost(), usual_mhz)
+    return None
+
+
+def normal_limiter(seen: Tally, card: Ratings) -> str | None:
+    """Return what held a healthy card's clock. NVIDIA's power flag alone is set far under the limit too."""
+    shares = seen.limiter_shares
+    if (load := load_of(seen, card)) and _most_load(seen, load) >= thresholds.NVIDIA_AT_LIMIT:
+        flagged = shares is not None and shares.get("power", 0.0) >= thresholds.LIMITER_SHARE
+        if flagged or (shares is None and load >= thresholds.CAPPED):
+            return "power"
+    return "current" if (shares or {}).get("current", 0.0) >= thresholds.LIMITER_SHARE else None

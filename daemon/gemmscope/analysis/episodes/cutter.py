@@ -1,0 +1,152 @@
+"""Decides where one GPU's episodes begin and end, and when one turns abnormal."""
+
+from collections import deque
+from collections.abc import Collection, Sequence
+from typing import Literal
+
+from gemmscope.analysis.attribute import background
+from gemmscope.analysis.cards import Ratings
+from gemmscope.analysis.episodes.stretch import Stretch
+from gemmscope.analysis.episodes.usual import UsualClocks
+from gemmscope.analysis.measure.workload import Tally
+from gemmscope.model.episode import Card, Episode, Process
+from gemmscope.model.recording import Sample
+
+_S = 10**9
+PAUSE_NS = 10 * _S  # without work or readings; this long ends an episode
+LEAST_NS = 2 * _S  # shorter work, such as opening the GPU, is no episode
+ABNORMAL_S, _WITHIN_NS = 10.0, 60 * _S  # one cause, for so long within so long, makes an episode abnormal
+_RECOVERED_NS = 300 * _S  # an abnormal one ends after this long without a cause, though the work goes on
+
+
+class Cutter:
+    """Takes samples in order, and gives back each episode when it turns abnormal and when it closes.
+
+    An episode keeps its start. Long normal work before or after a throttled stretch is an episode of its own.
+    """
+
+    def __init__(self, device: str, name: str | None, ratings: Ratings, usual: UsualClocks) -> None:
+        self.device, self.usual, self._ratings = device, usual, ratings
+        self.card = Card(
+            name, ratings.vendor, ratings.default_power_limit_w, ratings.limit_by_name, ratings.max_core_mhz
+        )
+        self.expected: Collection[str] = ()  # causes that make no episode abnormal
+        self._second: list[Sample] = []
+        self._present: Collection[Process] = ()  # at its last sample
+        self._before: Sample | None = None
+        self._told: list[Episode] = []
+        self._start_over()
+
+    def _start_over(self) -> None:
+        self._main: Stretch | None = None
+        self._tail: Stretch | None = None  # may become an episode of its own: a suspicion, or a recovery
+        self._pause: Stretch | None = None  # counts only if the work goes on
+        self._running: Collection[Process] = ()
+        self._suspect: deque[tuple[int, str, float]] = deque()  # end, cause and seconds
+        self._faults: frozenset[str] = frozenset()
+
+    def add(self, samples: Sequence[Sample], processes: Collection[Process] = ()) -> list[Episode]:
+        """`processes` have the GPU open now."""
+        for sample in samples:
+            if self._second and sample.t_ns // _S != (last_ns := self._second[-1].t_ns) // _S:
+                # The probe's readings come a little late; a step of the wall clock is larger.
+                if -_S < sample.t_ns - last_ns < 0:
+                    self._second.insert(-1, sample)
+                    continue
+                self._take_second()
+                if not 0 < sample.t_ns - last_ns <= PAUSE_NS:
+                    self._close()
+                    self._before = None
+            self._second.append(sample)
+            self._present = processes
+        told, self._told = self._told, []
+        return told
+
+    def close(self) -> list[Episode]:
+        """End any episode, since no readings follow."""
+        if self._second:
+            self._take_second()
+        self._close()
+        self._before = None
+        return self.add(())
+
+    @property
+    def open(self) -> Episode | None:
+        whole = self._main and (self._main.copy().extend(self._tail) if self._tail else self._main)
+        return self._episode(whole, "open") if whole and whole.end_ns - whole.start_ns >= LEAST_NS else None
+
+    def _episode(self, stretch: Stretch, state: Literal["open", "closed"]) -> Episode:
+        return stretch.episode(self.device, state, self.card, self._ratings, self._faults)
+
+    def _close(self) -> None:
+        self._join_tail()
+        if self._main and self._main.end_ns - self._main.start_ns >= LEAST_NS:
+            self._told.append(self._episode(self._main, "closed"))
+        self._start_over()
+
+    def _join_tail(self) -> None:
+        if self._main and self._tail:
+            self._main.extend(self._tail)
+        self._tail = None
+
+    def _cut_at_tail(self) -> None:
+        assert self._main and self._tail
+        self._told.append(self._episode(self._main, "closed"))
+        self._main, self._tail = self._tail, None
+
+    def _take_second(self) -> None:
+        processes = self._present
+        samples, before, self._second, self._before = self._second, self._before, [], self._second[-1]
+        seen = Tally.of(samples, before)
+        second = Stretch((before or samples[0]).t_ns, samples[-1].t_ns, seen)
+        if background.is_working(seen, self._ratings, bool(processes)):
+            if processes and self._running and set(processes).isdisjoint(self._running):
+                self._close()  # the next job followed at once
+            self._running, second.processes = processes or self._running, dict.fromkeys(processes)
+            self._take_work(second)
+        elif self._main:
+            self._pause = self._pause.extend(second) if self._pause else second
+            if self._pause.end_ns - self._pause.start_ns >= PAUSE_NS:
+                self._close()
+
+    def _cause(self, second: Stretch) -> str | None:
+        """Return what counts against it, and learn from it if nothing does."""
+        seen = second.seen
+        load, clock_mhz = background.load_of(seen, self._ratings), seen.mean("core_mhz")
+        free = background.runs_freely(seen, load)
+        if finding := background.finding(seen, self._ratings, self.usual.mhz(load) if load and free else None):
+            second.note(finding)
+            return None if finding.cause in self.expected else finding.cause
+        if load and clock_mhz and free and not self._suspect:
+            self.usual.add(load, clock_mhz, seen.seen_s)
+        return None
+
+    def _take_work(self, second: Stretch) -> None:
+        cause, main = self._cause(second), self._main or Stretch(second.start_ns, second.start_ns)
+        if self._pause:
+            (self._tail or main).extend(self._pause)
+        self._main, self._pause = main, None
+        if cause:
+            self._suspect.append((second.end_ns, cause, second.seen.seen_s))
+        while self._suspect and self._suspect[0][0] < second.end_ns - _WITHIN_NS:
+            self._suspect.popleft()
+        if bool(cause) if self._faults else not self._suspect:
+            self._join_tail()
+            main.extend(second)
+        else:
+            self._tail = (self._tail or Stretch(second.start_ns, second.start_ns)).extend(second)
+        if cause and cause not in self._faults and sum(x[2] for x in self._suspect if x[1] == cause) >= ABNORMAL_S:
+            self._confirm(cause)
+        elif self._faults and self._tail and self._tail.end_ns - self._tail.start_ns >= _RECOVERED_NS:
+            self._cut_at_tail()
+            self._faults = frozenset()
+
+    def _confirm(self, cause: str) -> None:
+        assert self._main
+        first = not self._faults
+        if first and self._main.end_ns - self._main.start_ns >= _WITHIN_NS:
+            self._cut_at_tail()
+        self._join_tail()
+        self._faults |= {cause}
+        if first:
+            self._told.append(self._episode(self._main, "open"))
