@@ -16,6 +16,7 @@ import statistics
 import sys
 import tempfile
 import time
+import urllib.request
 from bisect import bisect_left
 from pathlib import Path
 
@@ -162,7 +163,7 @@ def slowdown(service, _):
 
 def main(stages):
     sys.path[:0] = [str(ROOT / "tests"), str(ROOT / "tests/service")]
-    from rig import Broker, Service
+    from rig import Broker, Service, free_port
 
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
@@ -170,7 +171,9 @@ def main(stages):
         broker, service = Broker(folder), Service(folder)
         broker.start()
         try:
-            service.start(mqtt={"port": broker.port})
+            service.start(mqtt={"port": broker.port}, metrics={"port": (port := free_port())})
+            for page in ("", "metrics"):  # a visit must leave nothing behind
+                urllib.request.urlopen(f"http://127.0.0.1:{port}/{page}").read()
             for stage in stages:
                 stage(psutil.Process(service.process.pid), folder)
         finally:

@@ -1,11 +1,15 @@
 """The service on a real GPU: scripts/test -m gpu."""
 
 import os
+import subprocess
+import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
 from rig import outcome, submit
 
+from commands import ROOT, as_json, gemmscope
 from gemmscope.jobs import gpus
 from gemmscope.service.channel import ask
 
@@ -43,3 +47,28 @@ def test_a_job_gives_live_telemetry_and_its_summary_to_a_subscriber(service, bro
     assert device_files() == []
     ask("resume")
     service.until(lambda status: status["gpus"][0]["sample"])
+
+
+TRACED_JOB = """
+import sys, torch
+from decoder import build, timed
+for change in ("base", "quiet"):
+    timed(step := build([change]), 3)
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
+        timed(step, 1.2)
+    profile.export_chrome_trace(f"{sys.argv[1]}/{change}.json")
+"""
+
+
+@pytest.mark.skipif(not find_spec("torch"), reason="needs PyTorch in this environment")
+@pytest.mark.parametrize(("probe", "source"), [(False, "driver"), (True, "on_chip")])
+def test_a_plain_job_is_a_normal_episode_and_its_traces_get_their_clock(service, tmp_path, probe, source):
+    service.start(telemetry={"probe": probe})
+    with subprocess.Popen([sys.executable, "-c", TRACED_JOB, tmp_path], cwd=ROOT / "tests/programs") as job:
+        assert job.wait() == 0
+    print(gemmscope("explain").stdout, gemmscope("diff", tmp_path / "base.json", tmp_path / "quiet.json").stdout)
+    (episode,) = as_json("explain")["episodes"]
+    assert (episode["abnormal"], episode["limiter"], bool(episode["chip_mhz"])) == (False, "power", probe)
+    assert [(x["pid"], x["program"][:6]) for x in episode["processes"]] == [(job.pid, "python")]
+    (found,) = as_json("diff", tmp_path / "base.json", tmp_path / "quiet.json")["comparisons"]
+    assert (found["clock_source"], found["parts"][0]["part"]) == (source, "clock")

@@ -6,7 +6,7 @@ from collections import Counter, deque
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from gemmscope.model.recording import Sample, as_dict
+from gemmscope.model.recording import Sample
 from gemmscope.mqtt import payloads
 
 MAX_SAMPLES = 20_000
@@ -31,13 +31,8 @@ class Backlog:
 
     def add_samples(self, device: str, samples: Sequence[Sample], replay: bool) -> None:
         self._seq[device] += 1
-        batch = {
-            "boot_id": self._boot_id,
-            "seq": self._seq[device],
-            "replay": replay,
-            "samples": [*map(as_dict, samples)],
-        }
-        self._batches.append(Message(f"telemetry/{device}", payloads.encode(batch), len(samples)))
+        batch = {"boot_id": self._boot_id, "seq": self._seq[device], "replay": replay, "samples": samples}
+        self._batches.append(Message(f"telemetry/{device}", payloads.encode_samples(batch), len(samples)))
         self.produced += len(samples)
         self.pending += len(samples)
         while self.pending > MAX_SAMPLES and self._batches:

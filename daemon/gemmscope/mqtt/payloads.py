@@ -5,6 +5,8 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+import msgspec
+
 SCHEMA = 1
 # What may stand as one level of a topic: no wildcard, separator or control character.
 LEVEL = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.:-]{0,63}")
@@ -19,6 +21,11 @@ def root(node: str) -> str:
 
 def encode(payload: Mapping[str, Any]) -> bytes:
     return json.dumps({"schema": SCHEMA, **payload}, separators=(",", ":")).encode()
+
+
+def encode_samples(batch: Mapping[str, Any]) -> bytes:
+    """As `encode`, for a tenth of its work; but it would refuse the broken text that other payloads can hold."""
+    return msgspec.json.encode({"schema": SCHEMA, **batch})
 
 
 def status(online: bool, facts: Mapping[str, Any]) -> bytes:

@@ -20,7 +20,7 @@ from gemmscope.telemetry.sources import SOURCES
 
 log = logging.getLogger(__name__)
 
-_TURN_S, _IDLE_TURN_S = 0.125, 0.5
+_TURN_S, _IDLE_TURN_S = 0.125, 1.0
 _JUMP_NS = 10**9
 
 

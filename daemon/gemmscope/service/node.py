@@ -193,6 +193,7 @@ class Node:
         return silent + [problem for problem in others if problem]
 
     async def status(self) -> dict[str, Any]:
+        self.collect()
         unsent, marks = await self.ledger.unsent(), await self.ledger.marks()
         sensors, backlog, episodes = self.sensors, self.backlog, self.episodes.open
         unsent_episodes = await self.ledger.unsent("episodes/")

@@ -35,10 +35,11 @@ class _Gpu:
     def probes(self) -> list[Probe]:
         # The cheap fields are read several times for each of the driver's refreshes, the costly ones seldom.
         return [
-            Probe("clocks", 0.02, self._clocks),
+            Probe("core clock", 0.02, self._core_clock),
+            Probe("memory clock", 0.02, self._memory_clock, 1.0),
             Probe("power", 0.02, self._power),
             Probe("limiters", 0.02, self._limiters),
-            Probe("temperature", 0.1, self._temperature, 0.5),
+            Probe("temperature", 0.1, self._temperature, 1.0),
             Probe("utilization", 0.1, self._utilization, 0.5),
             Probe("processes", 0.1, self._processes, 1.0),
             # These two are counters, so a slow reading loses nothing of their total. Each costs milliseconds.
@@ -47,11 +48,11 @@ class _Gpu:
             Probe("power limit", 1.0, self._limit, 2.0),
         ]
 
-    def _clocks(self) -> Reading:
-        return {
-            "core_mhz": _ask(pynvml.nvmlDeviceGetClockInfo, self._handle, pynvml.NVML_CLOCK_SM),
-            "mem_mhz": _ask(pynvml.nvmlDeviceGetClockInfo, self._handle, pynvml.NVML_CLOCK_MEM),
-        }
+    def _core_clock(self) -> Reading:
+        return {"core_mhz": _ask(pynvml.nvmlDeviceGetClockInfo, self._handle, pynvml.NVML_CLOCK_SM)}
+
+    def _memory_clock(self) -> Reading:
+        return {"mem_mhz": _ask(pynvml.nvmlDeviceGetClockInfo, self._handle, pynvml.NVML_CLOCK_MEM)}
 
     def _power(self) -> Reading:
         fields = _ask(pynvml.nvmlDeviceGetFieldValues, self._handle, [_POWER_INSTANT, _POWER_AVERAGE])
