@@ -8,6 +8,7 @@ import socket
 import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from gemmscope import system
 from gemmscope.model import clock
@@ -17,6 +18,9 @@ from gemmscope.service.node import Node
 from gemmscope.store import home
 from gemmscope.telemetry.source import OpenSource
 from gemmscope.telemetry.sources import SOURCES
+
+if TYPE_CHECKING:
+    from gemmscope.service.web import Site
 
 log = logging.getLogger(__name__)
 
@@ -52,7 +56,7 @@ def _only_service(folder: Path) -> Iterator[None]:
 class Daemon:
     def __init__(self, node: Node, path: Path | None) -> None:
         self._node, self._path = node, path
-        self._web: asyncio.Server | None = None
+        self._web: Site | None = None
         self._reload, self._stop = asyncio.Event(), asyncio.Event()
 
     async def run(self) -> None:
@@ -108,12 +112,12 @@ class Daemon:
 
     async def _serve_metrics(self, settings: config.MetricsServer | None) -> None:
         if self._web:
-            self._web.close()
+            await self._web.aclose()
             self._web = None
         if settings:
-            from gemmscope.service import metrics  # 2 MB that a node without metrics is spared
+            from gemmscope.service import web  # 5 MB that a node without metrics is spared
 
-            self._web = await metrics.serve(self._node, settings)
+            self._web = web.Site(self._node, settings)
 
     async def _reloads(self) -> None:
         node = self._node

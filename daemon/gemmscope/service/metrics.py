@@ -1,11 +1,7 @@
-"""Serves the service's state: /health, and /metrics for Prometheus. An unknown value is left out."""
+"""The service's state as Prometheus metrics. An unknown value is left out."""
 
-import asyncio
-import contextlib
-import json
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from http import HTTPStatus
 from types import SimpleNamespace
 from typing import Any
 
@@ -13,10 +9,7 @@ from prometheus_client import ProcessCollector, generate_latest
 from prometheus_client.core import Metric
 
 from gemmscope.analysis.measure.limiters import corrected
-from gemmscope.model.errors import RunError
-from gemmscope.service.config import CAUSES, MetricsServer
-from gemmscope.service.node import Node
-from gemmscope.service.tasks import one_of_few
+from gemmscope.service.config import CAUSES
 
 _LIMITERS = ("power", "thermal", "current", "clock_setting", "hardware")
 # column: (metric, factor to base units, help)
@@ -44,8 +37,6 @@ _ARM = {
 
 Rows = Iterable[tuple[dict[str, str], float | None]]
 State = Mapping[str, Any]
-_PATIENCE_S = 10.0
-_HEAD_BYTES = 2**14
 
 
 def _metric(name: str, text: str, rows: Rows, factor: float = 1) -> Metric:
@@ -125,29 +116,3 @@ def exposition(status: State, results: Sequence[State]) -> bytes:
     metrics = [*ProcessCollector(registry=None).collect(), *_sensors(status), *_episodes(status)]
     metrics += [*_results(results), *_own(status)]
     return generate_latest(SimpleNamespace(collect=lambda: [metric for metric in metrics if metric.samples]))
-
-
-async def _page(node: Node, method: bytes, path: bytes) -> tuple[HTTPStatus, str, bytes]:
-    if method not in (b"GET", b"HEAD") or path not in (b"/metrics", b"/health"):
-        return HTTPStatus.NOT_FOUND, "text/plain", b"There are GET /metrics and GET /health.\n"
-    status = await node.status()
-    if path == b"/metrics":
-        return HTTPStatus.OK, "text/plain; version=0.0.4; charset=utf-8", exposition(status, node.queue.results)
-    health = json.dumps({key: status[key] for key in ("healthy", "state", "problems")}).encode()
-    return HTTPStatus.OK if status["healthy"] else HTTPStatus.SERVICE_UNAVAILABLE, "application/json", health
-
-
-async def serve(node: Node, settings: MetricsServer) -> asyncio.Server:
-    async def attend(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        with contextlib.suppress(EOFError, ValueError, RunError, asyncio.LimitOverrunError):
-            async with asyncio.timeout(_PATIENCE_S):
-                method, target, _ = (await reader.readuntil(b"\r\n\r\n")).split(b" ", 2)
-                code, kind, body = await _page(node, method, target.partition(b"?")[0])
-                head = f"HTTP/1.1 {code.value} {code.phrase}\r\nContent-Type: {kind}\r\nContent-Length: {len(body)}\r\n"
-                writer.write(f"{head}Connection: close\r\n\r\n".encode() + (b"" if method == b"HEAD" else body))
-                await writer.drain()
-
-    try:
-        return await asyncio.start_server(one_of_few(attend), settings.host, settings.port, limit=_HEAD_BYTES)
-    except OSError as error:
-        raise RunError(f"metrics: cannot listen on {settings.host}:{settings.port}: {error.strerror}") from None

@@ -9,7 +9,7 @@ from typing import Any
 
 log = logging.getLogger(__name__)
 
-_MAX_CONNECTIONS = 128
+MAX_CONNECTIONS = 128
 Attend = Callable[[asyncio.StreamReader, asyncio.StreamWriter], Awaitable[None]]
 
 
@@ -28,7 +28,7 @@ def spawn(work: Coroutine[Any, Any, None], name: str) -> asyncio.Task[None]:
 
 def one_of_few(attend: Attend) -> Attend:
     """Close each connection too many, lest idle ones use up the descriptors that jobs and the store need."""
-    places = asyncio.Semaphore(_MAX_CONNECTIONS)
+    places = asyncio.Semaphore(MAX_CONNECTIONS)
 
     async def admit(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         with contextlib.suppress(OSError), contextlib.closing(writer):
