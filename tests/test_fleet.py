@@ -253,6 +253,18 @@ def test_every_gpu_is_covered_and_no_node_spoils_the_run(broker, monkeypatch):
             list(stored.summaries(path, node))
 
 
+def test_impossible_counts_of_trials_are_refused_and_a_run_with_no_job_done_has_failed(broker):
+    good, counts = sim.summary("both", ARM), {GPUS[0]: 0, GPUS[1]: -5, GPUS[2]: 10**30}
+    sent = {gpu: good | {"arms": [good["arms"][0] | {"trials": n}]} for gpu, n in counts.items()}
+    broker.start()
+    with closing(Nodes(broker, {"odd": lambda device: ({}, sent[device])})) as nodes:
+        nodes.online("odd", GPUS[:3])
+        result = follow(plan(broker, QUICK | {"device": "auto"}))
+    assert [job.reason.startswith("its summary is malformed: arms.0.trials") for job in result.jobs] == [True] * 3
+    assert (result.comparison.groups, result.coverage) == ([], "Jobs: 3 failed.")
+    assert [result.status, *(x["status"] for x in stored.runs(pytest.fail))] == ["failed"] * 2
+
+
 def test_a_broker_that_stays_away_ends_the_wait(broker, monkeypatch):
     monkeypatch.setattr(gather, "BROKER_PATIENCE_S", 0.1)
     broker.start()

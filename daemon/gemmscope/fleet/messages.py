@@ -60,7 +60,7 @@ class _Arm(_Message):
     device: Text | None = None
     device_name: Text | None = None
     factors: dict[str, Text] = {}
-    trials: int = 2
+    trials: Annotated[int, Field(ge=1, le=10**9)] = 2
     time_us: Amount
     time_uncertainty: Annotated[float, Field(ge=0)] | None = None
     clock_source: Text | None = None

@@ -22,7 +22,8 @@ from gemmscope.store.fleet_file import FleetFile
 
 
 def _status(file: FleetFile) -> str:
-    return "unfinished" if any(job.state in OPEN for job in file.jobs) else "done"
+    states = {job.state for job in file.jobs}
+    return "unfinished" if states.intersection(OPEN) else "done" if "done" in states else "failed"
 
 
 def _readings(file: FleetFile) -> Iterator[GpuResult]:

@@ -77,9 +77,9 @@ class FleetResult:
 
     @property
     def coverage(self) -> str:
-        unfinished = f" It is unfinished: `gemmscope fleet resume {self.run_id}`." if self.status != "done" else ""
+        resume = f" It is unfinished: `gemmscope fleet resume {self.run_id}`." if self.status == "unfinished" else ""
         wrong = f"Wrong results came from {count}. " if (count := len(self.comparison.wrong_results)) else ""
-        return f"{wrong}Jobs: {counts(Counter(job.state for job in self.jobs))}.{unfinished}"
+        return f"{wrong}Jobs: {counts(Counter(job.state for job in self.jobs))}.{resume}"
 
     def document(self) -> dict[str, Any]:
         jobs = [
