@@ -1,8 +1,13 @@
 """What a machine does to a service over months."""
 
+import asyncio
 import contextlib
+import inspect
+import json
+import math
 import os
 import random
+import shutil
 import signal
 import socket
 import sqlite3
@@ -14,15 +19,19 @@ import psutil
 import pytest
 from rig import ENDLESS, QUICK, outcome, submit
 
-from commands import ROOT, as_json, wait_for, workers
-from gemmscope.model.errors import RunError
+from commands import as_json, wait_for, workers
+from gemmscope.experiment.spec.file import Experiment, Vary
+from gemmscope.model.errors import InputError, RunError
 from gemmscope.model.recording import Sample
 from gemmscope.service.channel import ask
+from gemmscope.service.control import Commands
 from gemmscope.store import home as runs
 from gemmscope.store.background import Background, pack
+from gemmscope.store.ledger import Ledger
 
 KILLS = int(os.environ.get("KILLS", "4"))
-SECOND = "0000:02:00.0"
+FIRST, SECOND = "0000:01:00.0", "0000:02:00.0"
+IDLE, BUSY, HOT = {"busy_share": 0}, {"busy_share": 1}, {"busy_share": 1, "temp_c": 89, "limiters": ["thermal"]}
 
 
 def trials_by_run():
@@ -33,12 +42,44 @@ def in_mid_run():
     return any(run.meta.status == "running" and run.trials for run in runs.list_runs(pytest.fail))
 
 
+def closed_episodes(home):
+    with contextlib.closing(Ledger(home, create=False)) as ledger:
+        return {(x.device, x.start_ns): x for x in asyncio.run(ledger.episodes()) if x.state == "closed"}
+
+
+class Onlooker:
+    """Gives the simulated GPUs work, and notes the episodes that `status` shows to be abnormal or over."""
+
+    def __init__(self, service):
+        self.service, self.open, self.closed, self.abnormal = service, set(), set(), set()
+
+    def load(self, first, second):
+        self.service.reads(FIRST, **first)
+        self.service.reads(SECOND, **second)
+
+    def look(self):
+        shown = {(x["device"], x["start_ns"]): x["abnormal"] for x in ask("status")["episodes"]}
+        self.closed |= self.open - shown.keys()
+        self.abnormal |= {key for key, abnormal in shown.items() if abnormal}
+        self.open = set(shown)
+        return sorted(shown.values())
+
+    def look_for(self, seconds):
+        end_s = time.monotonic() + seconds
+        while (left_s := end_s - time.monotonic()) > 0:
+            self.look()
+            time.sleep(min(left_s, 0.05))
+
+
 def test_killed_at_random_points(service, broker, subscribe, home):
     broker.start()
     client, chance, accepted, kept = subscribe(), random.Random(0), [], {}
-    service.configure(mqtt={"port": broker.port}, telemetry={"replay": str(ROOT / "tests/recordings/data")})
+    onlooker, closed = Onlooker(service), {}
+    service.configure(mqtt={"port": broker.port})
     for turn in range(KILLS):
-        service.start(ready=turn % 4 != 3)  # some die while they start
+        onlooker.open.clear()
+        onlooker.load(*(chance.sample([HOT, BUSY], 2) if turn % 4 < 2 else chance.choices([HOT, BUSY, IDLE], k=2)))
+        service.start(simulated=True, ready=turn % 4 != 3)  # some die while they start
         if turn % 4 != 3:
             if len(ask("status")["jobs"]) < 2:
                 accepted.append(submit(ENDLESS if turn == 1 else ENDLESS | {"budget": "1s"}))
@@ -46,7 +87,12 @@ def test_killed_at_random_points(service, broker, subscribe, home):
                 wait_for(lambda: trials_by_run().get(accepted[-1]))
             elif turn % 2:
                 wait_for(lambda: in_mid_run() or not ask("status")["jobs"])
-        time.sleep(chance.uniform(0, 1.2))
+            if turn % 4 == 0 or turn == 1:
+                wait_for(lambda: onlooker.look() == [False, True])
+            if turn % 4 == 0:  # these die at about the time when their episodes close; the first just after it
+                onlooker.load(IDLE, IDLE)
+                onlooker.look_for(2) if turn else wait_for(lambda: not onlooker.look())
+        (time.sleep if turn % 4 == 3 else onlooker.look_for)(chance.uniform(0, 1.2) if turn else 0)
         kept = trials_by_run()
         # Every third time its runners die with it, as in a power cut.
         children = psutil.Process(service.process.pid).children() if turn % 3 == 1 else []
@@ -60,11 +106,27 @@ def test_killed_at_random_points(service, broker, subscribe, home):
         for path in home.glob("*.sqlite"):
             with contextlib.closing(sqlite3.connect(path)) as database:
                 assert database.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
-    service.start()
+        before, closed = closed, closed_episodes(home)
+        assert before.items() <= closed.items()
+        assert onlooker.closed <= closed.keys()
+    onlooker.load(IDLE, IDLE)
+    service.start(simulated=True)
     summaries = [client.first(f"{run_id}/summary") for run_id in accepted]
     assert {x["run_id"]: sum(arm["trials"] for arm in x["arms"]) for x in summaries} == trials_by_run()
     assert {x["status"] for x in summaries} - {"done"} == {"interrupted"}
     assert "offline" in [x["state"] for x in client.on("/status")]
+
+    def heard():
+        messages = [x for gpu in (FIRST, SECOND) for x in client.on(f"episodes/{gpu}")]
+        return {(x["device"], x["start_ns"], x["state"]) for x in messages}
+
+    service.until(lambda status: not status["mqtt"]["unsent_episodes"])
+    stored = closed_episodes(home)
+    abnormal = {key for key, episode in stored.items() if episode.abnormal}
+    assert closed.items() <= stored.items()
+    assert onlooker.abnormal <= abnormal < stored.keys()
+    wait_for(lambda: heard() == {(*key, state) for key in abnormal for state in ("open", "closed")}, 20)
+    print(f"{len(accepted)} jobs, {len(stored)} episodes, {len(abnormal)} abnormal, {len(onlooker.closed)} seen to end")
 
 
 def test_sensors_that_fail_vanish_and_return(service):
@@ -156,6 +218,60 @@ def test_a_full_disk(service, home, monkeypatch):
     assert outcome(waiting)["status"] == "done"
     ask("flush")
     assert (ask("status")["healthy"], ask("status")["store"]["dropped"]) == (True, 0)
+
+    cut = submit(ENDLESS)
+    wait_for(runs.path_of(cut).exists)
+    with (inside / "filler").open("wb", buffering=0) as filler:
+
+        def fill():  # again and again, since a journal that goes leaves room
+            with contextlib.suppress(OSError):
+                filler.write(bytes(2**23))
+            return f"end of run {cut}" in service.log or not ask("status")["jobs"]
+
+        wait_for(fill)
+    stored = as_json("analyze", shutil.copy(runs.path_of(cut), service.folder))  # SQLite cannot reach it from here
+    (inside / "filler").unlink()
+    assert (stored["status"], stored["error"]) == ("failed", outcome(cut)["error"])
+    assert "disk is full" in stored["error"]
+
+
+def test_every_argument_of_every_request_gets_an_answer_whatever_it_holds(service):
+    odd = [
+        "\ud800",
+        "\udcff",
+        "\0",
+        "",
+        "x" * 10**5,
+        None,
+        True,
+        -1,
+        10**400,
+        math.nan,
+        [],
+        [["\ud800"]],
+        {"\ud800": 1},
+    ]
+    odd += [{}, json.loads("[" * 500 + "]" * 500)]
+    sound = {"experiment": QUICK, "run_id": "1", "run": "1", "label": "open", "summary": False}
+    requests = [{"op": value} for value in odd]
+    for op, method in inspect.getmembers(Commands, inspect.iscoroutinefunction):
+        names = list(inspect.signature(method).parameters)[1:]
+        requests += [{"op": op} | {x: sound[x] for x in names} | {name: value} for name in names for value in odd]
+    keys = [*Experiment.model_fields, "\ud800"]
+    nested = [{key: x} for key in keys for x in odd] + [{"vary": {key: x}} for key in Vary.model_fields for x in odd]
+    service.start(jobs={"max_queued": 1})
+    ask("pause")
+    for request in [*requests, *({"op": "submit", "experiment": QUICK | x} for x in nested)]:
+        try:
+            ask(**request)
+        except InputError:
+            pass
+        except RunError as error:
+            assert "the queue is full" in str(error), ascii(request)[:300]
+    with pytest.raises(InputError, match="run_id: holds an escape"):
+        ask("outcome", run_id="\ud800")
+    with pytest.raises(InputError, match="label: must be a str"):
+        ask("mark_stop", label=7)
 
 
 def test_retention_by_age_and_by_size(tmp_path):

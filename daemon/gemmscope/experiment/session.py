@@ -199,6 +199,7 @@ class RunSession:
                 await self.save(status=status, error=cause or None, ended_ns=now_ns())
             except RunError as error:
                 self.recording.meta = self.recording.meta.updated(status="failed", error=str(error))
+                self._writer.fail(str(error))
             finally:
                 self._disk.shutdown()
                 self._writer.close()

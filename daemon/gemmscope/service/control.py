@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import inspect
 import json
+import logging
 from collections.abc import AsyncIterator
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,8 @@ from gemmscope.service import admission, channel
 from gemmscope.service.node import Node
 from gemmscope.service.tasks import one_of_few
 from gemmscope.store.background import Background
+
+log = logging.getLogger(__name__)
 
 _LIMIT_BYTES = 2**21
 _PATIENCE_S = 10.0
@@ -37,14 +40,14 @@ class Commands:
         return {"run_id": await self._node.queue.add(job)}
 
     async def outcome(self, run_id: str) -> Answer:
-        job = self._node.queue.describe().get(str(run_id))
-        return {"job": job, "outcome": None if job else await self._node.ledger.outcome(str(run_id))}
+        job = self._node.queue.describe().get(run_id)
+        return {"job": job, "outcome": None if job else await self._node.ledger.outcome(run_id)}
 
     async def cancel(self, run: str) -> Answer:
         jobs = sorted(self._node.queue.jobs, key=lambda job: job.run_id)
-        fits = jobs[-1:] if run == "last" else [job for job in jobs if run and job.run_id.startswith(str(run))]
+        fits = jobs[-1:] if run == "last" else [job for job in jobs if run and job.run_id.startswith(run)]
         if len(fits) != 1:
-            raise InputError(f"{run!r} fits {len(fits) or 'no'} queued or running jobs; see `gemmscope status`")
+            raise InputError(f"{run!r:.80} fits {len(fits) or 'no'} queued or running jobs; see `gemmscope status`")
         if not self._trusted and fits[0].uid not in (None, self._uid):
             raise InputError(f"run {fits[0].run_id} belongs to user {fits[0].uid}")
         await self._node.queue.cancel(fits[0])
@@ -64,7 +67,7 @@ class Commands:
 
     async def mark_start(self, label: str) -> Answer:
         marks, start_ns = await self._node.ledger.marks(), now_ns()
-        if not isinstance(label, str) or not 0 < len(label) <= _LABEL_CHARACTERS or not label.isprintable():
+        if not 0 < len(label) <= _LABEL_CHARACTERS or not label.isprintable():
             raise InputError(f"a label has 1 to {_LABEL_CHARACTERS} printable characters")
         if label in marks:
             raise InputError(f"the mark {label!r} is open already")
@@ -75,8 +78,8 @@ class Commands:
 
     async def mark_stop(self, label: str, summary: bool = True) -> Answer:
         node, end_ns = self._node, now_ns()
-        if (start_ns := (await node.ledger.marks()).get(str(label))) is None:
-            raise InputError(f"no mark {label!r} is open; `gemmscope status` lists those that are")
+        if (start_ns := (await node.ledger.marks()).get(label)) is None:
+            raise InputError(f"no mark {label!r:.220} is open; `gemmscope status` lists those that are")
         await self.flush()
         await node.ledger.close_mark(label, end_ns)
 
@@ -96,11 +99,22 @@ class Commands:
         return {"home": str(self._node.home)}
 
 
+def _check(arguments: inspect.BoundArguments) -> None:
+    """Hold each argument to its annotation, so that no request need doubt them."""
+    for name, value in arguments.arguments.items():
+        if not isinstance(value, kind := arguments.signature.parameters[name].annotation):
+            raise InputError(f"{name}: must be a {kind.__name__}, and is a {type(value).__name__}")
+        try:
+            json.dumps(value, ensure_ascii=False).encode()
+        except UnicodeError:
+            raise InputError(f"{name}: holds an escape or a byte that stands for no character") from None
+
+
 async def _answer(commands: Commands, reader: asyncio.StreamReader) -> Answer:
     try:
         request = json.loads(await asyncio.wait_for(reader.readuntil(), _PATIENCE_S))
         method = getattr(commands, request.pop("op").lstrip("_"))
-        inspect.signature(method).bind(**request)
+        _check(inspect.signature(method).bind(**request))
     except asyncio.LimitOverrunError:
         raise InputError("the request is larger than 2 MiB, the limit") from None
     except (ValueError, TypeError, LookupError, AttributeError, RecursionError, TimeoutError, EOFError):
@@ -116,6 +130,9 @@ async def listening(node: Node, home: Path) -> AsyncIterator[None]:
             answer = await _answer(Commands(node, uid), reader)
         except (InputError, RunError) as error:
             answer = {"error": str(error), "bad_input": isinstance(error, InputError)}
+        except Exception as error:
+            log.exception("A request failed.")
+            answer = {"error": f"the service failed at this ({type(error).__name__}); see its log", "bad_input": False}
         writer.write(json.dumps(answer).encode() + b"\n")
         await asyncio.wait_for(writer.drain(), _PATIENCE_S)
 

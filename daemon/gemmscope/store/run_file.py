@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 
 _HINT = ". GEMMSCOPE_HOME sets where runs are kept."
 _ROWS_IN_A_BLOCK, _BATCHES_IN_A_BLOCK = 500, 20_000
+_SPARE_BYTES = 2048
 _TYPES: dict[str, set[type]] = {"INTEGER": {int, float}, "REAL": {float}, "TEXT": {str}}
 
 
@@ -42,8 +43,9 @@ class RunWriter:
         self._path = path
         pid = os.getpid()
         writer = {"place": system.process_namespace(), "pid": pid, "identity": system.process_identity(pid)}
+        padded = json.dumps(writer) + " " * _SPARE_BYTES  # room for `fail`
         with database.failures(path, _HINT), database.creating(path, schema.VERSION, schema.TABLES) as made:
-            made.execute("INSERT INTO run VALUES (?, ?)", (json.dumps(meta.to_json()), json.dumps(writer)))
+            made.execute("INSERT INTO run VALUES (?, ?)", (json.dumps(meta.to_json()), padded))
         self._database = database.connect(path, schema.VERSION)
 
     def append(self, part: Recording) -> None:
@@ -53,6 +55,17 @@ class RunWriter:
                 statement = f"INSERT INTO {table} ({', '.join(names)}) VALUES ({', '.join('?' * len(names))})"
                 self._database.executemany(statement, ([*map(_storable, row)] for row in rows))
             self._database.execute("UPDATE run SET meta = ?", (json.dumps(part.meta.to_json()),))
+
+    def fail(self, error: str) -> None:
+        """Store why nothing more could be stored, if possible. This takes no new room on the disk."""
+        with contextlib.suppress(sqlite3.Error):
+            self._database.execute("PRAGMA journal_mode = MEMORY")
+            before, writer = self._database.execute("SELECT meta, writer FROM run").fetchone()
+            meta = json.dumps(json.loads(before) | {"status": "failed", "error": error})
+            # A row that keeps its size is overwritten in place.
+            writer = writer.rstrip().ljust(len(before) + len(writer) - len(meta))
+            with self._database:
+                self._database.execute("UPDATE run SET meta = ?, writer = ?", (meta, writer))
 
     def close(self) -> None:
         self._database.close()
