@@ -124,7 +124,11 @@ def mark(
         listed = explain.marks(output.warn)
         output.print_result({"marks": to_builtins(listed)}, episodes.marks(listed), as_json)
     elif action is MarkAction.stop and summary:
-        output.print_result(span := _ask("mark_stop", label=label), report.mark(span), as_json)
+        from gemmscope.service import client
+
+        span = _ask("mark_stop", label=label)
+        client.warn_of_damage(span["start_ns"], span["end_ns"], output.warn)
+        output.print_result(span, report.mark(span), as_json)
     else:
         span = (
             _ask("mark_stop", label=label, summary=False)
@@ -160,5 +164,5 @@ def telemetry(
     """Write the service's background telemetry as CSV."""
     from gemmscope.service import client, moments
 
-    count = client.export_samples(*moments.between(since, until), file)
+    count = client.export_samples(*moments.between(since, until), file, output.warn)
     output.print_result({"file": str(file), "samples": count}, [f"Wrote {count} samples to {file}"], as_json)

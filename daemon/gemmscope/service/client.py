@@ -10,7 +10,7 @@ from typing import Any
 
 from gemmscope.experiment.spec.file import from_file
 from gemmscope.formats.table import write_table
-from gemmscope.model.errors import InputError, RunError, bad_input
+from gemmscope.model.errors import InputError, RunError, Warn, bad_input
 from gemmscope.model.recording import Sample, as_table
 from gemmscope.report.service import doing
 from gemmscope.service.channel import ask
@@ -56,13 +56,19 @@ def history_folder() -> Path:
     return folder
 
 
-def export_samples(from_ns: int, to_ns: int, path: Path) -> int:
+def warn_of_damage(from_ns: int, to_ns: int, warn: Warn) -> None:
+    """Name the chunks that the service had to leave out of its summary of that time."""
+    with contextlib.suppress(RunError, OSError), background.reading(Path(ask("status")["home"]), warn) as store:
+        store.check_between(from_ns, to_ns)
+
+
+def export_samples(from_ns: int, to_ns: int, path: Path, warn: Warn) -> int:
     """Write the background samples, and return their count."""
     folder = history_folder()
     if not (folder / background.FILE).exists():
         raise InputError(f"{folder} holds no background telemetry; `gemmscope serve` records it")
     counter = itertools.count()
-    with contextlib.closing(background.Background(folder, create=False)) as store, bad_input(path, OSError):
+    with background.reading(folder, warn) as store, bad_input(path, OSError):
         samples = (sample for sample, _ in zip(store.between(from_ns, to_ns), counter, strict=False))
         path.touch(exist_ok=False)
         write_table(path, *as_table(Sample, samples))

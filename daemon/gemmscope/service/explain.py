@@ -78,9 +78,9 @@ async def _of_time(store: ledger.Ledger, from_ns: int, to_ns: int) -> Explanatio
     return Explanation(None, from_ns, min(to_ns, time.time_ns()), await store.episodes(from_ns - _BLUR_NS, to_ns))
 
 
-def _with_readings(found: Explanation, folder: Path) -> None:
+def _with_readings(found: Explanation, folder: Path, warn: Warn) -> None:
     if (folder / background.FILE).exists():
-        with contextlib.closing(background.Background(folder, create=False)) as store:
+        with background.reading(folder, warn) as store:
             from_ns = min(found.from_ns, found.to_ns - _BLUR_NS)
             found.readings = summarize_samples(store.between(from_ns, found.to_ns))
 
@@ -108,7 +108,7 @@ def explain(
     else:
         found = _from_ledger(folder, lambda store: _of_time(store, from_ns, to_ns), warn)
     if moment and moment.lasts_s <= _READINGS_S:
-        _with_readings(found, folder)
+        _with_readings(found, folder, warn)
     if device is not None:
         wanted = device if device.startswith("replay-") else pci_address(device)
         if not wanted:

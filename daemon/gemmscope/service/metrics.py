@@ -97,6 +97,7 @@ def _own(status: State) -> Iterator[Metric]:
         ("replay", "Whether the readings come from a recording", status["replay"]),
         ("sampling_lag_seconds", "How overdue the slowest source is", sampling["lag_s"]),
         ("loop_lag_seconds", "How late the service's last turn was", sampling["loop_lag_s"]),
+        ("damaged_chunks", "Stored chunks of samples that cannot be read", status["store"].get("damaged_chunks")),
         ("mqtt_connected", "Whether the broker is connected", mqtt.get("connected")),
         ("mqtt_pending_samples", "Samples that wait for the broker", mqtt.get("pending")),
         ("mqtt_sent_samples_total", "Samples that the broker has acknowledged", mqtt.get("sent")),

@@ -185,6 +185,7 @@ class Node:
         others = [
             None if sensors.alive else "a sensor call hangs",
             self.archive.error,
+            *self.archive.losses,
             self.queue.store_error,
             self.episodes.error,
             self.config_error,
@@ -221,7 +222,7 @@ class Node:
             "finished": dict(self.queue.finished),
             "marks": list(marks),
             "sampling": {"lag_s": sensors.lag_s, "loop_lag_s": self.loop_lag_s, "dropped": sensors.dropped},
-            "store": {"stored": self.archive.stored, "dropped": self.archive.dropped},
+            "store": {key: getattr(self.archive, key) for key in ("stored", "dropped", "damaged_chunks")},
             "mqtt": self._link
             and {"connected": self._link.connected, "unsent_summaries": unsent, "unsent_episodes": unsent_episodes}
             | {key: getattr(backlog, key) for key in ("produced", "sent", "dropped", "pending", "notices_dropped")},

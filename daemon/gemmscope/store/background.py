@@ -1,22 +1,30 @@
 """Telemetry between runs: compressed chunks of one device's samples, oldest first out."""
 
+import contextlib
 import json
+import os
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import datetime
 from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import NamedTuple
 
+from gemmscope.analysis.explain.words import counted, first_few
+from gemmscope.analysis.measure.workload import Range
+from gemmscope.model.errors import Warn
 from gemmscope.model.recording import Sample, columns
-from gemmscope.store import database
+from gemmscope.store import database, minutes
 
 FILE = "telemetry.sqlite"
-VERSION = 1
+VERSION = 2
 _TABLES = """
 CREATE TABLE chunks (id INTEGER PRIMARY KEY AUTOINCREMENT, device TEXT, from_ns INTEGER, to_ns INTEGER, data BLOB);
 CREATE INDEX by_end ON chunks (to_ns);
 """
 _PAGE_CHUNKS = 64
+_NAMED = 3
+_LAST_ID = 2**63 - 1
 _FIELDS = columns(Sample)[2:]
 
 
@@ -25,6 +33,7 @@ class Chunk(NamedTuple):
     from_ns: int
     to_ns: int
     data: bytes
+    sums: Sequence[minutes.Row]
 
 
 def pack(samples: Sequence[Sample]) -> Chunk:
@@ -33,30 +42,58 @@ def pack(samples: Sequence[Sample]) -> Chunk:
     table = {name: [getattr(sample, name) for sample in samples] for name in _FIELDS}
     table["steps_ns"] = [later - earlier for earlier, later in pairwise([0, *times_ns])]
     data = zlib.compress(json.dumps(table, separators=(",", ":")).encode())
-    return Chunk(samples[0].device, min(times_ns), max(times_ns), data)
+    return Chunk(samples[0].device, min(times_ns), max(times_ns), data, [*minutes.rows(samples)])
 
 
-def _unpack(device: str, data: bytes) -> Iterator[Sample]:
-    table = json.loads(zlib.decompress(data))
+def _unpack(device: bytes | None, data: bytes) -> list[Sample]:
+    table, name = json.loads(zlib.decompress(data)), None if device is None else device.decode()
     times_ns = accumulate(table.pop("steps_ns"))
     table["limiters"] = [None if names is None else tuple(names) for names in table["limiters"]]
-    for t_ns, *row in zip(times_ns, *table.values(), strict=True):
-        yield Sample(t_ns, device, **dict(zip(table, row, strict=True)))
+    rows = zip(times_ns, *table.values(), strict=True)
+    return [Sample(t_ns, name, **dict(zip(table, row, strict=True))) for t_ns, *row in rows]
+
+
+class _Stored(NamedTuple):
+    id: int
+    device: bytes | None  # not text, since one damaged name would fail a whole query
+    from_ns: int
+    data: bytes
+
+    @property
+    def name(self) -> str:
+        when = datetime.fromtimestamp(self.from_ns // 10**9)
+        return f"chunk {self.id} ({(self.device or b'').decode(errors='replace')}, from {when})"
 
 
 class Background:
     def __init__(self, home: Path, create: bool) -> None:
         self.path = home / FILE
-        self._database = database.connect(self.path, VERSION, _TABLES if create else None)
+        self.damaged: dict[int, str] = {}  # the names of the chunks that were found so, by id
+        self._checked_from = _LAST_ID
+        if self.path.is_dir() or (self.path.exists() and not os.access(self.path, os.R_OK)):
+            raise database.UnreadableError(f"{self.path}: is not a file that this user may read")
+        try:
+            self._database = database.connect(self.path, VERSION, _TABLES if create else None, [minutes.TABLE])
+        except UnicodeDecodeError:  # of SQLite's message, which quotes the damage
+            raise database.UnreadableError(f"{self.path}: its tables are damaged") from None
+
+    def _check_file(self) -> None:
+        with database.failures(self.path):
+            tables = {name for (name,) in self._database.execute("SELECT name FROM sqlite_master")}
+            page_bytes = self._database.execute("PRAGMA page_size").fetchone()[0]
+            # SQLite itself misses a cut within the last page.
+            if self.path.stat().st_size % page_bytes or not tables >= {"chunks", "minutes"}:
+                raise database.UnreadableError(f"{self.path}: is cut short, or lacks our tables")
 
     def append(self, chunks: Sequence[Chunk]) -> None:
         with database.failures(self.path), self._database:
-            self._database.executemany("INSERT INTO chunks VALUES (NULL, ?, ?, ?, ?)", chunks)
+            self._database.executemany("INSERT INTO chunks VALUES (NULL, ?, ?, ?, ?)", (x[:4] for x in chunks))
+            self._database.executemany(minutes.ADD, (row for chunk in chunks for row in chunk.sums))
 
     def prune(self, before_ns: int, max_bytes: int) -> None:
         # In small steps, since each needs room for its journal.
         with database.failures(self.path):
-            while self._delete("WHERE to_ns < ?", before_ns):
+            while self._delete("WHERE to_ns < ? ORDER BY to_ns", before_ns):
                 pass
             while self.path.stat().st_size > max_bytes and self._delete("ORDER BY id"):
                 pass
@@ -64,16 +101,76 @@ class Background:
     def _delete(self, which: str, *values: int) -> int:
         with self._database:
             statement = f"DELETE FROM chunks WHERE id IN (SELECT id FROM chunks {which} LIMIT {_PAGE_CHUNKS})"
-            return self._database.execute(statement, values).rowcount
+            if count := self._database.execute(statement, values).rowcount:
+                oldest = f"SELECT min(from_ns) FROM (SELECT from_ns FROM chunks ORDER BY to_ns LIMIT {_PAGE_CHUNKS})"
+                first = f"coalesce(({oldest}) / {minutes.MINUTE_NS}, {_LAST_ID})"
+                self._database.execute(f"DELETE FROM minutes WHERE minute < {first}")
+                kept = "SELECT 1 FROM chunks WHERE id = ?"
+                self.damaged = {x: y for x, y in self.damaged.items() if self._database.execute(kept, (x,)).fetchall()}
+            return count
+
+    def _chunks(self, which: str, *values: int) -> list[_Stored]:
+        query = f"SELECT id, CAST(device AS BLOB), CAST(from_ns AS INTEGER), CAST(data AS BLOB) FROM chunks {which}"
+        with database.failures(self.path):
+            return [_Stored(id, x, y or 0, data) for id, x, y, data in self._database.execute(query, values)]
+
+    def _touching(self, from_ns: int, to_ns: int) -> Iterator[_Stored]:
+        # A page at a time, so that a slow reader never holds up the writer.
+        which, last = "WHERE id > ? AND to_ns >= ? AND from_ns < ? ORDER BY id LIMIT ?", 0
+        while page := self._chunks(which, last, from_ns, to_ns, _PAGE_CHUNKS):
+            last = page[-1].id
+            yield from page
+
+    @contextlib.contextmanager
+    def _skipping_damage(self, chunk: _Stored) -> Iterator[None]:
+        try:
+            yield
+        except (zlib.error, ValueError, TypeError, LookupError, AttributeError):
+            self.damaged[chunk.id] = chunk.name
 
     def between(self, from_ns: int, to_ns: int) -> Iterator[Sample]:
-        """Yield each device's samples in order; a page at a time, so that a slow reader never holds up the writer."""
-        query = "SELECT id, device, data FROM chunks WHERE id > ? AND to_ns >= ? AND from_ns < ? ORDER BY id LIMIT ?"
-        last = 0
+        """Yield each device's samples in order, without those of damaged chunks."""
+        for chunk in self._touching(from_ns, to_ns):
+            samples = []
+            with self._skipping_damage(chunk):
+                samples = _unpack(chunk.device, chunk.data)
+            yield from (x for x in samples if from_ns <= x.t_ns < to_ns)
+
+    def _check(self, chunks: Iterable[_Stored]) -> None:
+        for chunk in chunks:
+            with self._skipping_damage(chunk):
+                zlib.decompress(chunk.data)  # which tests its checksum
+                (chunk.device or b"").decode()
+
+    def check_between(self, from_ns: int, to_ns: int) -> None:
+        self._check(self._touching(from_ns, to_ns))
+
+    def check_next(self, count: int) -> None:
+        """Check the file, and a few more chunks, from the newest to the oldest, and then round again."""
+        self._check_file()
+        self._check(page := self._chunks("WHERE id < ? ORDER BY id DESC LIMIT ?", self._checked_from, count))
+        self._checked_from = page[-1].id if len(page) == count else _LAST_ID
+
+    @property
+    def damage(self) -> str | None:
+        if not (names := [name for _, name in sorted(self.damaged.copy().items())]):
+            return None
+        count = counted(len(names), "damaged chunk")
+        return f"{self.path}: skipping the samples of {count}: {first_few(names, _NAMED, between='; ')}"
+
+    def summed(self, first_minute: int, count: int) -> dict[str, dict[str, Range]]:
+        """Return what each device read in so many minutes, by column. Only for a file that the service has opened."""
         with database.failures(self.path):
-            while page := self._database.execute(query, (last, from_ns, to_ns, _PAGE_CHUNKS)).fetchall():
-                last = page[-1][0]
-                yield from (x for _, device, data in page for x in _unpack(device, data) if from_ns <= x.t_ns < to_ns)
+            return minutes.summed(self._database, first_minute, count)
 
     def close(self) -> None:
         self._database.close()
+
+
+@contextlib.contextmanager
+def reading(home: Path, warn: Warn) -> Iterator[Background]:
+    """Open the file as it is, and in the end name the damage that was met."""
+    with contextlib.closing(Background(home, create=False)) as store:
+        yield store
+        if damage := store.damage:
+            warn(damage)

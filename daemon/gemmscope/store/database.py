@@ -1,13 +1,20 @@
 """Opens our SQLite files. They have no WAL, for the sake of NFS."""
 
 import contextlib
+import itertools
 import sqlite3
+import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from gemmscope.model.errors import RunError
 
 _BUSY_TIMEOUT_S = 30
+_DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+
+
+class UnreadableError(RunError):
+    """The file itself is at fault, so trying again cannot help."""
 
 
 @contextlib.contextmanager
@@ -15,7 +22,19 @@ def failures(path: Path, hint: str = "") -> Iterator[None]:
     try:
         yield
     except (OSError, sqlite3.Error) as error:
-        raise RunError(f"{path}: {error}{hint}") from None
+        damaged = getattr(error, "sqlite_errorcode", 0) & 0xFF in _DAMAGE
+        raise (UnreadableError if damaged else RunError)(f"{path}: {error}{hint}") from None
+
+
+def set_aside(path: Path) -> Path:
+    """Give the file and its journal a name that no other has, and return that."""
+    stem = f"{path.name}.unreadable-{time.strftime('%Y%m%d-%H%M%S')}"
+    names = (path.with_name(f"{stem}-{count}" if count else stem) for count in itertools.count())
+    with failures(path):
+        aside = path.rename(next(name for name in names if not name.exists()))
+        with contextlib.suppress(FileNotFoundError):
+            Path(f"{path}-journal").rename(f"{aside}-journal")
+    return aside
 
 
 @contextlib.contextmanager

@@ -1,6 +1,5 @@
 """Traces where a RUN is wanted, and the telemetry for them: the user's logs, or else the service's history."""
 
-import contextlib
 import os
 import re
 import socket
@@ -52,7 +51,7 @@ def _history(recording: Recording, folder: Path, warn: Warn) -> list[LoggedGpu]:
     if not (folder / background.FILE).exists():
         return []
     try:
-        with contextlib.closing(background.Background(folder, create=False)) as store:
+        with background.reading(folder, warn) as store:
             around_ns = by_traces.AROUND_NS
             samples = {x for first, last in spans for x in store.between(first - around_ns, last + around_ns)}
     except RunError as error:  # nobody asked for it, so the traces are compared without
