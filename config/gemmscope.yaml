@@ -46,6 +46,15 @@
 # experiments:
 #   nightly:
 #     problem: {m: 8192, n: 8192, k: 8192, dtype: bf16, trans_a: T}
+## A `watch` or `compare` of your own program, with its flags as keys. Only this config can hold a command.
+#   training:
+#     watch: python train.py --steps 200
+#     directory: /srv/model       # by default this file's
+#     pattern: 'step took (\S+) ms'
+#   attention:
+#     compare: [python infer.py, python infer.py --fused]
+#     names: [plain, fused]
+#     env: {HF_HOME: /srv/cache}
 
 # schedules:
 #   - {experiment: nightly, at: "02:30", days: [mon, tue, wed, thu, fri], device: all}   # local time

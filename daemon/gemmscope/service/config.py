@@ -5,12 +5,13 @@ import re
 import socket
 import ssl
 from pathlib import Path
-from typing import Annotated, Any, Literal, NamedTuple, Self, get_args
+from typing import Annotated, Any, Literal, NamedTuple, Self, cast, get_args
 
-from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, ValidationInfo, model_validator
 
-from gemmscope.experiment.spec import file, values
+from gemmscope.experiment.spec import values
 from gemmscope.experiment.spec.file import Choice, Command, Experiment, Levels, Program, Seconds, Text, Variables
+from gemmscope.experiment.spec.programs import ProgramSpec, kind_of
 from gemmscope.formats import recording_folder, settings, yaml_file
 from gemmscope.formats.settings import Section
 from gemmscope.formats.text import read_text
@@ -43,12 +44,16 @@ def _time_of_day(value: object) -> tuple[int, int]:
     return int(match[1]), int(match[2])
 
 
-def _named(given: Any, info: ValidationInfo) -> Any:
-    """Read those experiments that stand in files of their own."""
-    if not isinstance(given, dict):
-        return given
+def _experiment(given: Any, info: ValidationInfo) -> Experiment | ProgramSpec:
+    """Read GEMMs or a program, from the config or from a file of their own."""
+    kind: type[Experiment | ProgramSpec]
+    if not isinstance(given, str):
+        kind = kind_of(given) or Experiment
+        return kind.model_validate(given, context=info.context)
     try:
-        return {name: file.from_file(values.path(x, info)) if isinstance(x, str) else x for name, x in given.items()}
+        document = yaml_file.read(path := values.path(given, info))
+        kind = kind_of(document.content) or Experiment
+        return cast(Experiment | ProgramSpec, settings.from_document(kind, document, path))
     except InputError as error:
         raise ValueError(str(error)) from None
 
@@ -137,7 +142,9 @@ class Config(Section):
     telemetry: Telemetry = Telemetry()
     episodes: Episodes = Episodes()
     jobs: Jobs = Jobs()
-    experiments: Annotated[dict[str, Experiment], BeforeValidator(_named)] = Field(default_factory=dict)
+    experiments: dict[str, Annotated[Experiment | ProgramSpec, PlainValidator(_experiment)]] = Field(
+        default_factory=dict
+    )
     schedules: list[Schedule] = Field(default_factory=list)
 
     @model_validator(mode="after")
