@@ -16,7 +16,8 @@
 ## Without this section, no port is opened.
 # metrics:
 #   host: 127.0.0.1
-#   port: 9877
+#   port: 9877                    # of the dashboard, /metrics and /health
+##  names: [gpu7.example.org]     # further names and addresses that the dashboard answers to
 
 # telemetry:
 #   period: 80ms                  # between background samples; runs sample on their own

@@ -92,6 +92,7 @@ class Mqtt(Section):
 class MetricsServer(Section):
     host: Host = "127.0.0.1"
     port: Port = 9877
+    names: Levels[Host] | None = None  # further ones that the dashboard answers to
 
 
 class Telemetry(Section):
