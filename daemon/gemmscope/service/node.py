@@ -186,6 +186,7 @@ class Node:
             None if sensors.alive else "a sensor call hangs",
             self.archive.error,
             *self.archive.losses,
+            self.ledger.loss,
             self.queue.store_error,
             self.episodes.error,
             self.config_error,

@@ -1,7 +1,10 @@
 """What the service must not forget: jobs, unsent messages, handled requests, marks and episodes."""
 
 import asyncio
+import contextlib
 import json
+import logging
+import re
 import time
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -12,7 +15,10 @@ from typing import Any, NamedTuple
 import msgspec
 
 from gemmscope.model.episode import Episode, Mark
-from gemmscope.store import database
+from gemmscope.model.errors import RunError
+from gemmscope.store import database, ledger_json
+
+log = logging.getLogger(__name__)
 
 FILE = "service.sqlite"
 VERSION = 2
@@ -39,6 +45,8 @@ CREATE TABLE usual_clocks (card TEXT PRIMARY KEY, rows TEXT NOT NULL);
 _KEPT_OUTCOMES, _KEPT_RESULTS = 200, 200
 KEPT_EPISODES, KEPT_MARKS, _KEPT_UNSENT_EPISODES = 100_000, 100_000, 10_000
 _EPISODES = "episodes/"
+_LEVELS = re.compile(r"[\w./:-]+")
+DAMAGED = "damaged"  # the name and origin of a job that cannot be read
 _LATEST_NS = 2**63 - 1
 
 Statement = tuple[str, Sequence[object]]
@@ -73,8 +81,12 @@ def _keeping(table: str, most: int) -> Statement:
 class Ledger:
     # A job stays queued here until it has an outcome, so one that was running comes back after a crash.
     def __init__(self, home: Path, create: bool = True) -> None:
-        self._path = home / FILE
-        self._database = database.connect(self._path, VERSION, _TABLES if create else None, [_TO_2])
+        self._path, self._create = home / FILE, create
+        self._set_aside: tuple[Path, str] | None = None
+        try:
+            self._open()
+        except database.UnreadableError as error:
+            self._start_anew(error)
         self._has_episodes = (
             database.version_of(self._database) >= 2
         )  # a reader leaves an older service's file as it is
@@ -84,12 +96,47 @@ class Ledger:
         self._sent_up_to: int | None = None
         self._additions = 0
 
+    def _open(self) -> None:
+        with contextlib.suppress(UnicodeDecodeError):  # of SQLite's message, which quotes the damage
+            self._database = database.connect(self._path, VERSION, _TABLES if self._create else None, [_TO_2])
+            self._database.text_factory = lambda stored: stored.decode(errors="replace")
+            if not self._create or self._is_whole():
+                return
+        raise database.UnreadableError(f"{self._path}: is damaged or cut short")
+
+    def _is_whole(self) -> bool:
+        ((page_bytes, check),) = self._transact([("SELECT * FROM pragma_page_size, pragma_quick_check(1)", ())])
+        return check == "ok" and not self._path.stat().st_size % page_bytes
+
+    def _start_anew(self, error: RunError) -> None:
+        if not self._create:
+            raise error
+        aside = database.set_aside(self._path)
+        self._set_aside = aside, f"{error}. It was set aside as {aside.name}, with its jobs, marks and episodes"
+        log.error("%s.", self._set_aside[1])
+        self._open()
+
+    @property
+    def loss(self) -> str | None:
+        """A sentence on a file that was set aside, for as long as that is there."""
+        return self._set_aside[1] if self._set_aside and self._set_aside[0].exists() else None
+
+    def _transact(self, statements: Sequence[Statement]) -> list[Any]:
+        with database.failures(self._path), self._database:
+            return [self._database.execute(*statement).fetchall() for statement in statements][-1]
+
     async def _run(self, *statements: Statement) -> list[Any]:
         """Run one transaction off the event loop, and return the rows of its last statement."""
 
         def run() -> list[Any]:
-            with database.failures(self._path), self._database:
-                return [self._database.execute(*statement).fetchall() for statement in statements][-1]
+            try:
+                return self._transact(statements)
+            except RunError as error:
+                emptied = self._path.exists() and not self._path.stat().st_size
+                if not (emptied or isinstance(error, database.UnreadableError)):
+                    raise
+                self._start_anew(error)
+                return self._transact(statements)
 
         return await asyncio.shield(asyncio.get_running_loop().run_in_executor(self._thread, run))
 
@@ -109,15 +156,17 @@ class Ledger:
         return rows[0][0] if rows else None
 
     async def unfinished(self) -> list[Job]:
-        rows = await self._run(("SELECT job FROM jobs WHERE outcome IS NULL ORDER BY rowid", ()))
-        return [Job(**json.loads(job)) for (job,) in rows]
+        query = "SELECT run_id, CAST(job AS BLOB) FROM jobs WHERE outcome IS NULL ORDER BY rowid"
+        read = ((run_id, ledger_json.read(job, ledger_json.QueuedJob)) for run_id, job in await self._run((query, ())))
+        return [Job(**x) if x and x["run_id"] == run_id else Job(run_id, DAMAGED, DAMAGED, {}) for run_id, x in read]
 
     async def finish(
         self, job: Job, outcome: dict[str, Any], send: bool, result: dict[str, Any] | None, again: Job | None
     ) -> None:
         # The experiment goes, since its variables may hold secrets.
         statements: list[Statement] = [
-            ("UPDATE jobs SET job = '{}', outcome = ? WHERE run_id = ?", (json.dumps(outcome), job.run_id)),
+            ("INSERT INTO jobs VALUES (?1, '{}', ?2) ON CONFLICT DO UPDATE SET job = '{}', outcome = ?2",
+             (job.run_id, json.dumps(outcome))),
             ("DELETE FROM jobs WHERE outcome NOT NULL AND rowid <= (SELECT max(rowid) FROM jobs) - ?"
              " AND run_id != ?", (_KEPT_OUTCOMES, job.run_id)),
         ]  # fmt: skip
@@ -132,19 +181,38 @@ class Ledger:
         await self._run(*statements, *([self._adding(again)] if again else []))
 
     async def outcome(self, run_id: str) -> dict[str, Any] | None:
-        rows = await self._run(("SELECT outcome FROM jobs WHERE run_id = ? AND outcome NOT NULL", (run_id,)))
-        return json.loads(rows[0][0]) if rows else None
+        query = "SELECT CAST(outcome AS BLOB) FROM jobs WHERE run_id = ? AND outcome NOT NULL"
+        if not (rows := await self._run((query, (run_id,)))):
+            return None
+        if not (outcome := ledger_json.read(rows[0][0], ledger_json.StoredOutcome)):
+            log.warning("%s: the outcome of run %s is damaged.", self._path, run_id)
+        return outcome
 
     async def results(self) -> list[dict[str, Any]]:
-        rows = await self._run(("SELECT name, configured, result FROM results", ()))
-        return [{"name": name, "configured": bool(known), **json.loads(result)} for name, known, result in rows]
+        found = []
+        for name, known, stored in await self._run(("SELECT name, configured, CAST(result AS BLOB) FROM results", ())):
+            if result := ledger_json.read(stored or b"", ledger_json.StoredResult):
+                found.append({"name": name, "configured": bool(known), **result})
+            else:
+                log.warning("%s: the last result of %s is damaged, and is left out of the metrics.", self._path, name)
+        return found
 
     async def next_unsent(self, skip: int = 0) -> Unsent | None:
         if self._sent_up_to == (additions := self._additions):
             return None
-        rows = await self._run(("SELECT key, topic, payload FROM outbox ORDER BY rowid LIMIT 1 OFFSET ?", (skip,)))
-        self._sent_up_to = None if rows or skip else additions
-        return Unsent(*rows[0]) if rows else None
+        query = "SELECT rowid, key, topic, CAST(payload AS BLOB) FROM outbox ORDER BY rowid LIMIT 1 OFFSET ?"
+        while rows := await self._run((query, (skip,))):
+            row, key, topic, payload = rows[0]
+            if _LEVELS.fullmatch(f"{key}/{topic}") and ledger_json.read(payload):
+                return Unsent(key, topic, payload.decode())
+            summary = (await self.outcome(key) or {}).get("summary")
+            log.warning(
+                "%s: a message for %s is damaged, and is %s.", self._path, topic, "remade" if summary else "lost"
+            )
+            again = [_posting(key, f"runs/{key}/summary", json.dumps(summary))] if summary else []
+            await self._run(("DELETE FROM outbox WHERE rowid = ?", (row,)), *again)
+        self._sent_up_to = None if skip else additions
+        return None
 
     async def sent(self, key: str) -> None:
         await self._run(("DELETE FROM outbox WHERE key = ?", (key,)))
@@ -177,12 +245,10 @@ class Ledger:
         await self._run(*statements, _keeping("episodes", KEPT_EPISODES))
 
     async def _episodes(self, which: str, *values: object) -> list[Episode]:
-        found: list[Episode] = []
-        for (text,) in await self._run((f"SELECT episode FROM episodes {which}", values)) if self._has_episodes else ():
-            try:
-                found.append(msgspec.json.decode(text, type=Episode))
-            except (ValueError, TypeError):
-                self.damaged_episodes += 1
+        query = f"SELECT CAST(episode AS BLOB) FROM episodes {which}"
+        rows = await self._run((query, values)) if self._has_episodes else ()
+        found = [episode for (stored,) in rows if (episode := ledger_json.episode(stored))]
+        self.damaged_episodes += len(rows) - len(found)
         return found
 
     async def episodes(
