@@ -45,7 +45,7 @@ def test_the_commented_config_shows_the_defaults(tmp_path):
         ("mqtt: {tls: {ca_file: none.pem}}", "mqtt.tls: cannot use .*none.pem"),
         pytest.param(f"telemetry: {{replay: {'x' * 300}}}", "File name too long", id="long"),
         ("telemetry: {replay: .}", "has no samples"),
-        ("experiments: {a: none.yaml}", "experiments: .*none.yaml: No such file"),
+        ("experiments: {a: none.yaml}", "experiments.a: .*none.yaml: No such file"),
         ("experiments:\n  a:\n    problem: {m: 1}", "line 3: experiments.a.problem.n: this key is required"),
         ("schedules: [{experiment: a, at: '2:30'}]", "`experiments` has no 'a'"),
         ("schedules: [{experiment: a}]", "give either `at`"),

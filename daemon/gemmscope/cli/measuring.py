@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 from typer import Argument, Context, Option
 
 from gemmscope.cli.options import levels, margin_share, parsed, text, words
-from gemmscope.model.errors import InputError
 
 if TYPE_CHECKING:
     from gemmscope.experiment.targets.command import LaunchOptions
@@ -62,14 +61,14 @@ def request(context: Context) -> "Request":
 
 def launch_options(context: Context) -> "LaunchOptions":
     from gemmscope.experiment.spec import values
+    from gemmscope.experiment.spec.programs import check_timing
     from gemmscope.experiment.targets.command import LaunchOptions
     from gemmscope.experiment.targets.stopwatch import TimePattern
     from gemmscope.model.recording import DEFAULT_MARGIN
 
     flags = context.params
     pattern, unit, regions = flags["pattern"], flags["unit"], list(dict.fromkeys(flags["region"] or ()))
-    if (unit is not None and pattern is None) or (pattern is not None and regions):
-        raise InputError("--unit needs --pattern" if pattern is None else "give --pattern or --region, not both")
+    check_timing(pattern, unit, regions)
     return LaunchOptions(
         None if pattern is None else TimePattern.parse(pattern, unit),
         regions,

@@ -27,14 +27,15 @@ class Section(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _known_keys(cls, given: Any) -> Any:
+        known = [field.alias or name for name, field in cls.model_fields.items()]
         if not isinstance(given, dict):
-            raise ValueError(f"must be a mapping with the keys {', '.join(cls.model_fields)}")
+            raise ValueError(f"must be a mapping with the keys {', '.join(known)}")
         lowered = {key.lower(): value for key, value in given.items()}
         if len(lowered) < len(given):
             raise ValueError("a key stands twice, in different letter case")
         for key in lowered:
-            if key not in cls.model_fields:
-                raise UnknownKeyError(key, list(cls.model_fields))
+            if key not in known:
+                raise UnknownKeyError(key, known)
         return {key: value for key, value in lowered.items() if value is not None}
 
 

@@ -6,6 +6,7 @@ import shlex
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from gemmscope.model.errors import InputError
 from gemmscope.telemetry.amd import kfd
 from gemmscope.telemetry.source import Device, read_int, read_text, sysfs_root
 
@@ -13,6 +14,8 @@ NVIDIA, AMD = "NVIDIA", "AMD"
 _VENDORS = {0x10DE: NVIDIA, 0x1002: AMD}
 _GPU_CLASSES = (0x03, 0x12)  # display controllers; accelerators, as Instinct cards are
 _NODES = {"/dev/nvidiactl": NVIDIA, "/dev/kfd": AMD, "/dev/dxg": "WSL"}
+MASKS = ("CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL")
+NONE_VISIBLE = dict.fromkeys(MASKS) | {"CUDA_VISIBLE_DEVICES": "-1", "HIP_VISIBLE_DEVICES": "-1"}
 
 
 def vendors() -> set[str]:
@@ -43,6 +46,18 @@ def by_runtime(gpus: Sequence[Device], variables: Mapping[str, str]) -> list[str
             return None
         order = [places[place] for place in chosen]
     return order or None
+
+
+def only_visible(gpu: Device, gpus: Sequence[Device], address: str) -> dict[str, str | None]:
+    """Return the variables that show a program that GPU alone, or its partition at `address`. None unsets."""
+    unset: dict[str, str | None] = dict.fromkeys(MASKS)
+    order = by_address([x for x in gpus if x.vendor == gpu.vendor])
+    if gpu.vendor != "amd":
+        return unset | {"CUDA_DEVICE_ORDER": "PCI_BUS_ID", "CUDA_VISIBLE_DEVICES": str(order.index(gpu.address))}
+    order = kfd.in_runtime_order(sysfs_root(), order)
+    if not (known := [x for x in (address, gpu.address) if x in order]):
+        raise InputError(f"device: ROCm's driver has no GPU at {gpu.address}")
+    return unset | {"ROCR_VISIBLE_DEVICES": str(order.index(known[0]))}
 
 
 def index_warning(index: int, address: str, other_order: Sequence[str] | None, others_count: str) -> str | None:

@@ -8,6 +8,7 @@ import sys
 from collections.abc import Sequence
 
 from gemmscope.jobs.child import Child, describe_end
+from gemmscope.jobs.gpus import MASKS
 from gemmscope.model.clock import from_monotonic
 from gemmscope.telemetry.neighbours import PROBE_NAME
 from gemmscope.telemetry.sampler import Sampler
@@ -16,7 +17,6 @@ from gemmscope.telemetry.source import Device
 _START_LIMIT_S = 20.0
 _MOST_FAILED = 10  # stamps in a row, under load; an idle GPU may switch its counters off
 _LOADED = 0.5  # of the time
-_HIDING = ("CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL")
 
 
 class ClockProbe:
@@ -55,7 +55,7 @@ class ClockProbe:
         address, pids = self._gpu.address, set[int]()
         argv = [sys.executable, "-P", "-m", "gemmscope.worker.probe", PROBE_NAME, str(self._gpu.vendor), address]
         # The command may set these itself, and the address alone names the GPU.
-        env = {name: value for name, value in os.environ.items() if name not in _HIDING}
+        env = {name: value for name, value in os.environ.items() if name not in MASKS}
         async with contextlib.AsyncExitStack() as end:
             try:
                 async with self._sampler.own_worker(address, pids), asyncio.timeout(_START_LIMIT_S):

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from gemmscope.experiment.spec import plan
 from gemmscope.experiment.spec.file import Experiment, Vary
+from gemmscope.experiment.spec.programs import ProgramSpec, kind_of
 from gemmscope.formats import settings
 from gemmscope.jobs.benches import miopen_driver
 from gemmscope.model.errors import InputError
@@ -51,6 +52,10 @@ def job(request: object, config: Config, origin: str, trusted: bool, **facts: An
         if request not in config.experiments:
             raise InputError(f"the service's config has no experiment {request!r:.80}")
         experiment, imposed, facts["configured"] = config.experiments[request], {"name": request}, True
+        if isinstance(experiment, ProgramSpec):
+            return Job(home.new_run_id(), request, origin, {"program": request, "device": experiment.device}, **facts)
+    elif kind_of(request):
+        raise InputError("only the service's config may hold a command; ask for one of its experiments by name")
     else:
         experiment = settings.from_content(Experiment, request)
         if not trusted:
@@ -60,6 +65,21 @@ def job(request: object, config: Config, origin: str, trusted: bool, **facts: An
     # Left in, an empty value would take away the config's launcher.
     content = {key: value for key, value in content.items() if value or key not in _LOCAL_ONLY}
     return Job(home.new_run_id(), content.get("name", experiment.name), origin, content, **facts)
+
+
+def work(job: Job, config: Config, device: str) -> dict[str, Any]:
+    """Return what the job's runner is to do on that device.
+
+    A job only names a program. Its command comes from the config as that is now, so none is ever in the ledger.
+    """
+    local = config.jobs
+    if (name := job.experiment.get("program")) is None:
+        experiment = {"python": local.python, "launcher": local.launcher, **job.experiment, "device": device}
+        return {"experiment": experiment | {"env": local.env | job.experiment.get("env", {})}}
+    if not isinstance(spec := config.experiments.get(name), ProgramSpec):
+        return {"program": None}
+    content = spec.model_dump(mode="json", by_alias=True)
+    return {"program": content | {"device": device, "env": local.env | spec.env}}
 
 
 class JobMessage(NamedTuple):

@@ -10,12 +10,13 @@ from dataclasses import replace
 from typing import Any
 
 from gemmscope.model.errors import InputError, RunError
+from gemmscope.service import admission
 from gemmscope.service.attempt import Attempt
 from gemmscope.service.config import Config
 from gemmscope.service.places import Place, Places
 from gemmscope.service.tasks import spawn
 from gemmscope.store import home
-from gemmscope.store.ledger import Job, Ledger
+from gemmscope.store.ledger import DAMAGED, FILE, Job, Ledger
 
 log = logging.getLogger(__name__)
 
@@ -98,12 +99,12 @@ class Queue:
         self._announce(job.run_id, {"event": "queued", "name": job.name})
         return job.run_id
 
-    async def cancel(self, job: Job, why: str = "it was cancelled before it began") -> None:
+    async def cancel(self, job: Job, why: str = "it was cancelled before it began", status: str = "cancelled") -> None:
         if attempt := self._running.get(job.run_id):
             attempt.stop("cancel")
         elif self._waiting.pop(job.run_id, None):
             try:
-                await self._record(job, _no_run("cancelled", why), None)
+                await self._record(job, _no_run(status, why), None)
             except RunError:
                 self._waiting[job.run_id] = job
                 raise
@@ -122,6 +123,8 @@ class Queue:
                 continue
             if home.path_of(job.run_id).exists():
                 self._start(job, Place("", job.run_id))  # a run that was cut needs only its summary
+            elif job.origin == DAMAGED:
+                await self.cancel(job, f"its entry in {FILE} is damaged; submit it again", "failed")
             elif job.start_by_s and job.start_by_s < time.time():
                 await self.cancel(job, "it expired in the queue")
             else:
@@ -152,9 +155,7 @@ class Queue:
         task.add_done_callback(self._tasks.discard)
 
     async def _attend(self, attempt: Attempt) -> None:
-        job, local = attempt.job, self._config().jobs
-        experiment = {"python": local.python, "launcher": local.launcher, **job.experiment, "device": attempt.device}
-        experiment["env"] = local.env | job.experiment.get("env", {})
+        job, config = attempt.job, self._config()
 
         def on_event(event: dict[str, Any]) -> None:
             if event["event"] != "crowded":
@@ -165,10 +166,10 @@ class Queue:
 
         if attempt.device:
             self._announce(job.run_id, {"event": "started", "device": attempt.device})
-        order = {"run_id": job.run_id, "name": job.name, "tolerated_processes": local.tolerated_processes}
+        order = {"run_id": job.run_id, "name": job.name, "tolerated_processes": config.jobs.tolerated_processes}
         order["history"] = job.origin == SCHEDULE
         try:
-            outcome = await attempt.run(order | {"experiment": experiment}, on_event)
+            outcome = await attempt.run(order | admission.work(job, config, attempt.device), on_event)
         except (OSError, ValueError) as error:
             log.error("Run %s: its runner failed: %s", job.run_id, error)
             outcome = None
@@ -201,7 +202,8 @@ class Queue:
                 await asyncio.sleep(_RETRY_S)
 
     async def _record(self, job: Job, outcome: dict[str, Any], again: Job | None, device: str = "") -> None:
-        result = _digest(outcome["summary"], device) if outcome["status"] in ("done", "failed") else None
+        counts = outcome["status"] in ("done", "failed") and job.origin != DAMAGED
+        result = _digest(outcome["summary"], device) if counts else None
         await self._ledger.finish(job, outcome, self._config().mqtt is not None, result, again)
         self.store_error = None
         self.finished[outcome["status"]] += 1

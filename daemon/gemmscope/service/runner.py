@@ -22,6 +22,7 @@ from gemmscope.jobs import lock
 from gemmscope.model.errors import InputError, RunError
 from gemmscope.model.recording import Recording
 from gemmscope.report import terminal
+from gemmscope.service import program_job
 from gemmscope.store import home, run_file
 from gemmscope.telemetry.sources import SOURCES
 from gemmscope.workflows import history, run
@@ -56,6 +57,8 @@ async def _run(order: dict[str, Any]) -> Recording:
     # Only this process can tell its own workers from a neighbour.
     session = RunSession(_Events(), SOURCES, run_id, lambda: _emit("crowded"), order["tolerated_processes"])
     try:
+        if "program" in order:
+            return await program_job.run(session, order["name"], order["program"])
         return await run.run(session, settings.from_content(Experiment, order["experiment"]))
     except (InputError, RunError) as error:
         if home.path_of(run_id).exists():  # a tool refuses only once it is launched
@@ -71,11 +74,15 @@ async def _serve(order: dict[str, Any]) -> Recording:
     loop, task, path = asyncio.get_running_loop(), asyncio.current_task(), home.path_of(order["run_id"])
 
     def input_closed() -> None:
-        loop.remove_reader(0)
+        loop.remove_reader(orders)
         if task and not task.cancelling():
             task.cancel()
 
-    loop.add_reader(0, input_closed)
+    # A watched program inherits stdin, and must not wait for input there.
+    orders = os.dup(0)
+    os.dup2(nothing := os.open(os.devnull, os.O_RDONLY), 0)
+    os.close(nothing)
+    loop.add_reader(orders, input_closed)
     # The runner of a service that was killed may still be putting this run away.
     async with lock.hold(f"run/{order['run_id']}", lambda _: None):
         return run_file.read(path) if path.exists() else await _run(order)

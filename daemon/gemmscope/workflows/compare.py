@@ -7,15 +7,14 @@ from gemmscope import system
 from gemmscope.experiment.loop import run_rounds
 from gemmscope.experiment.session import Budget, RunSession
 from gemmscope.experiment.spec import plan
+from gemmscope.experiment.spec.programs import check_compared
 from gemmscope.experiment.stopping import by_count, by_verdict
 from gemmscope.experiment.targets.command import LaunchOptions, Program, running
 from gemmscope.experiment.targets.command_rounds import warm_up, with_traces
 from gemmscope.formats.text import legible
 from gemmscope.jobs.setup import safe_words, script_words
-from gemmscope.model.errors import InputError
 from gemmscope.model.recording import Recording
 
-_MOST_COMMANDS = 16
 _SECONDS_A_COMMAND = 42.0
 
 
@@ -28,18 +27,9 @@ def _names(scripts: Sequence[str]) -> list[str]:
 
 
 def arms_of(scripts: Sequence[str], names: Sequence[str], data: Sequence[str], regions: int = 0) -> list[Program]:
+    check_compared(scripts, names, data, regions)
     if regions > 1:
-        if len(scripts) > 1 or not scripts[0].strip() or names or data[1:]:
-            raise InputError("--region: several regions are compared within one command, and go by their own names")
         return [Program("command", system.shell_command(scripts[0]), scripts[0], data=next(iter(data), None))]
-    if not 2 <= len(scripts) <= _MOST_COMMANDS or not all(script.strip() for script in scripts):
-        raise InputError(
-            f"compare needs 2 to {_MOST_COMMANDS} commands, each in quotes and none empty; or one, with two --region"
-        )
-    if names and not (len(set(names)) == len(names) == len(scripts) and all(names)):
-        raise InputError(f"--names: needs {len(scripts)} different names, one for each command")
-    if len(data) not in (0, 1, len(scripts)) or not all(data):
-        raise InputError(f"--data: needs one label for all commands, or {len(scripts)}")
     labels = itertools.cycle(data or [None])
     return [
         Program(name, system.shell_command(script), script, data=label)

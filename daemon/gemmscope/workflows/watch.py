@@ -13,7 +13,10 @@ from gemmscope.model.recording import Recording
 
 
 async def watch(session: RunSession, argv: Sequence[str], options: LaunchOptions, echo: Echo) -> Recording:
-    program = Program(legible(Path(argv[0]).name) or "command", argv, echo=echo)
+    return await once(session, Program(legible(Path(argv[0]).name) or "command", argv, echo=echo), options)
+
+
+async def once(session: RunSession, program: Program, options: LaunchOptions) -> Recording:
     async with running(session, "watch", [program], options) as targets:
         await run_rounds(session, by_count(targets, 1))
     return session.recording

@@ -138,8 +138,8 @@ def command(value: object) -> object:
 
 
 def variables(value: Any) -> object:
-    if not isinstance(value, dict):
-        return value or {}
+    if not isinstance(value := value or {}, dict):  # not quoted, since it may hold a secret
+        raise ValueError("must be a mapping, as in {NAME: value}")
     for name in value:
         if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
             raise ValueError(f"{name!r} is not the name of an environment variable")

@@ -65,7 +65,7 @@ def _has_torch(pid: int) -> bool:
     return any(environment.loaded_libraries(each, _TORCH) for each in system.process_tree(pid))
 
 
-def _chosen(device: str, gpus: Sequence[Device]) -> Sequence[Device]:
+def chosen_gpus(device: str, gpus: Sequence[Device]) -> Sequence[Device]:
     if device in ("auto", CPU):
         return gpus if device == "auto" else []
     by_address = sorted(gpus, key=lambda gpu: gpu.address)
@@ -90,7 +90,7 @@ class Launcher:
         """Start the sensors, lock the GPUs that `device` allows, and store a run with this metadata."""
         session = self.session
         async with session.sampling(_SAMPLE_PERIOD_S):
-            self._gpus = _chosen(device, session.sampler.gpus)
+            self._gpus = chosen_gpus(device, session.sampler.gpus)
             if device.isdigit():
                 index, address, order = int(device), self._gpus[0].address, by_runtime(session.sampler.gpus, os.environ)
                 others = "`run` and the command itself count as the GPU's runtime does"

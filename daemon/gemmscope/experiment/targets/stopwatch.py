@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from gemmscope.experiment.session import TrialResult
+from gemmscope.experiment.spec.programs import RATE, UNITS_NS, time_expression
 from gemmscope.experiment.targets.launcher import Launched
 from gemmscope.external import tool_files
 from gemmscope.external.records import Record
@@ -20,12 +21,10 @@ from gemmscope.formats.text import Unfinished, legible, read_blocks, read_lines,
 from gemmscope.jobs import library_logs
 from gemmscope.jobs.command import FailedError
 from gemmscope.model.clock import from_monotonic
-from gemmscope.model.errors import InputError, RunError, bad_input
+from gemmscope.model.errors import InputError, RunError
 from gemmscope.model.recording import Batch, Batches, Choice, Trial, columns
 from gemmscope.model.timing import CUT, PROCESS, REGION, REPORTED
 
-_UNITS_NS = {"ns": 1, "us": 1e3, "µs": 1e3, "μs": 1e3, "ms": 1e6, "s": 1e9, "min": 6e10}
-RATE = "/s"
 _PREFIXES = {"nano": "n", "micro": "u", "milli": "m"}
 _UNIT = re.compile(
     r"\s*[(\[]?(?:(?P<prefix>nano|micro|milli|[nuµμm]?)s(?:ec(?:ond)?s?)?|(?P<minutes>min(?:ute)?s?)"
@@ -58,13 +57,7 @@ class TimePattern:
 
     @classmethod
     def parse(cls, text: str, unit: str | None) -> "TimePattern":
-        with bad_input("--pattern", re.error):
-            expression = re.compile(text)
-        if expression.groups != 1:
-            raise InputError(r"--pattern: needs exactly one group round the number, as in 'took ([\d.]+) ms'")
-        if unit is not None and unit.lower() not in (*_UNITS_NS, RATE):
-            raise InputError(f"--unit: {unit!r} is not ns, us, ms, s, min, or {RATE} for a rate")
-        return cls(expression, unit and unit.lower())
+        return cls(time_expression(text, unit), unit and unit.lower())
 
     def _unit(self, after: re.Match[str] | None) -> str | None:
         """Return the unit that the program printed, which may change from line to line; or else the one given."""
@@ -96,7 +89,7 @@ class TimePattern:
             after = after if after and not after["value"] else _UNIT.fullmatch(before[1] or before[2]) or after
         if not (unit := self._unit(after)):
             raise InputError(f"--pattern: no unit follows {text} in the output; give --unit")
-        time_ns = 1e9 / value if unit == RATE else value * _UNITS_NS[unit]
+        time_ns = 1e9 / value if unit == RATE else value * UNITS_NS[unit]
         if not 1e-6 < time_ns < 1e17:
             raise RunError(f"--pattern: {text} {unit} cannot be the time of one step")
         gemms = math.ceil(1e6 / time_ns)  # whole nanoseconds would round a short time
