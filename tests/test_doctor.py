@@ -1,9 +1,12 @@
 """What `doctor` makes of healthy cards, real and simulated, and of cards with one fault each."""
 
+import json
+import lzma
 from dataclasses import asdict, replace
 from pathlib import Path
 
 import pytest
+from amd_bundle import recorded
 
 from gemmscope.analysis.doctor import clocks, sensors
 from gemmscope.analysis.doctor.checks import diagnose
@@ -181,3 +184,11 @@ def test_real_cards_pass_under_load(name, quiet, noisy):
             seen.phases[load] = Phase(trial.start_ns, trial.end_ns, 1, list(run.batches[trial.trial]))
         checks = [clocks.check_stamps(seen), clocks.check_driver_clock(seen), *sensors.check_limiters(seen)]
         assert [check.ok for check in (*checks, *sensors.check_power(seen))] == [True] * 4, checks
+
+
+def test_a_real_h100_passes_each_check_and_a_contradicted_default_does_not():
+    bundle = json.loads(lzma.decompress((Path(__file__).parent / "amd/bundles/h100-schema-2.json.xz").read_bytes()))
+    seen = recorded(bundle["gpus"][0])
+    assert [x.ok for x in diagnose(seen)] == [True] * 10
+    seen.faults["default"] = "PyTorch ran another kernel"
+    assert [x.check for x in diagnose(seen) if x.misleads] == ["kernel names"]

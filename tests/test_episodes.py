@@ -69,8 +69,8 @@ def test_of_all_recordings_only_the_hot_one_is_abnormal():
     turned, closed = found["hot"]
     assert (turned.state, turned.limiter, turned.causes, turned.seconds < 20) == ("open", "thermal", ("heat",), True)
     assert (closed.start_ns, closed.temp_c, closed.cost_s.low) == (turned.start_ns, 90, 0)
-    # Its normal data ran 5% slower than on a cool card.
-    assert 0.05 * closed.throttling.seconds < closed.cost_s.high < 0.35 * closed.throttling.seconds
+    assert closed.throttling.seconds == pytest.approx(closed.limiter_shares["thermal"] * closed.seconds, rel=0.02)
+    assert 0.05 * closed.seconds < closed.cost_s.high < 0.3 * closed.seconds
 
 
 def test_the_log_of_a_healthy_model_is_normal():

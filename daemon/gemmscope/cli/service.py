@@ -109,7 +109,7 @@ class MarkAction(StrEnum):
 def mark(
     action: Annotated[MarkAction, Argument(metavar="start|stop|list")],
     label: Annotated[str | None, Argument(metavar="LABEL", callback=options.as_text)] = None,
-    summary: Annotated[bool, Option(help="At the stop. That of a long mark takes time.")] = True,
+    no_summary: Annotated[bool, Option("--no-summary", help="Only stop; a long mark takes time to read.")] = False,
     as_json: options.Json = False,
 ) -> None:
     """Summarise what the sensors see between a start and a stop."""
@@ -123,7 +123,7 @@ def mark(
 
         listed = explain.marks(output.warn)
         output.print_result({"marks": to_builtins(listed)}, episodes.marks(listed), as_json)
-    elif action is MarkAction.stop and summary:
+    elif action is MarkAction.stop and not no_summary:
         from gemmscope.service import client
 
         span = _ask("mark_stop", label=label)

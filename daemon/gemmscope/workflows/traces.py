@@ -9,12 +9,14 @@ from functools import cached_property
 from operator import attrgetter
 from pathlib import Path
 
+from gemmscope.analysis.measure.limiters import COUNTED
+from gemmscope.analysis.thresholds import LIMITER_SHARE
 from gemmscope.external import timestamps, traces
 from gemmscope.external.importing import by_traces, gpu_logs
 from gemmscope.external.importing.gpu_logs import LoggedGpu, MonitorLog
 from gemmscope.formats.text import legible
 from gemmscope.model.errors import InputError, RunError, Warn
-from gemmscope.model.recording import Recording, group_by
+from gemmscope.model.recording import Recording, Sample, group_by
 from gemmscope.store import background, home
 
 _SUFFIXES = re.compile(r"(?<=.)(\.pt\.trace)?\.(json|sqlite|db|csv)(\.gz)?$")
@@ -46,6 +48,15 @@ def holds_traces(path: Path) -> bool:
     return bool(traces.traces_in(path)) if os.path.isdir(path) else traces.is_trace(path)  # noqa: PTH112
 
 
+def _current(sample: Sample) -> Sample:
+    """Leave out limiter counters that the flags contradict. The service reads them seldom, so they can be stale."""
+    flags = sample.limiters
+    shares = {name: getattr(sample, column) for name, column in COUNTED.items()}
+    if flags is None or all(x is None or (name in flags) == (x >= LIMITER_SHARE) for name, x in shares.items()):
+        return sample
+    return replace(sample, power_limited_share=None, thermal_limited_share=None)
+
+
 def _history(recording: Recording, folder: Path, warn: Warn) -> list[LoggedGpu]:
     spans = {(x.start_ns, x.end_ns) for x in recording.trials}
     if not (folder / background.FILE).exists():
@@ -57,7 +68,7 @@ def _history(recording: Recording, folder: Path, warn: Warn) -> list[LoggedGpu]:
     except RunError as error:  # nobody asked for it, so the traces are compared without
         warn(f"{_SERVICE} cannot be read: {error}")
         return []
-    by_device = group_by(attrgetter("device"), sorted(samples, key=attrgetter("t_ns")))
+    by_device = group_by(attrgetter("device"), sorted(map(_current, samples), key=attrgetter("t_ns")))
     return [LoggedGpu(device, None, own) for device, own in by_device.items()]
 
 

@@ -14,6 +14,7 @@ class Finding(NamedTuple):
     cause: Cause
     limiter: str | None
     most_lost: float  # of the time. The least is none, since work that waits for memory or the host loses nothing
+    share: float = 1.0  # of the time, in which it held
     usual_mhz: float | None = None
     doubtful_clock: bool = False
 
@@ -57,9 +58,10 @@ def finding(seen: Tally, card: Ratings, usual_mhz: float | None) -> Finding | No
         return -math.expm1(-min(card_rules.room_to_top(under_top, bool(chip_mhz)), to_limit))
 
     if "thermal" in limiters:
-        return Finding(Cause.HEAT, "thermal", most_lost())
+        return Finding(Cause.HEAT, "thermal", most_lost(), limiters["thermal"])
     if limiters:
-        return Finding(Cause.LIMITER, max(limiters, key=limiters.__getitem__), most_lost())
+        name = max(limiters, key=limiters.__getitem__)
+        return Finding(Cause.LIMITER, name, most_lost(), limiters[name])
     if card_rules.is_lowered(card, limit_w) and card_rules.held_by_limit(load, under_top, bool(chip_mhz)):
         return Finding(Cause.POWER_CAP, "power", most_lost())
     if not (load and runs_freely(seen, load) and (clock_mhz := max(driver_mhz or 0.0, chip_mhz or 0.0))):
@@ -69,7 +71,7 @@ def finding(seen: Tally, card: Ratings, usual_mhz: float | None) -> Finding | No
         stuck = card_rules.draws_too_much(clock_mhz / top_mhz, load)
         return Finding(Cause.LOW_CLOCK, None, most_lost(), doubtful_clock=stuck)
     if usual_mhz and clock_mhz < thresholds.NVIDIA_DOUBTFUL_CLOCK * usual_mhz:
-        return Finding(Cause.LOW_CLOCK, None, most_lost(), usual_mhz)
+        return Finding(Cause.LOW_CLOCK, None, most_lost(), usual_mhz=usual_mhz)
     return None
 
 

@@ -29,7 +29,7 @@ class Stretch:
 
     def note(self, finding: Finding) -> None:
         """Say that all of it was so."""
-        self.found_ms[finding.cause, finding.limiter] = round(1e3 * self.seen.seen_s)
+        self.found_ms[finding.cause, finding.limiter] = round(1e3 * finding.share * self.seen.seen_s)
         self.throttled[finding.cause] = self.seen
         self.most_lost_s = finding.most_lost * self.seen.seen_s
         self.low_clock = None if finding.limiter else finding
@@ -54,7 +54,8 @@ class Stretch:
         own, low = self.throttled[cause], self.low_clock if self.low_clock and self.low_clock.cause == cause else None
         core_mhz, power_w, limit_w = (_rounded(own.mean(name)) for name in ("core_mhz", "power_w", "power_limit_w"))
         usual_mhz, doubtful = (low.usual_mhz, low.doubtful_clock) if low else (None, False)
-        return Throttling(round(own.seen_s, 1), core_mhz, power_w, limit_w, usual_mhz, doubtful)
+        seconds = sum(ms for key, ms in self.found_ms.items() if key[0] == cause) / 1e3
+        return Throttling(round(seconds, 1), core_mhz, power_w, limit_w, usual_mhz, doubtful)
 
     def episode(
         self, device: str, state: Literal["open", "closed"], card: Card, ratings: Ratings, faults: frozenset[str]

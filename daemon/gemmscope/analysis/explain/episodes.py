@@ -18,9 +18,9 @@ _SHORT = {
 
 
 def span(seconds: float) -> str:
-    if seconds < 100:
+    if seconds < 180:
         return f"{seconds:.0f} s"
-    return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"
+    return f"{seconds / 60:.0f} min" if seconds < 3 * 3600 else f"{seconds / 3600:.1f} h"
 
 
 def _ratings(episode: Episode) -> Ratings:
