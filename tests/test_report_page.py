@@ -1,16 +1,14 @@
 """The HTML report, in a real browser."""
 
-import os
 import re
-import shutil
 
 import numpy as np
 import pytest
-from playwright.sync_api import sync_playwright
 
 import awkward
 from awkward import AWKWARD, NAMES
-from commands import ROOT, need
+from browser import new_tab
+from commands import ROOT
 from gemmscope import notebook
 from gemmscope.analysis.measure.grouping import arm_groups
 from gemmscope.analysis.summarize import summarize
@@ -22,19 +20,12 @@ from gemmscope.workflows.traces import TraceTelemetry, as_one
 from simulated_traces import Kernel, recording, trace
 
 PHONE, DESKTOP = {"width": 360, "height": 640}, {"width": 1280, "height": 720}
-OFFLINE = ["--disable-gpu", "--disable-quic", "--host-resolver-rules=MAP * ~NOTFOUND"]
 
 
 @pytest.fixture(scope="module")
 def tab():
-    path = f"{ROOT}/.tools/bin:{os.environ['PATH']}"
-    names = ("chromium-headless-shell", "chromium", "chromium-browser", "google-chrome")
-    program = next(filter(None, (shutil.which(name, path=path) for name in names)), None)
-    need(program, "Chromium")
-    with sync_playwright() as driver:
-        browser = driver.chromium.launch(executable_path=program, args=OFFLINE, chromium_sandbox=os.geteuid() != 0)
-        yield browser.new_page()
-        browser.close()
+    with new_tab() as opened:
+        yield opened
 
 
 @pytest.fixture

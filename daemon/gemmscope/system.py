@@ -7,6 +7,7 @@ import fcntl
 import grp
 import os
 import re
+import resource
 import shutil
 import signal
 import socket
@@ -144,6 +145,14 @@ def process_identity(pid: int) -> str | None:
 def process_namespace() -> list[str]:
     """Return the machine and container within which our process ids hold. Stored runs hold this."""
     return [socket.gethostname(), str(Path("/proc/self/ns/pid").readlink())]
+
+
+def stay_modest(memory_bytes: int, cpu_s: int) -> None:
+    """Let other processes go first, and have the kernel refuse this one more memory or time."""
+    os.nice(10)
+    for kind, most in ((resource.RLIMIT_DATA, memory_bytes), (resource.RLIMIT_CPU, cpu_s)):
+        with contextlib.suppress(ValueError):  # the limit is lower already
+            resource.setrlimit(kind, (most, most))
 
 
 def on_interrupt(handle: Callable[[], object]) -> None:

@@ -27,18 +27,18 @@ _CAUSES = {
     "clock": "the clock",
     "unknown": "not settled",
 }
-_LEFT_OUT = {ODD: "Odd, and not repeated", SHARED: "Shared the GPU", WRONG: "Failed the result check"}
+LEFT_OUT = {ODD: "Odd, and not repeated", SHARED: "Shared the GPU", WRONG: "Failed the result check"}
 
 
 def _day(entry: HistoryRun | Step) -> str:
     return f"{datetime.fromtimestamp(entry.started_ns / 1e9):%Y-%m-%d}"
 
 
-def _title(series: Series) -> str:
+def title_of(series: Series) -> str:
     return arm_on_problem(series.problem, series.arm) + (f" at {series.device}" if series.device else "")
 
 
-def _headline(step: Step) -> str:
+def headline(step: Step) -> str:
     when, work = f"on {_day(step)} (run {step.run_id})", step.comparison.work_factor
     doubt = "" if step.confirmed else " It is one run so far, and may be an odd one."
     what = f"The time moved by {(time := wording.change(step.time_ratio))}"
@@ -50,11 +50,11 @@ def _headline(step: Step) -> str:
 def answer(history: History) -> str:
     runs = {run.run_id for series in history.series for run in series.runs}
     lead = f"{history.name}, {counted(len(runs), 'finished run')}:"
-    wrong = [_title(series) for series in history.series if series.runs[-1].state == WRONG]
+    wrong = [title_of(series) for series in history.series if series.runs[-1].state == WRONG]
     warning = f" The last run failed its result check: {'; '.join(wrong[:_LATEST])}." if wrong else ""
     if steps := [(step, series) for series in history.series for step in series.steps]:
         step, series = max(steps, key=lambda x: (x[0].started_ns, abs(x[0].time_ratio.value - 1)))
-        return f"{lead} the latest change is in {_title(series)}. {_headline(step)}{warning}"
+        return f"{lead} the latest change is in {title_of(series)}. {headline(step)}{warning}"
     if all(sum(run.state == COUNTED for run in series.runs) < _FEW for series in history.series):
         return f"{lead} too few alike to tell a change from scatter. `gemmscope diff` compares two.{warning}"
     scatter = max(series.scatter or 0.0 for series in history.series)
@@ -82,7 +82,7 @@ def _levels(series: Series) -> list[str]:
 
 def _step(step: Step) -> Iterator[str]:
     comparison = step.comparison
-    yield from paragraph(_headline(step))
+    yield from paragraph(headline(step))
     yield from paragraph(
         f"Typical runs are {comparison.baseline} and {comparison.candidate}. {' '.join(comparison.evidence)}", "  "
     )
@@ -100,11 +100,11 @@ def _latest(title: str, entries: Sequence[str]) -> list[str]:
 
 
 def _series(series: Series) -> Iterator[str]:
-    yield from ("", *paragraph(_title(series)), *_levels(series))
+    yield from ("", *paragraph(title_of(series)), *_levels(series))
     for step in series.steps:
         yield from ("", *_step(step))
     starts = {step.run_id for step in series.steps}
-    for state, title in _LEFT_OUT.items():
+    for state, title in LEFT_OUT.items():
         yield from _latest(title, [run.run_id for run in series.runs if run.state == state])
     quiet = [run for run in series.runs if run.state == COUNTED and run.run_id not in starts]
     yield from _latest("Changed without a step", [f"{_day(run)}, {change(x)}" for run in quiet for x in run.changes])

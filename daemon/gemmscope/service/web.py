@@ -1,13 +1,15 @@
-"""The HTTP port: /metrics and /health. Tornado, because it is small and never wakes while nobody asks."""
+"""The HTTP port: /metrics, /health and the dashboard. Tornado is small, and never wakes while nobody asks."""
 
 import asyncio
 import contextlib
+import functools
 import json
 from collections.abc import Iterable
 from http import HTTPStatus
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tornado.httpserver import HTTPServer
+from tornado.httputil import HTTPServerRequest
 from tornado.iostream import IOStream, StreamClosedError
 from tornado.netutil import bind_sockets
 from tornado.web import Application, RequestHandler
@@ -19,9 +21,20 @@ from gemmscope.service.node import Node
 from gemmscope.service.tasks import MAX_CONNECTIONS
 from gemmscope.service.web_reply import Reply
 
+if TYPE_CHECKING:
+    from gemmscope.service.web_dashboard import Dashboard
+
 _PATIENCE_S = 10.0
 _HEAD_BYTES = 2**14
-_NOT_FOUND = Reply.text(HTTPStatus.NOT_FOUND, "There are GET /metrics and GET /health.")
+_NOT_FOUND = Reply.text(HTTPStatus.NOT_FOUND, "There are GET /, GET /metrics and GET /health.")
+_DASHBOARD = ("/", "/runs", "/report", "/history")
+_HEADERS = {
+    "Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'; img-src data:; base-uri 'none';"
+    " form-action 'none'; frame-ancestors 'none'",
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "no-referrer",
+    "Cache-Control": "no-store",
+}
 
 
 class _Requests(RequestHandler):
@@ -54,7 +67,7 @@ class _Requests(RequestHandler):
 
     async def _answer(self) -> None:
         try:
-            reply = await self._site.reply(self.request.path)
+            reply = await self._site.reply(self.request)
         except RunError as error:
             reply = Reply.text(HTTPStatus.SERVICE_UNAVAILABLE, str(error))
         self._begin(reply)
@@ -68,6 +81,8 @@ class _Requests(RequestHandler):
         self.clear_header("Server")
         self.set_header("Content-Type", reply.kind)
         self.set_header("Content-Length", reply.size_bytes)
+        for name, value in (_HEADERS | ({"Refresh": str(reply.refresh_s)} if reply.refresh_s else {})).items():
+            self.set_header(name, value)
 
     async def _send(self, body: Iterable[bytes]) -> None:
         for piece in body:
@@ -89,7 +104,7 @@ class Site:
             sockets = bind_sockets(settings.port, settings.host)
         except OSError as error:
             raise RunError(f"metrics: cannot listen on {settings.host}:{settings.port}: {error.strerror}") from None
-        self._node = node
+        self._node, self._settings, self._addresses = node, settings, [x.getsockname()[0] for x in sockets]
         self.requests: set[asyncio.Task[None]] = set()
         self._server = _FewConnections(
             Application([(".*", _Requests, {"site": self})], log_function=lambda _: None),
@@ -101,7 +116,8 @@ class Site:
         )
         self._server.add_sockets(sockets)
 
-    async def reply(self, path: str) -> Reply:
+    async def reply(self, request: HTTPServerRequest) -> Reply:
+        path = request.path
         if path == "/metrics":
             text = metrics.exposition(await self._node.status(), self._node.queue.results)
             return Reply.of(HTTPStatus.OK, "text/plain; version=0.0.4; charset=utf-8", text)
@@ -110,7 +126,16 @@ class Site:
             health = json.dumps({key: status[key] for key in ("healthy", "state", "problems")}).encode()
             code = HTTPStatus.OK if status["healthy"] else HTTPStatus.SERVICE_UNAVAILABLE
             return Reply.of(code, "application/json", health)
+        if path in _DASHBOARD:
+            asked = {key: values[-1].decode(errors="replace") for key, values in request.query_arguments.items()}
+            return await self._dashboard.reply(request.host_name, path, asked)
         return _NOT_FOUND
+
+    @functools.cached_property
+    def _dashboard(self) -> "Dashboard":
+        from gemmscope.service.web_dashboard import Dashboard  # 4 MB that a node which nobody visits is spared
+
+        return Dashboard(self._node, self._settings, self._addresses)
 
     async def aclose(self) -> None:
         self._server.stop()

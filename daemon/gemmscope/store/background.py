@@ -23,6 +23,7 @@ CREATE TABLE chunks (id INTEGER PRIMARY KEY AUTOINCREMENT, device TEXT, from_ns 
 CREATE INDEX by_end ON chunks (to_ns);
 """
 _PAGE_CHUNKS = 64
+_CACHE_KIB = 256
 _NAMED = 3
 _LAST_ID = 2**63 - 1
 _FIELDS = columns(Sample)[2:]
@@ -74,6 +75,8 @@ class Background:
             raise database.UnreadableError(f"{self.path}: is not a file that this user may read")
         try:
             self._database = database.connect(self.path, VERSION, _TABLES if create else None, [minutes.TABLE])
+            with database.failures(self.path):  # few pages are read twice, and the service must stay small
+                self._database.execute(f"PRAGMA cache_size = -{_CACHE_KIB}")
         except UnicodeDecodeError:  # of SQLite's message, which quotes the damage
             raise database.UnreadableError(f"{self.path}: its tables are damaged") from None
 

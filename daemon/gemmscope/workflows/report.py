@@ -123,7 +123,9 @@ class Report:
     def _repeat(self) -> Repeat:
         return repeat(self.recording, self.reference, self.baseline, self.margin, self.flags)
 
-    def html(self) -> str:
+    def html(self, keep_names: bool = True) -> str:
+        if not keep_names:
+            return self._anonymous().html()
         if self.summary.points is not None:
             return sweep.render(self.summary, self._repeat())
         return page.render(self.recording, self.summary, self._repeat())

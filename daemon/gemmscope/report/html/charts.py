@@ -12,7 +12,7 @@ from gemmscope.analysis.thresholds import LIMITER_SHARE
 from gemmscope.model.recording import group_by
 from gemmscope.model.summary import ArmSummary
 from gemmscope.report.html import plot
-from gemmscope.report.html.plot import Scale, Stroke
+from gemmscope.report.html.plot import Panel, Scale, Stroke
 from gemmscope.report.html.series import Curve, DeviceSeries, against_clock, joined
 from gemmscope.report.text import fixed, time_unit
 
@@ -39,14 +39,6 @@ class Speed:
 
     def values(self, time_us: Floats) -> Floats:
         return self.flop / 1e6 / time_us if self.flop else time_us / self.unit_us
-
-
-@dataclass(frozen=True)
-class Panel:
-    title: str
-    keys: list[tuple[str, str]]  # class and meaning
-    ticks: list[tuple[float, str]]
-    marks: list[Stroke]
 
 
 @dataclass(frozen=True)

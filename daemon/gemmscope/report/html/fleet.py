@@ -10,8 +10,7 @@ from gemmscope.analysis.fleet.records import Group, Outlier
 from gemmscope.model.summary import Cause
 from gemmscope.report import fleet
 from gemmscope.report.html import fill, plot
-from gemmscope.report.html.charts import Panel
-from gemmscope.report.html.plot import Scale, Stroke
+from gemmscope.report.html.plot import Panel, Scale, Stroke
 
 _CLOCK = (Cause.POWER_CAP, Cause.HEAT, Cause.LIMITER, Cause.CHIP, Cause.LOW_CLOCK, Cause.MEMORY_CLOCK)
 _MOST_CARDS, _MOST_CHARTS, _MOST_NAMED = 12, 12, 8

@@ -6,8 +6,7 @@ from gemmscope.model.recording import group_by
 from gemmscope.model.summary import Summary
 from gemmscope.report import facts, sweep, wording
 from gemmscope.report.html import fill, plot
-from gemmscope.report.html.charts import Panel
-from gemmscope.report.html.plot import Scale, Stroke
+from gemmscope.report.html.plot import Panel, Scale, Stroke
 from gemmscope.report.html.series import Curve
 from gemmscope.report.text import number
 
