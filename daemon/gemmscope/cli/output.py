@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING
 
 from typer import Exit
 
-from gemmscope.model.summary import Summary
 from gemmscope.report.text import printable
 
 if TYPE_CHECKING:
     from gemmscope.model.recording import Recording
+    from gemmscope.model.summary import Summary
 
 
 def warn(message: str) -> None:
@@ -34,7 +34,7 @@ def print_result(document: object, lines: Iterable[str], as_json: bool) -> None:
         print("".join(f"{printable(line)}\n" for line in lines), end="")
 
 
-def print_summary(summary: Summary, as_json: bool) -> None:
+def print_summary(summary: "Summary", as_json: bool) -> None:
     if as_json:
         print_json(summary)
         return
