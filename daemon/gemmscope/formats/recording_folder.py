@@ -3,6 +3,7 @@
 import json
 import unicodedata
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -106,12 +107,17 @@ def _read_batches(path: Path, trials: list[Trial], warn: Warn) -> dict[str, Batc
 
 
 def read_samples(
-    path: Path, kind: Any, warn: Warn, needed: tuple[str, ...] = ("t_ns",), text: str | None = None
+    path: Path,
+    kind: Any,
+    warn: Warn,
+    needed: tuple[str, ...] = ("t_ns",),
+    text: str | None = None,
+    spare_numpy: bool = True,
 ) -> list[Any]:
     with bad_input(path, OSError):
         if not text and (not path.exists() or (path.stat().st_size < 64 and not read_text(path, 64).strip())):
             return []
-    blocks = Table(path, _kinds(columns(kind)), needed, warn, text=text).blocks()
+    blocks = Table(path, _kinds(columns(kind)), needed, warn, text=text).blocks(spare_numpy)
     return [record for block in blocks for record in from_columns(kind, block, **_CASE)]
 
 
@@ -145,16 +151,17 @@ def notice_rounding(path: Path, times_ns: list[int], warn: Warn) -> None:
 def read(folder: Path, warn: Warn) -> Recording:
     trials = _read_trials(folder / "trials.csv", warn)
     traced = any(trial.evidence.traced for trial in trials)
+    samples = partial(read_samples, spare_numpy=False)  # the batches need it anyway
     recording = Recording(
         trials,
         _read_batches(folder / "batches.csv", trials, warn),
-        read_samples(folder / "telemetry.csv", Sample, warn),
-        read_samples(folder / "host.csv", HostSample, warn),
+        samples(folder / "telemetry.csv", Sample, warn),
+        samples(folder / "host.csv", HostSample, warn),
         read_meta(folder / "run.json"),
-        read_samples(folder / "choices.csv", Choice, warn, ("trial", "library")),
+        samples(folder / "choices.csv", Choice, warn, ("trial", "library")),
         # Other folders were free to hold files of these names.
         _read_kernel_times(folder, warn) if traced else {},
-        read_samples(folder / "counts.csv", Count, warn, tuple(columns(Count))) if traced else [],
+        samples(folder / "counts.csv", Count, warn, tuple(columns(Count))) if traced else [],
     )
     if strays := sorted({x.trial for x in recording.choices} - {x.trial for x in trials}):
         warn(f"{folder / 'choices.csv'}: rows of trials that trials.csv lacks do not count: {', '.join(strays[:10])}.")

@@ -24,7 +24,7 @@ _DELIMITERS = ",;\t|"
 _HEADER_WITHIN_LINES, _MOST_COLUMNS = 30, 4096
 _MISSING = frozenset(("", "n/a", "[n/a]", "#n/a", "na", "nan", "null", "-", "--", "\\n", "[not supported]"))
 _ROWS_FOR_A_PATTERN = 20
-_ROWS_IN_A_BLOCK, _BULK_FROM_BYTES = 2000, 2**19
+_ROWS_IN_A_BLOCK, _BULK_FROM_BYTES, _WORTH_NUMPY_BYTES = 2000, 2**13, 2**19
 _PLAIN_NUMBER = re.compile(r"[0-9]{1,10}(\.[0-9]{1,18})?")
 _TEXTS, _INTEGERS = ("text", "label"), ("integer", "count", "timestamp")
 _TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
@@ -146,11 +146,15 @@ class Table:
                     raise self.error(line, f"column {name}: {error}") from None
             yield line, row
 
-    def blocks(self) -> Iterator[dict[str, Sequence[Any]]]:
-        """Yield what `rows` does, by column. Many times quicker, up to the first row that is not plain."""
+    def blocks(self, spare_numpy: bool = False) -> Iterator[dict[str, Sequence[Any]]]:
+        """Yield what `rows` does, by column. Many times quicker, up to the first row that is not plain.
+
+        With `spare_numpy`, only a large table is worth loading NumPy for that.
+        """
         done, wanted = 0, self._wanted()
+        is_large = len(self._data) >= (_WORTH_NUMPY_BYTES if spare_numpy else _BULK_FROM_BYTES)
         # A required number gives away the rows that are blank, comments, or the header again.
-        if len(self._data) >= _BULK_FROM_BYTES and any(self._kinds[x] in _INTEGERS for x in self._required):
+        if is_large and any(self._kinds[x] in _INTEGERS for x in self._required):
             from gemmscope.formats import bulk  # the service reads a small table without NumPy
 
             body_start = sum(len(line.encode()) for line in islice(self._lines(), self._header_line))

@@ -5,6 +5,7 @@ import json
 import math
 import re
 from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
 from typing import Any
 
 from gemmscope.external.monitors.log import LogFormat, LogText, ReadRow, Rows
@@ -13,12 +14,20 @@ from gemmscope.formats.table import Table, possible_headers
 
 Accepts = Callable[[list[str]], bool]  # whether these names are the format's header
 Split = Callable[[str], list[str]]  # a line's cells; none, if it is no row
+_LONGEST_REMEMBERED = 256
 _UNIT = re.compile(r"W|MHz|%|[KMG]?B|Mb/s|ns|[^\x00-\x7f]*\??C", re.IGNORECASE)
+
+
+def _name_of(title: str) -> str:
+    return re.sub(r"[\W_]+", "_", re.sub(r"\[[^\[\]]*\]", "", title.lower())).strip("_")
+
+
+_remembered_name_of = lru_cache(4096)(_name_of)  # every format looks for its header among the same words
 
 
 def name_of(title: str) -> str:
     """Return power_draw for power.draw [W], and gfx for GFX%."""
-    return re.sub(r"[\W_]+", "_", re.sub(r"\[[^\[\]]*\]", "", title.lower())).strip("_")
+    return _remembered_name_of(title) if len(title) <= _LONGEST_REMEMBERED else _name_of(title)
 
 
 def _csv_header(head: Sequence[str], accepts: Accepts) -> list[str] | None:
