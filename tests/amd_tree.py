@@ -10,6 +10,7 @@ Without `running`, `tree.advance(seconds)` moves the counters and `tree.clock_s`
 
 import contextlib
 import dataclasses
+import os
 import shutil
 import struct
 import threading
@@ -107,12 +108,15 @@ class FakeGpu:
         self.folder, self.address, self.version, self.state = folder, folder.name, version, state
         self.gpu_ids = []
         self._energy_bits, self._default_cap_w = energy_bits, state.cap_w
-        self._lock = threading.Lock()
+        self._lock, self._written = threading.Lock(), {}
         self.set()
 
     def write(self, name, content):
         """Replaces any file below the device's folder, until `set` or `advance` next writes it."""
-        _replace(self.folder / name, content)
+        # Most stay the same, and `set` may come a hundred times a second.
+        if self._written.get(name) != repr(content) or not os.access(f"{self.folder}/{name}", os.F_OK):
+            _replace(self.folder / name, content)
+            self._written[name] = repr(content)
 
     def set(self, **changes):
         with self._lock:

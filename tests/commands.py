@@ -1,5 +1,8 @@
-"""Runs the real command in a child process, as users do."""
+"""Runs the real command: in a child process as users do, or in this one, which saves a second of imports."""
 
+import contextlib
+import gc
+import io
 import json
 import lzma
 import os
@@ -8,10 +11,12 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from unittest import mock
 
 import psutil
 import pytest
 
+from gemmscope.cli import app
 from gemmscope.store import home
 
 ROOT = Path(__file__).parent.parent
@@ -45,6 +50,30 @@ def gemmscope(*arguments, status=0, **options):
 
 def as_json(*arguments, **options):
     return json.loads(gemmscope(*arguments, "--json", **options).stdout)
+
+
+def in_process(*arguments, status=0, env=None):
+    """As `gemmscope`, for a test of what a command says. Signals, streams and imports need a process of its own."""
+    argv = ["gemmscope", *map(str, arguments)]
+    out, errors = (io.TextIOWrapper(io.BytesIO(), "utf-8", write_through=True) for _ in range(2))
+    with (
+        mock.patch.object(sys, "argv", argv),
+        mock.patch.dict(os.environ, env or {}, clear=env is not None),
+        contextlib.redirect_stdout(out),
+        contextlib.redirect_stderr(errors),
+    ):
+        try:
+            ended = app.run()
+        finally:
+            gc.enable()  # `analyze` turns it off
+    done = subprocess.CompletedProcess(argv, ended, *(x.buffer.getvalue().decode() for x in (out, errors)))
+    assert done.returncode == status, done.stderr
+    assert "Traceback" not in done.stderr, done.stderr
+    return done
+
+
+def json_in_process(*arguments, **options):
+    return json.loads(in_process(*arguments, "--json", **options).stdout)
 
 
 def experiment(folder, text):

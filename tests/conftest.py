@@ -1,10 +1,18 @@
 """Under pytest-xdist, tests run side by side. One that is marked `serial` or `gpu` runs last, and with no other."""
 
 import fcntl
+import gc
+import os
+import pickle
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
+
+# OpenBLAS's threads spin while they wait for each other, which on shared cores ruins every timing.
+# It reads this when NumPy is imported, so a fixture would be too late for the tests' own process.
+os.environ["OPENBLAS_NUM_THREADS"] = "1"
+gc.set_threshold(20_000)  # most objects here are recordings, which hold no cycles
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -32,10 +40,25 @@ def pytest_runtest_protocol(item):
         return (yield)
 
 
+@pytest.fixture(scope="session")
+def once(request, tmp_path_factory):
+    """`once(name, make)` shares a costly result among the workers, each of which runs a module's fixtures anew."""
+    own = tmp_path_factory.getbasetemp()
+    shared = own.parent if hasattr(request.config, "workerinput") else own
+
+    def result(name, make):
+        with (shared / f"{name}.pickle").open("a+b") as file:
+            fcntl.flock(file, fcntl.LOCK_EX)
+            file.seek(0)
+            if not (kept := file.read()):
+                file.write(kept := pickle.dumps(make()))
+        return pickle.loads(kept)
+
+    return result
+
+
 @pytest.fixture(autouse=True)
 def side_by_side(request, monkeypatch):
-    # OpenBLAS's threads spin while they wait for each other, which on shared cores ruins every timing.
-    monkeypatch.setenv("OPENBLAS_NUM_THREADS", "1")
     if not is_serial(request.node):
         monkeypatch.setenv("GEMMSCOPE_HELD", "cpu 0000:05:00.0")  # the simulated GPU's usual address
 

@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 import pytest
 
 from alterations import stuck, with_cycles_at
-from commands import ROOT, as_json
+from commands import ROOT, json_in_process
 from gemmscope.analysis import cards
 from gemmscope.analysis.attribute.alone import health, most_clock_cost
 from gemmscope.analysis.measure.grouping import arm_groups
@@ -224,7 +224,9 @@ def log(path, default_w=700, busy=100, watts=499, mhz=1110):
 
 
 def test_one_imported_log_states_its_card(tmp_path):
-    summary = as_json("import", log(tmp_path / "slow.csv"), "--time", "2ms", "--shape", "8192", "--dtype", "bf16")
+    summary = json_in_process(
+        "import", log(tmp_path / "slow.csv"), "--time", "2ms", "--shape", "8192", "--dtype", "bf16"
+    )
     (arm,), (device,) = summary["arms"], summary["environment"]["devices"]
     assert (device["default_power_limit_w"], device["max_core_mhz"]) == (700, 1980)
     assert (arm["abnormal"], arm["peak_share"]) == (["power_cap"], None)

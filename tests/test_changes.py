@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from commands import gemmscope
+from commands import gemmscope, in_process
 from gemmscope.analysis.runs.check import check_runs
 from gemmscope.analysis.runs.diff import Runs
 from gemmscope.analysis.summarize import summarize
@@ -241,9 +241,9 @@ def test_junit_keeps_text_as_text_and_replaces_only_its_own_file(tmp_path):
 def test_the_commands_and_their_statuses():
     old, new = (keep(altered(cut(f"hungry/{arm}"), day=day)) for day, arm in enumerate("ab"))
     assert gemmscope("check", new, "--against", old, status=3).stdout.startswith("Regression: b on bf16")
-    unclear = json.loads(gemmscope("check", new, "--against", old, "--margin", "4%", "--json", status=4).stdout)
+    unclear = json.loads(in_process("check", new, "--against", old, "--margin", "4%", "--json", status=4).stdout)
     assert (unclear["outcome"], unclear["against"], unclear["margin"]) == ("undecided", old, 0.04)
-    assert "b (after) is 3.9% slower than a (before)" in gemmscope("diff", old, new).stdout
+    assert "b (after) is 3.9% slower than a (before)" in in_process("diff", old, new).stdout
 
 
 def test_a_hand_written_description_still_shows_what_changed():

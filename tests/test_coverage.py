@@ -13,8 +13,8 @@ VIEWS = ("with_cycles", "without_cycles")
 
 
 @pytest.fixture(scope="module")
-def outcomes():
-    return [experiment(seed) for seed in range(100, 160)]
+def outcomes(once):
+    return once("outcomes", lambda: [experiment(seed) for seed in range(100, 160)])
 
 
 @pytest.mark.parametrize("capped", [True, False])

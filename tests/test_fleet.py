@@ -15,7 +15,7 @@ import pytest
 from rig import QUICK, Broker, Service, Subscriber, tool
 
 import simulated_fleet as sim
-from commands import ROOT, as_json, experiment, start, wait_for
+from commands import ROOT, as_json, experiment, json_in_process, start, wait_for
 from gemmscope.fleet import gather, stored, tracker
 from gemmscope.model.errors import InputError, RunError
 from gemmscope.report import fleet as report
@@ -334,8 +334,8 @@ def test_the_first_format_opens_whole(home):
     warnings = []
     assert [x["jobs"] for x in stored.runs(warnings.append)] == [{"done": 3, "offline": 1}]
     assert "0.sqlite" in warnings[0]
-    assert [x["jobs"] for x in as_json("runs")["runs"]] == [{"done": 3, "offline": 1}]
-    assert "gemmscope fleet show 1" in as_json("analyze", "1", status=2)["error"]
+    assert [x["jobs"] for x in json_in_process("runs")["runs"]] == [{"done": 3, "offline": 1}]
+    assert "gemmscope fleet show 1" in json_in_process("analyze", "1", status=2)["error"]
     assert [(x.node, x.causes[0].cause) for x in stored.result(fleet_file.locate("last")).comparison.outliers] == [
         ("b", "power_cap")
     ]

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from commands import ROOT, as_json
+from commands import ROOT, json_in_process
 from gemmscope import notebook
 
 TESTS = ROOT / "tests"
@@ -29,11 +29,11 @@ def figures(name):
         return notebook.load(FOLDERS[name]).analyze().summary
     if name in CHECKS:
         run, reference = name.split("-against-")
-        return as_json("check", FOLDERS[run], "--against", FOLDERS[reference], status=CHECKS[name])
+        return json_in_process("check", FOLDERS[run], "--against", FOLDERS[reference], status=CHECKS[name])
     folder, command = STORES[name]
     (target := Path(os.environ["GEMMSCOPE_HOME"], folder)).mkdir(parents=True)
     shutil.copy(TESTS / f"formats/{name}.sqlite", target)
-    return as_json(*command.split(), "last")
+    return json_in_process(*command.split(), "last")
 
 
 def leaves(value, place=""):

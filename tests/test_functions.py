@@ -13,8 +13,7 @@ import numpy as np
 import pytest
 
 import gemmscope
-from commands import as_json, shown_on, unpacked
-from commands import gemmscope as command
+from commands import in_process, json_in_process, shown_on, unpacked
 from gemmscope import notebook
 from gemmscope.analysis.measure.sustained import call_times_ns
 from gemmscope.analysis.summarize import summarize
@@ -44,10 +43,10 @@ def test_functions_are_compared_in_turns_and_the_run_is_stored(tmp_path, capsys)
     assert found["time_ratio"]["value"] > 2
     assert "Timing, round 4" in capsys.readouterr().err
     assert sorted(notebook.load().tables["trials"]["arm"][:2]) == list(functions)
-    assert as_json("analyze", "last") == analysis.summary
+    assert json_in_process("analyze", "last") == analysis.summary
     assert "slow is" in repr(analysis)
     assert "&amp;lt;b&amp;gt;quick" in analysis._repr_html_()
-    assert "gemmscope.bench made this run" in command("report", "last").stdout
+    assert "gemmscope.bench made this run" in in_process("report", "last").stdout
 
 
 def test_each_result_is_checked_against_the_baselines():
@@ -271,7 +270,7 @@ def test_further_kernels_are_added_work_unless_something_else_may_explain_the_ga
 
 def test_on_an_h200_the_kernel_is_told_from_the_data_after_two_rounds(tmp_path):
     recording = stored.load(unpacked("h200/functions", tmp_path), pytest.fail)
-    assert shown_on("functions.md") in command("analyze", tmp_path / "functions.sqlite").stdout
+    assert shown_on("functions.md") in in_process("analyze", tmp_path / "functions.sqlite").stdout
     right = {"triton-integers": "kernel_selection", "torch-normal": "power_management", "triton-normal": "both"}
     for trials in (16, 8):
         summary = summarize(replace(recording, trials=recording.trials[:trials]))

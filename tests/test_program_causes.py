@@ -4,7 +4,7 @@ from dataclasses import asdict, replace
 
 import pytest
 
-from commands import ROOT, as_json, gemmscope, shown_on, unpacked
+from commands import ROOT, in_process, json_in_process, shown_on, unpacked
 from gemmscope.analysis.runs.diff import Runs
 from gemmscope.analysis.summarize import summarize
 from gemmscope.workflows import stored
@@ -48,6 +48,6 @@ def test_a_diff_of_two_runs_names_the_cause_too(run_of):
 
 def test_the_manual_shows_the_real_output_and_a_report_has_the_account(run_of, tmp_path):
     shown = shown_on("programs.md")
-    assert shown in gemmscope("analyze", run_of("stall")).stdout
-    as_json("report", run_of("stall"), "-o", tmp_path / "page.html")
+    assert shown in in_process("analyze", run_of("stall")).stdout
+    json_in_process("report", run_of("stall"), "-o", tmp_path / "page.html")
     assert "vectorized_layer_norm_kernel" in (tmp_path / "page.html").read_text()

@@ -15,7 +15,7 @@ from typer.testing import CliRunner
 
 import awkward
 from awkward import AWKWARD, NAMES, with_meta
-from commands import ROOT, as_json, gemmscope
+from commands import ROOT, as_json, in_process
 from gemmscope.analysis.summarize import summarize
 from gemmscope.cli.app import app
 from gemmscope.experiment.spec.file import Experiment
@@ -232,4 +232,4 @@ def test_the_command(tmp_path):
         "text": None,
     }
     assert file.read_text().startswith("<!DOCTYPE html>")
-    assert gemmscope("report", folder, "--baseline", "eager", "--margin", "5%").stdout.startswith("**graph takes 70")
+    assert in_process("report", folder, "--baseline", "eager", "--margin", "5%").stdout.startswith("**graph takes 70")

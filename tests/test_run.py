@@ -24,6 +24,8 @@ from commands import (
     by_candidate,
     experiment,
     gemmscope,
+    in_process,
+    json_in_process,
     need,
     start,
     stored_trials,
@@ -54,8 +56,8 @@ def test_the_default_run_on_a_cpu_is_real_and_says_what_it_cannot_see():
     assert summary["effects"]["kernel"] == found["time_ratio"]
     assert all(arm["correct"] and arm["core_mhz"] is None and arm["tflops"] > 0 for arm in summary["arms"])
     assert "`gemmscope analyze example`" in summary["notes"][0]
-    assert as_json("analyze", "last") == summary
-    assert [(x["run_id"], x["status"]) for x in as_json("runs")["runs"]] == [(summary["run_id"], "done")]
+    assert json_in_process("analyze", "last") == summary
+    assert [(x["run_id"], x["status"]) for x in json_in_process("runs")["runs"]] == [(summary["run_id"], "done")]
     assert not workers()
 
 
@@ -65,7 +67,7 @@ def test_several_problems_factors_and_fresh_processes(tmp_path):
         "- {m: 256, n: 256, k: 32, dtype: fp64, trans_b: T}\n"
         "vary: {cache: [warm, rotated], process: [shared, fresh], kernel: alternative}\ndevice: cpu\nbudget: 1s"
     )
-    summary = as_json("run", experiment(tmp_path, text))
+    summary = json_in_process("run", experiment(tmp_path, text))
     assert [(x["problem"], x["baseline"]) for x in summary["comparisons"]] == [
         *[("fp32 64×48×32 N,N batch 2 ldc 70", "warm-shared")] * 3,
         *[("fp64 256×256×32 N,T", "warm-shared")] * 3,
@@ -78,7 +80,8 @@ def test_a_fresh_process_is_started_for_each_trial(tmp_path):
     log = tmp_path / "starts"
     launcher = f"sh -c 'echo >> {log}; exec \"$@\"' sh"
     text = PROBLEM + "vary: {process: fresh}\ntrial_time: 20ms\nprecision: 50%\nbudget: 60s"
-    (arm,) = as_json("run", experiment(tmp_path, text), "--launcher", launcher, "--python", sys.executable)["arms"]
+    flags = ("--launcher", launcher, "--python", sys.executable)
+    (arm,) = json_in_process("run", experiment(tmp_path, text), *flags)["arms"]
     assert len(log.read_text()) == arm["trials"] + 1 > 2  # one more checks the arms beforehand
 
 
@@ -186,10 +189,10 @@ def test_finished_trials_outlive_any_end(tmp_path, victim, number, status, cause
     text = ENDLESS + "timeout: 2s" if number == signal.SIGSTOP else ENDLESS
     with start("run", experiment(tmp_path, text), "--json", cwd=tmp_path) as command:
         wait_for(lambda: stored_trials() >= 4)
-        assert [x["status"] for x in as_json("runs")["runs"]] == ["running"]
+        assert [x["status"] for x in json_in_process("runs")["runs"]] == ["running"]
         (command if victim == "command" else workers()[0]).send_signal(number)
         out, errors = command.communicate(timeout=60)
-    summary = as_json("analyze", "last")
+    summary = json_in_process("analyze", "last")
     assert (summary["status"], cause in summary["error"]) == (status, True)
     assert sum(arm["trials"] for arm in summary["arms"]) >= 4
     if number != signal.SIGKILL:
@@ -220,7 +223,7 @@ def test_what_a_launcher_leaves_behind_is_ended(tmp_path):
     ],
 )
 def test_a_fault_is_told_before_the_run(flags, status, message, home):
-    done = gemmscope(*ON_CPU, *flags, "--json", status=status)
+    done = in_process(*ON_CPU, *flags, "--json", status=status)
     assert re.search(message, done.stderr)
     assert re.search(message, json.loads(done.stdout)["error"])
     assert not home.exists()
@@ -229,7 +232,7 @@ def test_a_fault_is_told_before_the_run(flags, status, message, home):
 
 def test_a_home_that_cannot_be_written(tmp_path, home):
     home.write_text("")
-    assert "GEMMSCOPE_HOME" in gemmscope("run", experiment(tmp_path, QUICK), status=1).stderr
+    assert "GEMMSCOPE_HOME" in in_process("run", experiment(tmp_path, QUICK), status=1).stderr
     assert not workers()
 
 
@@ -247,13 +250,13 @@ def test_a_gpu_machine_never_falls_back_to_the_cpu(tmp_path, vendor, line):
         (tmp_path / name).write_text(text)
     variables = os.environ | {"GEMMSCOPE_SYSFS_ROOT": str(tmp_path), "ROCM_PATH": str(tmp_path)}
     for flags in ((), ("--python", sys.executable)):
-        errors = gemmscope("run", *flags, env=variables, status=1).stderr
+        errors = in_process("run", *flags, env=variables, status=1).stderr
         assert re.search(line, errors)
         assert "--device cpu" in errors
 
 
 def test_kernels_lists_the_candidates():
-    found = as_json("kernels", "--device", "cpu", "--shape", "64")["kernels"]
+    found = json_in_process("kernels", "--device", "cpu", "--shape", "64")["kernels"]
     assert [(x["id"], x["is_default"], x["correct"]) for x in found] == [
         ("default", True, True),
         ("blas", True, True),

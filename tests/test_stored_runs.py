@@ -9,7 +9,7 @@ from dataclasses import asdict, replace
 
 import pytest
 
-from commands import ROOT, as_json, gemmscope, shown_on
+from commands import ROOT, as_json, gemmscope, in_process, json_in_process, shown_on
 from gemmscope.analysis.summarize import summarize
 from gemmscope.model.errors import InputError
 from gemmscope.report import terminal
@@ -44,7 +44,7 @@ def test_exporting_a_folder_keeps_what_we_do_not_know(tmp_path):
     (tmp_path / "in/notes.txt").write_text("mine")
     export(str(tmp_path / "in"), tmp_path / "out", pytest.fail)
     assert (tmp_path / "out/notes.txt").read_text() == "mine"
-    assert as_json("analyze", tmp_path / "out") == as_json("analyze", tmp_path / "in")
+    assert json_in_process("analyze", tmp_path / "out") == json_in_process("analyze", tmp_path / "in")
     with pytest.raises(InputError, match="is not empty"):
         export("example", tmp_path / "out", pytest.fail)
 
@@ -54,7 +54,7 @@ def test_a_run_is_found_by_id_prefix_or_last():
         stored.load("last", pytest.fail)
     keep("ab2", 1)
     keep("ab1", 2)
-    assert [x["run_id"] for x in as_json("runs")["runs"]] == ["ab1", "ab2"]
+    assert [x["run_id"] for x in json_in_process("runs")["runs"]] == ["ab1", "ab2"]
     assert stored.load("last", pytest.fail).meta.run_id == "ab1"
     for reference, message in (("ab", "fits 2 runs"), ("%", "neither"), ("", "neither"), ("x" * 999, "neither")):
         with pytest.raises(InputError, match=message):
@@ -70,7 +70,7 @@ def test_a_damaged_or_newer_file_hides_no_other_run():
     done = gemmscope("runs")
     assert "good" in done.stdout
     assert "torn.sqlite: file is not a database" in done.stderr
-    assert "store format 99 is from a newer gemmscope" in gemmscope("analyze", "newer", status=2).stderr
+    assert "store format 99 is from a newer gemmscope" in in_process("analyze", "newer", status=2).stderr
 
 
 @pytest.mark.parametrize(
@@ -120,12 +120,12 @@ def test_store_7_also_holds_each_solutions_split():
 )
 def test_the_manual_shows_real_output(page, run):
     shown = shown_on(ROOT / page)
-    printed = gemmscope("analyze", run).stdout
+    printed = in_process("analyze", run).stdout
     assert all(part in printed for part in shown.split("[...]\n"))
 
 
 def test_analyze_takes_a_baseline_and_a_margin():
-    (found,) = as_json("analyze", RECORDINGS / "hungry", "--baseline", "b", "--margin", "5%")["comparisons"]
+    (found,) = json_in_process("analyze", RECORDINGS / "hungry", "--baseline", "b", "--margin", "5%")["comparisons"]
     assert (found["candidate"], found["verdict"], found["time_ratio"]["value"] < 1) == ("a", "no_difference", True)
 
 

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 import numpy as np
 import pytest
 
-from commands import ROOT, as_json
+from commands import ROOT, json_in_process
 from gemmscope.analysis.measure.stretches import only_job, stretches
 from gemmscope.analysis.summarize import summarize
 from gemmscope.external import monitors
@@ -86,8 +86,8 @@ def test_the_chosen_stretch_alone_gives_clock_and_temperature(name, numbers, ver
 
 def test_the_command_asks_and_takes_the_answer():
     command = ("import", *pair("logger-runs-on"), "--time", TIMES[0], "--time", TIMES[1], "--shape", "8192")
-    assert "stretch 2: second 84.5 to 104.5" in as_json(*command, status=2)["error"]
-    assert as_json(*command, "--stretch", "1")["comparisons"][0]["verdict"] == "power_management"
+    assert "stretch 2: second 84.5 to 104.5" in json_in_process(*command, status=2)["error"]
+    assert json_in_process(*command, "--stretch", "1")["comparisons"][0]["verdict"] == "power_management"
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ PACKAGE = ROOT / "daemon/gemmscope"
 
 
 def nodes(pattern):
-    return [(path, node) for path in PACKAGE.glob(pattern) for node in ast.walk(ast.parse(path.read_text()))]
+    return ((path, node) for path in PACKAGE.glob(pattern) for node in ast.walk(ast.parse(path.read_text())))
 
 
 def test_a_class_name_stands_once():

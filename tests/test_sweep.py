@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from commands import as_json, gemmscope, shown_on, unpacked
+from commands import as_json, in_process, json_in_process, shown_on, unpacked
 from gemmscope.analysis.runs.matching import arms_of
 from gemmscope.analysis.summarize import summarize
 from gemmscope.experiment.spec import shapes
@@ -71,19 +71,19 @@ def test_the_command_on_the_cpu(tmp_path):
     for point in summary["points"]:
         assert (point["kernel"], point["correct"]) == ("numpy.matmul", True)
         assert point["tflops"] == pytest.approx(2 * 32 * point["n"] * 24 / point["time_us"] / 1e6, rel=1e-4)
-    gemmscope("export", "last", tmp_path / "folder")
-    assert as_json("analyze", tmp_path / "folder") == summary
-    assert "gemmscope sweep --shape 32x16:48:16x24" in gemmscope("report", "last").stdout
+    in_process("export", "last", tmp_path / "folder")
+    assert json_in_process("analyze", tmp_path / "folder") == summary
+    assert "gemmscope sweep --shape 32x16:48:16x24" in in_process("report", "last").stdout
 
 
 def test_shapes_that_cannot_run_or_get_no_time_are_noted():
-    summary = as_json("sweep", "--shape", "8", "--shape", "900000", "--device", "cpu")
+    summary = json_in_process("sweep", "--shape", "8", "--shape", "900000", "--device", "cpu")
     assert [x["m"] for x in summary["points"]] == [8]
     assert "900000×900000×900000 T,N (needs" in " ".join(summary["notes"])
     assert "no time for" in " ".join(
-        as_json("sweep", "--shape", "8:99", "--budget", "0.2s", "--device", "cpu")["notes"]
+        json_in_process("sweep", "--shape", "8:99", "--budget", "0.2s", "--device", "cpu")["notes"]
     )
-    assert "needs a GPU" in gemmscope("sweep", "--shape", "8", "--dtype", "bf16", "--device", "cpu", status=2).stderr
+    assert "needs a GPU" in in_process("sweep", "--shape", "8", "--dtype", "bf16", "--device", "cpu", status=2).stderr
 
 
 def unaligned(gemm, levels):

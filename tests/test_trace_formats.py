@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from commands import ROOT, as_json
+from commands import ROOT, as_json, json_in_process
 from gemmscope.external import traces
 from gemmscope.external.traces import limits, packed
 from gemmscope.model.errors import InputError
@@ -241,7 +241,7 @@ def test_inspect_gives_the_heaviest_kernel_first(name, format, calls, time_us):
 
 @pytest.mark.parametrize("path", sorted(OWN.iterdir()), ids=lambda path: path.name)
 def test_every_record_in_json_has_a_kernel_a_time_and_calls(path):
-    records = as_json("inspect", path)["files"][0]["records"]
+    records = json_in_process("inspect", path)["files"][0]["records"]
     assert records and all(x["kernel"] and x["time_us"] > 0 and x["calls"] > 0 for x in records)
 
 

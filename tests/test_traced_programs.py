@@ -12,7 +12,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from commands import ROOT, as_json, gemmscope, start, stored_trials, wait_for
+from commands import ROOT, gemmscope, in_process, json_in_process, start, stored_trials, wait_for
 from gemmscope.analysis.summarize import summarize
 from gemmscope.experiment.session import RunSession
 from gemmscope.experiment.targets.command import LaunchOptions
@@ -49,7 +49,7 @@ def test_a_swapped_kernel_is_named_in_a_program_that_forks_and_the_run_travels(t
         ("step", pytest.approx(us, rel=0.03)) for us in (4000, 5200)
     ]
     export("last", tmp_path / "out", pytest.fail)
-    assert as_json("analyze", "out") == as_json("analyze", "last")
+    assert json_in_process("analyze", "out") == json_in_process("analyze", "last")
 
 
 def test_the_time_leaves_out_what_the_tracer_costs():
@@ -86,12 +86,14 @@ def test_a_faster_step_does_not_hide_a_slower_process():
 
 
 def test_launches_has_the_kernels_too_and_the_gate_sees_a_slower_step_or_start_up():
-    runs = [json.loads(gemmscope("launches", "--json", "-n", 4, *STEPS, x).stdout) for x in ("", "start-up", "swapped")]
+    runs = [
+        json.loads(in_process("launches", "--json", "-n", 4, *STEPS, x).stdout) for x in ("", "start-up", "swapped")
+    ]
     assert [(x["timing"], x["trials"]) for x in runs[0]["arms"]] == [("step", 4)]
     assert "sm90_xmma_gemm_bf16" in " ".join(runs[0]["findings"])
     # With no sensors, a slower process is undecided.
     for run, timing, status in zip(runs[1:], ("process", "step"), (4, 3), strict=True):
-        done = gemmscope("check", run["run_id"], "--against", runs[0]["run_id"], "--json", status=status)
+        done = in_process("check", run["run_id"], "--against", runs[0]["run_id"], "--json", status=status)
         assert json.loads(done.stdout)["arms"][1]["timing"] == timing
 
 
@@ -136,12 +138,12 @@ def test_servers_are_compared_by_their_steps():
     summary, found, _ = compared("server", "server swapped", for_s=2.0)
     assert (found.verdict, found.time_ratio.value) == ("kernel_selection", pytest.approx(1.3, rel=0.03))
     assert {x.timing for x in summary.arms} == {"step"}
-    series = as_json("history")["series"]
+    series = json_in_process("history")["series"]
     assert [x["runs"][0]["time_us"] for x in series] == pytest.approx([4000, 5200], rel=0.03)
 
 
 def test_how_long_we_let_a_program_run_is_not_its_time():
-    done = gemmscope("compare", "--for", "0.2s", "sleep 10", "sleep 11", status=1)
+    done = in_process("compare", "--for", "0.2s", "sleep 10", "sleep 11", status=1)
     assert "give --pattern" in done.stderr
     assert not summarize(stored.load("last", pytest.fail)).comparisons
 
@@ -170,7 +172,9 @@ for name, seconds in [("a", 0.01), ("b", 0.1), ("c", 0)] * 3:
     with gemmscope.region(name):
         time.sleep(seconds)
 """
-    summary = as_json("compare", "-n", 3, "--region", "a", "--region", "b", shlex.join([sys.executable, "-c", code]))
+    summary = json_in_process(
+        "compare", "-n", 3, "--region", "a", "--region", "b", shlex.join([sys.executable, "-c", code])
+    )
     (found,) = summary["comparisons"]
     assert (found["baseline"], found["candidate"], found["time_ratio"]["value"] > 2) == ("a", "b", True)
     assert [x["trials"] for x in summary["arms"]] == [3, 3]
@@ -204,5 +208,5 @@ def test_a_flood_of_output_can_be_interrupted_and_its_launch_is_kept():
 
 
 def test_work_that_a_command_leaves_running_is_noted():
-    notes = as_json("compare", "-n", 1, "--warmup", 0, "sleep 0.2", "sleep 9 &")["notes"]
+    notes = json_in_process("compare", "-n", 1, "--warmup", 0, "sleep 0.2", "sleep 9 &")["notes"]
     assert [x.split("`")[1] for x in notes if "left work running" in x] == ["sleep 9 &"]

@@ -10,7 +10,7 @@ import pytest
 from amd_machine import Machine
 from rocm.choosing import BEST, FIRST, HUNGRY, SECOND, TWIN, WRONG, Call, solution
 
-from commands import experiment, gemmscope, workers
+from commands import experiment, gemmscope, in_process, workers
 from gemmscope.analysis.kernels.tune import tunings
 from gemmscope.analysis.summarize import summarize
 from gemmscope.experiment.session import RunSession
@@ -128,7 +128,7 @@ def test_the_candidates_are_a_fresh_processes_and_a_twin_of_the_default_is_none(
 )
 def test_an_arm_that_would_run_in_another_library_is_refused(machine, flags, message):
     arguments = ("run", "--shape", "16", "--device", "0", "--python", sys.executable, *flags.split())
-    assert message in gemmscope(*arguments, status=2).stderr
+    assert message in in_process(*arguments, status=2).stderr
 
 
 async def test_a_negative_index_holds_and_a_file_that_is_dropped_is_reported(machine, tmp_path, monkeypatch):
@@ -158,8 +158,9 @@ async def test_a_screen_that_runs_out_of_time_says_how_many_it_left_out(machine,
 
 
 def test_on_the_cpu(tmp_path):
-    text = "problem: {m: 96, n: 96, k: 96, dtype: fp64}\nvary: {data: [ones, uniform]}\ntrial_time: 20ms\n"
-    text += "budget: 60s\nprecision: 50%\nmargin: 50%"
+    # At this size the other kernels take twice as long or more. A gap near the margin would use the whole budget.
+    text = "problem: {m: 16, n: 16, k: 16, dtype: fp64}\nvary: {data: [ones, uniform]}\ntrial_time: 20ms\n"
+    text += "budget: 60s\nprecision: 50%\nmargin: 5%"
     out = " ".join(gemmscope("tune", experiment(tmp_path, text), "--device", "cpu").stdout.split())
     assert "Screened: the default and 3 candidates. Failed their check: 0." in out
     assert "it set aside the levels of: data" in out

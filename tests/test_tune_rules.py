@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from commands import ROOT, as_json, gemmscope
+from commands import ROOT, in_process, json_in_process
 from gemmscope.analysis.kernels import race
 from gemmscope.analysis.kernels.tune import tunings
 from gemmscope.analysis.measure.grouping import arm_groups
@@ -96,17 +96,17 @@ def test_only_clear_losers_leave_the_race():
 
 def test_every_command_sees_a_tuning_run_alike():
     folder = ROOT / "tests/recordings/tune"
-    run, summary = stored.load(str(folder), pytest.fail), as_json("analyze", folder)
+    run, summary = stored.load(str(folder), pytest.fail), json_in_process("analyze", folder)
     finalists = {arm["name"] for arm in summary["arms"]}
     assert {trial.part for trial in run.trials} == {None, "burst", "race"}
     assert len(finalists) < len({trial.arm for trial in run.trials})
-    checked = as_json("check", folder, "--against", folder)
+    checked = json_in_process("check", folder, "--against", folder)
     assert [x["arm"] for x in checked["results"] if x["arm"]] == [arm["name"] for arm in summary["arms"]]
-    assert len(as_json("diff", folder, folder)["comparisons"]) == len(finalists)
+    assert len(json_in_process("diff", folder, folder)["comparisons"]) == len(finalists)
     assert {(x.problem, x.arm) for x in history.points(run)} == {(x["problem"], x["name"]) for x in summary["arms"]}
     (finding,) = summary["findings"]
     assert "the default" in finding
-    assert finding in gemmscope("report", folder).stdout.replace("`", "")
+    assert finding in in_process("report", folder).stdout.replace("`", "")
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """Flags and labels as people type them: repeated, spelled two ways, in Latin-1, or cut short by Ctrl-C."""
 
+import gc
 import json
 import os
 import shutil
@@ -25,6 +26,7 @@ def command(monkeypatch, capfd):
         """Return its document, and what it wrote to stderr."""
         monkeypatch.setattr(sys, "argv", ["gemmscope", name, "--json", *map(str, arguments)])
         ended, (out, err) = main(), capfd.readouterr()
+        gc.enable()  # `analyze` turns it off
         assert ended == status, err
         return json.loads(out), err
 

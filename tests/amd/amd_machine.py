@@ -43,12 +43,12 @@ class Machine:
             "FAKE_ADDRESSES": " ".join(self.visible),
         }
 
-    def command(self, *arguments):
-        return as_json(*arguments, "--python", sys.executable, env=self.environment)
+    def command(self, *arguments, call=as_json):
+        return call(*arguments, "--python", sys.executable, env=self.environment)
 
-    def run(self, text, size=48):
+    def run(self, text, size=48, **options):
         problem = f"problem: {{m: {size}, n: {size}, k: {size}, dtype: fp32}}\n"
-        return self.command("run", experiment(self.folder, problem + text))
+        return self.command("run", experiment(self.folder, problem + text), **options)
 
     @contextlib.contextmanager
     def sensing(self, gpu, quiet, noisy):

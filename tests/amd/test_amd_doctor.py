@@ -13,7 +13,7 @@ import pytest
 from amd_machine import Machine
 from amd_rig import Rig
 
-from commands import gemmscope
+from commands import gemmscope, in_process
 from gemmscope.analysis.doctor.checks import diagnose
 from gemmscope.experiment.session import RunSession
 from gemmscope.jobs.worker import Worker
@@ -110,7 +110,7 @@ def test_without_pytorch_the_sensors_are_still_examined_and_saved(tmp_path):
     assert "pip install torch" in shown
     assert "Measured while idle" in shown
     assert amd_bundle.recorded(amd_bundle.read(path)["gpus"][0]).samples[-1].power_w == 250
-    assert "exists already" in gemmscope("doctor", "--bundle", path, status=2).stderr
+    assert "exists already" in in_process("doctor", "--bundle", path, status=2).stderr
 
 
 def test_a_closed_device_file_gets_its_remedy(tmp_path, monkeypatch):

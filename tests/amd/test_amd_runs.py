@@ -6,7 +6,7 @@ import sys
 import pytest
 from amd_machine import Machine
 
-from commands import experiment, gemmscope, start, stored_trials, wait_for
+from commands import experiment, in_process, json_in_process, start, stored_trials, wait_for
 
 # Precision ends these runs, since a budget would buy fewer trials on a busy machine.
 LOOSE = "precision: 10%\nbudget: 2min\nmargin: 5%\n"
@@ -43,30 +43,30 @@ def test_a_lower_clock_is_found_without_stamps(machine, table, noisy, limiter, w
 
 def test_without_forcing_the_data_experiment_still_runs(machine):
     machine.tree.mi300()
-    summary = machine.run("budget: 0.3s")
+    summary = machine.run("budget: 0.3s", call=json_in_process)
     assert [arm["name"] for arm in summary["arms"]] == ["ones-default", "normal-default"]
     assert "Kernels cannot be forced here" in " ".join(summary["notes"])
 
 
 def test_rocblas_against_hipblaslt(machine):
     machine.tree.mi300()
-    summary = machine.run(BRIEF + "vary: {library: [hipblaslt, rocblas], data: ones}")
+    summary = machine.run(BRIEF + "vary: {library: [hipblaslt, rocblas], data: ones}", call=json_in_process)
     assert [arm["kernel"] for arm in summary["arms"]] == ["Cijk_from_hipblaslt", "Cijk_from_rocblas"]
     assert summary["comparisons"][0]["verdict"] == "kernel_selection"
-    done = gemmscope("run", "--library", "cublas", "--python", sys.executable, env=machine.environment, status=2)
+    done = in_process("run", "--library", "cublas", "--python", sys.executable, env=machine.environment, status=2)
     assert "this GPU has rocblas and hipblaslt, not cublas" in done.stderr
 
 
 def test_a_partition_gets_its_gpus_sensors(machine):
     machine.tree.mi300("0000:05:00.0", partitions=8, power_w=333)
     machine.visible = ["0000:85:00.0", "0000:05:00.3"]
-    (arm,) = machine.run("vary: {data: ones}\ndevice: 1\ntrial_time: 500ms\nbudget: 0.1s")["arms"]
+    (arm,) = machine.run("vary: {data: ones}\ndevice: 1\ntrial_time: 500ms\nbudget: 0.1s", call=json_in_process)["arms"]
     assert (arm["device"], arm["power_w"], arm["peak_share"]) == ("0000:05:00.0", 333, None)
 
 
 def test_one_arm_under_a_lowered_cap_gets_its_answer(machine):
     machine.tree.mi300().set(core_mhz=1400, power_w=500, cap_w=500)
-    summary = machine.run("vary: {data: ones}\ntrial_time: 500ms\nbudget: 0.1s")
+    summary = machine.run("vary: {data: ones}\ntrial_time: 500ms\nbudget: 0.1s", call=json_in_process)
     (arm,) = summary["arms"]
     assert (arm["default_power_limit_w"], arm["max_core_mhz"], arm["abnormal"][0]) == (750, 2100, "power_cap")
     assert "amd-smi set --gpu ID --power-cap 750" in summary["findings"][0]
