@@ -121,15 +121,16 @@ def measure(tab, address, home, process):
     from_ns = time.time_ns()
     time.sleep(QUIET_S)
     print(f"Unvisited: {gaps(home, from_ns, time.time_ns())}; {process.memory_info().rss / 1e6:.1f} MB")
-    from_ns, loads_s = time.time_ns(), []
+    from_ns, loads_s, cpu_s = time.time_ns(), [], sum(process.cpu_times()[:2])
     for _ in range(LOADS):
         began_s = time.monotonic()
         size_bytes = len(tab.goto(f"{address}?span=week").body())
         loads_s.append(time.monotonic() - began_s)
         assert tab.locator(".gpu svg").count() == 3 * len(GPUS)
     first_s, *rest_s = loads_s
+    cpu_s = (sum(process.cpu_times()[:2]) - cpu_s) / LOADS
     print(f"The week, {size_bytes / 1e3:.0f} kB: first {first_s:.2f} s, then a median of", end=" ")
-    print(f"{statistics.median(rest_s):.2f} s and at most {max(rest_s):.2f} s")
+    print(f"{statistics.median(rest_s):.2f} s and at most {max(rest_s):.2f} s; {cpu_s:.2f} s of the service's CPU")
     print(f"Meanwhile: {gaps(home, from_ns, time.time_ns())}; {ask('status')['sampling']['dropped']} dropped")
     for page in ("runs", "report?run=day-019", "history?name=nightly"):
         began_s = time.monotonic()

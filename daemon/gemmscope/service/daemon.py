@@ -20,7 +20,7 @@ from gemmscope.telemetry.source import OpenSource
 from gemmscope.telemetry.sources import SOURCES
 
 if TYPE_CHECKING:
-    from gemmscope.service.web import Site
+    from gemmscope.service.web import WebServer
 
 log = logging.getLogger(__name__)
 
@@ -56,7 +56,7 @@ def _only_service(folder: Path) -> Iterator[None]:
 class Daemon:
     def __init__(self, node: Node, path: Path | None) -> None:
         self._node, self._path = node, path
-        self._web: Site | None = None
+        self._web: WebServer | None = None
         self._reload, self._stop = asyncio.Event(), asyncio.Event()
 
     async def run(self) -> None:
@@ -117,7 +117,7 @@ class Daemon:
         if settings:
             from gemmscope.service import web  # 5 MB that a node without metrics is spared
 
-            self._web = web.Site(self._node, settings)
+            self._web = web.WebServer(self._node, settings)
 
     async def _reloads(self) -> None:
         node = self._node

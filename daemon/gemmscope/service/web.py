@@ -19,14 +19,14 @@ from gemmscope.service import metrics
 from gemmscope.service.config import MetricsServer
 from gemmscope.service.node import Node
 from gemmscope.service.tasks import MAX_CONNECTIONS
-from gemmscope.service.web_reply import Reply
+from gemmscope.service.web_reply import WebReply
 
 if TYPE_CHECKING:
     from gemmscope.service.web_dashboard import Dashboard
 
 _PATIENCE_S = 10.0
 _HEAD_BYTES = 2**14
-_NOT_FOUND = Reply.text(HTTPStatus.NOT_FOUND, "There are GET /, GET /metrics and GET /health.")
+_NOT_FOUND = WebReply.text(HTTPStatus.NOT_FOUND, "There are GET /, GET /metrics and GET /health.")
 _DASHBOARD = ("/", "/runs", "/report", "/history")
 _HEADERS = {
     "Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'; img-src data:; base-uri 'none';"
@@ -38,8 +38,8 @@ _HEADERS = {
 
 
 class _Requests(RequestHandler):
-    def initialize(self, site: "Site") -> None:
-        self._site = site
+    def initialize(self, web: "WebServer") -> None:
+        self._web = web
         self._work: asyncio.Task[None] | None = None
 
     def compute_etag(self) -> None:
@@ -58,8 +58,8 @@ class _Requests(RequestHandler):
 
     async def get(self) -> None:
         self._work = asyncio.create_task(self._answer(), name="web request")
-        self._site.requests.add(self._work)
-        self._work.add_done_callback(self._site.requests.discard)
+        self._web.requests.add(self._work)
+        self._work.add_done_callback(self._web.requests.discard)
         with contextlib.suppress(asyncio.CancelledError, StreamClosedError):
             await self._work
 
@@ -67,16 +67,16 @@ class _Requests(RequestHandler):
 
     async def _answer(self) -> None:
         try:
-            reply = await self._site.reply(self.request)
+            reply = await self._web.reply(self.request)
         except RunError as error:
-            reply = Reply.text(HTTPStatus.SERVICE_UNAVAILABLE, str(error))
+            reply = WebReply.text(HTTPStatus.SERVICE_UNAVAILABLE, str(error))
         self._begin(reply)
         try:
             await asyncio.wait_for(self._send(reply.body), _PATIENCE_S)
         except TimeoutError:  # the client does not read
             self.detach().close()
 
-    def _begin(self, reply: Reply) -> None:
+    def _begin(self, reply: WebReply) -> None:
         self.set_status(reply.status)
         self.clear_header("Server")
         self.set_header("Content-Type", reply.kind)
@@ -98,7 +98,7 @@ class _FewConnections(HTTPServer):
             stream.close()
 
 
-class Site:
+class WebServer:
     def __init__(self, node: Node, settings: MetricsServer) -> None:
         try:
             sockets = bind_sockets(settings.port, settings.host)
@@ -107,7 +107,7 @@ class Site:
         self._node, self._settings, self._addresses = node, settings, [x.getsockname()[0] for x in sockets]
         self.requests: set[asyncio.Task[None]] = set()
         self._server = _FewConnections(
-            Application([(".*", _Requests, {"site": self})], log_function=lambda _: None),
+            Application([(".*", _Requests, {"web": self})], log_function=lambda _: None),
             no_keep_alive=True,
             max_header_size=_HEAD_BYTES,
             max_body_size=_HEAD_BYTES,
@@ -116,16 +116,16 @@ class Site:
         )
         self._server.add_sockets(sockets)
 
-    async def reply(self, request: HTTPServerRequest) -> Reply:
+    async def reply(self, request: HTTPServerRequest) -> WebReply:
         path = request.path
         if path == "/metrics":
             text = metrics.exposition(await self._node.status(), self._node.queue.results)
-            return Reply.of(HTTPStatus.OK, "text/plain; version=0.0.4; charset=utf-8", text)
+            return WebReply.of(HTTPStatus.OK, "text/plain; version=0.0.4; charset=utf-8", text)
         if path == "/health":
             status = await self._node.status()
             health = json.dumps({key: status[key] for key in ("healthy", "state", "problems")}).encode()
             code = HTTPStatus.OK if status["healthy"] else HTTPStatus.SERVICE_UNAVAILABLE
-            return Reply.of(code, "application/json", health)
+            return WebReply.of(code, "application/json", health)
         if path in _DASHBOARD:
             asked = {key: values[-1].decode(errors="replace") for key, values in request.query_arguments.items()}
             return await self._dashboard.reply(request.host_name, path, asked)

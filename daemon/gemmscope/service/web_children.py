@@ -13,7 +13,7 @@ from typing import IO
 
 from gemmscope.jobs.child import Child, describe_end
 from gemmscope.model.errors import RunError
-from gemmscope.service.web_reply import HTML, Reply, Turns
+from gemmscope.service.web_reply import HTML, Turns, WebReply
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +33,7 @@ class Renderers:
     def __init__(self, home: Path) -> None:
         self._home, self._turns = home, Turns()
 
-    async def page(self, path: str, asked: Mapping[str, str], with_users: bool) -> Reply:
+    async def page(self, path: str, asked: Mapping[str, str], with_users: bool) -> WebReply:
         order = json.dumps({"path": path, "asked": asked, "with_users": with_users})
         async with self._turns.mine():
             try:
@@ -43,10 +43,10 @@ class Renderers:
             except OSError as error:
                 raise RunError(f"This page cannot be made: {error.strerror}.") from None
         if status == 0:
-            return Reply(HTTPStatus.OK, HTML, os.fstat(file.fileno()).st_size, _pieces(file))
+            return WebReply(HTTPStatus.OK, HTML, os.fstat(file.fileno()).st_size, _pieces(file))
         file.close()
         if status == NOT_FOUND_STATUS:
-            return Reply.text(HTTPStatus.NOT_FOUND, str(child.tail).strip())
+            return WebReply.text(HTTPStatus.NOT_FOUND, str(child.tail).strip())
         end = f"took over {LIMIT_S} s" if status is None else describe_end(status)
         log.warning("The process that makes the dashboard's %s %s.%s", path, end, child.tail)
         raise RunError(f"The process that makes this page {end}. `gemmscope report` and `history` have no limits.")

@@ -25,7 +25,7 @@ from gemmscope.service.config import MetricsServer, Schedule
 from gemmscope.service.episodes import problem
 from gemmscope.service.node import Node
 from gemmscope.service.web_children import Renderers
-from gemmscope.service.web_reply import HTML, Reply, Turns
+from gemmscope.service.web_reply import HTML, Turns, WebReply
 from gemmscope.store import run_file
 from gemmscope.store.background import Background
 
@@ -86,16 +86,16 @@ class Dashboard:
     def _with_users(self) -> bool:
         return self._only_loopback or self._node.config.episodes.publish_users
 
-    async def reply(self, host: str, path: str, asked: Mapping[str, str]) -> Reply:
+    async def reply(self, host: str, path: str, asked: Mapping[str, str]) -> WebReply:
         if not await self._is_ours(_plain(host)):
-            return Reply.text(HTTPStatus.FORBIDDEN, "The dashboard does not answer to this name; see metrics.names.")
+            return WebReply.text(HTTPStatus.FORBIDDEN, "The dashboard does not answer to this name; see metrics.names.")
         if path != "/":
             return await self._renderers.page(path, asked, self._with_users)
         view = View(**{key: asked[key] for key in View._fields if key in asked})
         if view.span not in PERIODS:
-            return Reply.text(HTTPStatus.BAD_REQUEST, f"span: choose one of {', '.join(PERIODS)}.")
+            return WebReply.text(HTTPStatus.BAD_REQUEST, f"span: choose one of {', '.join(PERIODS)}.")
         async with self._drawing.mine():
-            reply = Reply.of(HTTPStatus.OK, HTML, await self._page(view))
+            reply = WebReply.of(HTTPStatus.OK, HTML, await self._page(view))
         return reply._replace(refresh_s=dashboard.REFRESH_S if view.refresh else None)
 
     def _shown(self, episodes: Sequence[Episode]) -> list[Episode]:

@@ -12,7 +12,7 @@ HTML = "text/html; charset=utf-8"
 _MOST_WAITING = 8
 
 
-class Reply(NamedTuple):
+class WebReply(NamedTuple):
     status: HTTPStatus
     kind: str
     size_bytes: int
