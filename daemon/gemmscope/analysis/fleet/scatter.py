@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import ndtri, stdtrit
 
-from gemmscope.analysis.measure.distributions import normal_beyond, student_beyond
 from gemmscope.analysis.measure.interval import MAD_TO_SIGMA
 
 _PRIOR_GPUS = 4  # the expected scatter weighs as much as this many GPUs
@@ -38,9 +38,9 @@ class Scatter:
 
     def limit(self, chance: float, others: int = 1) -> float:
         """Return the gap that healthy GPUs pass only by that chance: Student's, with Cornish and Fisher's term."""
-        z = normal_beyond(chance)
+        z = -float(ndtri(chance))
         stretch = 1 + self.skew / math.sqrt(others) * (z * z - 1) / (6 * z)
-        return student_beyond(chance, self.freedom) * stretch * self.error(others)
+        return -float(stdtrit(self.freedom, chance)) * stretch * self.error(others)
 
 
 def estimate(gaps: Sequence[float], expected: Expected, chance: float) -> Scatter:

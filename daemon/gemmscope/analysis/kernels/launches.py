@@ -12,7 +12,6 @@ import numpy as np
 from gemmscope.analysis.attribute.pair import Pair
 from gemmscope.analysis.identity import Identity, Pick
 from gemmscope.analysis.measure.arm import Arm
-from gemmscope.analysis.measure.distributions import rank_test
 from gemmscope.analysis.measure.grouping import LAUNCHES, arm_groups
 from gemmscope.analysis.measure.interval import Floats, Interval
 from gemmscope.analysis.measure.kernel_log import Mask, Site, describe, splits
@@ -27,6 +26,7 @@ _STRAYS = 2
 FAST, SLOW = "fast", "slow"
 FORCED = "forced"  # the part of the recording in which each side's kernels were pinned
 _SMALLEST_GROUP = 2
+_EXACT_UP_TO = 50
 
 
 @dataclass
@@ -70,7 +70,10 @@ def slow_group(log_time: Floats, margin: float) -> Mask | None:
 
 def _p_value(log_time: Floats, side: Mask) -> float:
     """Return it by ranks, so that one stray launch can neither make nor hide a finding."""
-    return rank_test(log_time[side], log_time[~side])
+    from scipy.stats import mannwhitneyu  # half a second to import
+
+    method = "exact" if len(side) <= _EXACT_UP_TO else "asymptotic"
+    return float(mannwhitneyu(log_time[side], log_time[~side], method=method).pvalue)
 
 
 def _closest(log_time: Floats, ways: Collection[Split]) -> tuple[Split, Mask, float] | None:

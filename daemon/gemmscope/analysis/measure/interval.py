@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import stdtrit
 
-from gemmscope.analysis.measure.distributions import student_beyond
 from gemmscope.model.summary import Ratio
 
 Floats = NDArray[np.float64]
@@ -66,7 +66,7 @@ def contrast(terms: Sequence[tuple[float, Floats]], bias: float = 0.0) -> Interv
     half = 0.0
     if variance > 1e-30:
         freedom = variance**2 / sum(part**2 / count for part, count in parts)
-        half = student_beyond(0.025, freedom) * math.sqrt(variance)
+        half = float(stdtrit(freedom, 0.975)) * math.sqrt(variance)
     return Interval.exact(value).widened(math.hypot(half, bias))
 
 

@@ -5,8 +5,8 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
+from scipy.special import stdtrit
 
-from gemmscope.analysis.measure.distributions import student_beyond
 from gemmscope.analysis.measure.interval import MAD_TO_SIGMA, Floats, Interval
 
 Stretch = list[int]  # rows
@@ -52,7 +52,7 @@ class Levels:
         self._wander = np.sqrt(np.maximum(0.0, _wandering(values, self.kernel_spans) ** 2 - 1.5 * self.scatter**2))
         # A step may lie at any run, so it has many chances to arise by luck. The kernel changed at only a few.
         self._reach, self._reach_at_kernel = (
-            student_beyond(_CHANCE / 4 / places / values.shape[1], 4 + len(moves) / 3)
+            float(stdtrit(4 + len(moves) / 3, 1 - _CHANCE / 4 / places / values.shape[1]))
             for places in (len(values), max(1, len(self.kernel_spans) - 1))
         )
 

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy.special import stdtrit
 
-from gemmscope.analysis.measure.distributions import student_beyond
 from gemmscope.analysis.measure.interval import Floats, Interval
 from gemmscope.analysis.sweep.points import Stage, SweptShape
 from gemmscope.analysis.thresholds import FALSE_ACCUSATION, LEAST_CLIFF, SWEEP_NEIGHBOURS
@@ -42,7 +42,7 @@ class Noise:
         if not (len(first) and len(second) and self.freedom):
             return None
         variance = sum(max(self.variance, x.var(ddof=1) if len(x) > 1 else 0) / len(x) for x in (first, second))
-        half = student_beyond(chance, self.freedom) * math.sqrt(variance)
+        half = float(stdtrit(self.freedom, 1 - chance)) * math.sqrt(variance)
         return Interval.exact(float(first.mean() - second.mean())).widened(half)
 
 
