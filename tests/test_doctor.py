@@ -186,9 +186,7 @@ def test_real_cards_pass_under_load(name, quiet, noisy):
         assert [check.ok for check in (*checks, *sensors.check_power(seen))] == [True] * 4, checks
 
 
-def test_a_real_h100_passes_each_check_and_a_contradicted_default_does_not():
+def test_a_real_h100_passes_each_check():
     bundle = json.loads(lzma.decompress((Path(__file__).parent / "amd/bundles/h100-schema-2.json.xz").read_bytes()))
     seen = recorded(bundle["gpus"][0])
     assert [x.ok for x in diagnose(seen)] == [True] * 10
-    seen.faults["default"] = "PyTorch ran another kernel"
-    assert [x.check for x in diagnose(seen) if x.misleads] == ["kernel names"]

@@ -13,7 +13,7 @@ import jsonschema
 import pytest
 from pytest import approx
 
-from commands import ROOT, as_json, gemmscope, shown_on
+from commands import ROOT, gemmscope, in_process, json_in_process, shown_on
 from gemmscope.analysis.summarize import summarize
 from gemmscope.experiment.spec.file import from_file
 from gemmscope.external.importing import by_traces
@@ -163,9 +163,11 @@ def test_of_several_busy_gpus_none_is_guessed():
 def test_the_services_history_needs_no_flag(home):
     home.mkdir()
     with contextlib.closing(background.Background(home, create=True)) as store:
-        store.append([background.pack(LOGGED.logs[0].gpus[0].samples)])
-    found = as_json("diff", TRACES / "base/base-2.json.gz", TRACES / "quiet/quiet-2.json.gz")
+        stale = [replace(x, power_limited_share=0.0) for x in LOGGED.logs[0].gpus[0].samples]  # read before the work
+        store.append([background.pack(stale)])
+    found = json_in_process("diff", TRACES / "base/base-2.json.gz", TRACES / "quiet/quiet-2.json.gz")
     assert (found["comparisons"][0]["verdict"], found["comparisons"][0]["limiter"]) == ("power_management", "power")
+    assert "none was reported" not in " ".join(found["comparisons"][0]["evidence"])
     assert "service's history" in found["notes"][0]
     jsonschema.validate(found, json.loads((ROOT / "config/schemas/summary.json").read_text()))
 
@@ -176,12 +178,12 @@ def test_the_manual_shows_real_output():
 
 
 def test_check_fails_on_a_stall():
-    done = gemmscope("check", TRACES / "stall/stall-2.json.gz", "--against", TRACES / "base/base-2.json.gz", status=3)
+    done = in_process("check", TRACES / "stall/stall-2.json.gz", "--against", TRACES / "base/base-2.json.gz", status=3)
     assert done.stdout.startswith("Regression: The GPU waited longer for the host.\nstall-2 is 9.2% slower than base-2")
 
 
 def test_one_trace_alone():
-    (arm,) = as_json("analyze", TRACES / "vocab/vocab-1.json.gz")["arms"]
+    (arm,) = json_in_process("analyze", TRACES / "vocab/vocab-1.json.gz")["arms"]
     top = arm["kernels"][0]
     assert (arm["name"], arm["timing"], arm["steps"]) == ("vocab-1", "trace", 7)
     assert (top["problem"], top["calls"], top["tflops"]) == ("bf16 50257×8192×4096 T,N", 1, approx(100.5, abs=1))

@@ -73,7 +73,7 @@ def test_the_command_finds_pins_and_verifies_the_best_kernel(machine, tmp_path, 
     assert (by_id[str(WRONG)]["correct"], by_id[str(WRONG)]["stage"]) == (False, "screen")
     assert by_id[str(SECOND)]["stage"] == "race"
     assert by_id[str(BEST)]["energy_pj_per_flop"] > 0 < by_id[str(BEST)]["error"]
-    assert (machine.folder / "profiled").read_text() == "."  # only TunableOp's kernel has no name from the library
+    assert not (machine.folder / "profiled").read_text()
 
     assert [(pin["format"], pin["status"]) for pin in pins] == [
         ("hipblaslt-override", "verified"),
@@ -123,7 +123,9 @@ def test_the_candidates_are_a_fresh_processes_and_a_twin_of_the_default_is_none(
     [
         ("--dtype fp64 --library hipblaslt", "PyTorch hands this to rocblas, and not to hipblaslt"),
         ("--dtype tf32 --library rocblas", "would run it as plain fp32"),
-        ("--dtype fp32 --library rocblas --kernel first", "the candidates are: none"),
+        ("--dtype fp32 --library rocblas --kernel first", "rocBLAS's are given as rocblas:N, and not as 'first'"),
+        ("--dtype fp32 --library rocblas --kernel 140215", "are given as rocblas:N"),
+        ("--dtype fp32 --kernel rocblas:1", "needs `--library rocblas`"),
     ],
 )
 def test_an_arm_that_would_run_in_another_library_is_refused(machine, flags, message):

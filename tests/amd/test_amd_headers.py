@@ -98,7 +98,7 @@ def test_the_binding_lists_forces_and_runs(machine, trans_a, trans_b):
             operands, arrays, problem.bind(x, addresses, workspace.ctypes.data, 0)
         )
         < 1e-6
-        for x in problem.algorithms(4)
+        for x in problem.algorithms(4, 256)
     }
     assert passed == {FIRST: True, WRONG: False, UNUSABLE + 1: True}
     assert library.version() == "1.2.0 abc123"

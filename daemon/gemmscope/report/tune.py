@@ -26,7 +26,8 @@ def _problem(tuning: Tuning, summary: Summary) -> Iterator[str]:
     for comparison in summary.comparisons:
         if comparison.problem == tuning.problem and comparison.candidate in names:
             yield from paragraph(" ".join(comparison.evidence), "  ")
-    if tuning.pick not in (None, DEFAULT) and (solution := tuning.entrant(tuning.pick).solution):
+    solution = None if tuning.pick in (None, DEFAULT) else tuning.entrant(tuning.pick).solution
+    if solution and not str(tuning.pick).endswith(solution):  # else its id has said it, with its library
         yield from paragraph(f"Solution: {solution}", "  ")
     yield from [*paragraph(burst(tuning), "  "), ""]
     wrong = [x for x in tuning.kernels if x.stage == SCREEN and not x.correct]

@@ -56,12 +56,14 @@ class Backend(Protocol):
     cache_bytes: int
     multiprocessors: int | None = None
     notes: list[str]
-    faults: dict[str, str]  # why there are no "stamps" or no "forcing", or what is wrong with the "default"
+    faults: dict[str, str]  # why there are no "stamps" or no "forcing"
 
     def describe(self) -> dict[str, Any]:
         """Name the device, without taking any of it."""
 
-    def open(self, library: str) -> None: ...
+    def open(self, library: str, times_the_host: bool) -> None:
+        """`times_the_host` says that an arm is to show what a call costs the host."""
+
     def versions(self) -> dict[str, str]: ...
     def settings(self) -> dict[str, str]: ...
     def free_bytes(self) -> int: ...
@@ -82,8 +84,7 @@ class Backend(Protocol):
         """Return it with its name, or None if it declines to run."""
         return kernel
 
-    def confirm(self, default: Kernel, operands: Operands) -> None:
-        """Add a fault if a costly look contradicts what it is taken for."""
+    def after_trial(self) -> None:
         return
 
     def pinning(self, gemm: Gemm, key: str) -> dict[str, Any]:

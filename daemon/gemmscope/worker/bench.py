@@ -140,9 +140,6 @@ class Bench:
         counted = all(entry.cycles for entry in passed)
         return min(passed, key=lambda entry: (counted and entry.cycles) or entry.time_ns).kernel
 
-    def confirm_default(self) -> None:
-        self._backend.confirm(self._default, self._sets[0])
-
     def candidate_like(self, name: str | None, solution: str | None) -> Kernel | None:
         return next((x for x in self._candidates if name and (x.name, x.solution) == (name, solution)), None)
 

@@ -93,7 +93,7 @@ class CpuBackend(Backend):
     def describe(self) -> dict[str, Any]:
         return {"device": "cpu", "name": _proc_value("/proc/cpuinfo", "model name") or platform.machine()}
 
-    def open(self, library: str) -> None:
+    def open(self, library: str, times_the_host: bool) -> None:
         if library != "default":
             raise RefusedError(f"the library {library} needs a GPU")
         np.seterr(all="ignore")  # the check judges overflow

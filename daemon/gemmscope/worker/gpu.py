@@ -10,6 +10,7 @@ import torch
 from . import environment
 from .arrays import Arrays
 from .backend import Call, Kernel
+from .call_log import CallLog
 from .gpu_timer import GpuTimer, stamps_work, stamps_work_under_load
 from .lt import Lt
 from .offers import ROCBLAS_ID, LtOffers, RocblasOffers
@@ -51,12 +52,6 @@ def _preferred_library() -> str | None:
     return None
 
 
-def _tunableop_is_on() -> bool:
-    with contextlib.suppress(AttributeError):
-        return bool(torch.cuda.tunable.is_enabled())
-    return False
-
-
 class GpuBackend:
     def __init__(self, device: str) -> None:
         if not torch.cuda.is_available():
@@ -69,6 +64,7 @@ class GpuBackend:
         self.cache_bytes, self._has_tf32, self._fnuz, self._dialect = self._vendor.traits(self._properties)
         self.multiprocessors: int | None = self._properties.multi_processor_count
         self._tf32_by_default = torch.backends.cuda.matmul.allow_tf32
+        self._log = CallLog()
         self._lt: Lt | None = None
         self._lt_offers: LtOffers | None = None
         self._stamper: Stamper | None = None
@@ -86,7 +82,11 @@ class GpuBackend:
     def describe(self) -> dict[str, Any]:
         return {"device": self._vendor.pci_address(self._index), "name": self._properties.name}
 
-    def open(self, library: str) -> None:
+    def open(self, library: str, times_the_host: bool) -> None:
+        with self._log.starting() if torch.version.hip and not times_the_host else contextlib.nullcontext():
+            self._open(library)
+
+    def _open(self, library: str) -> None:
         self._library = library
         if library != "default":
             self._prefer(library)
@@ -181,25 +181,25 @@ class GpuBackend:
                 solution = self._lt.traced_solution(call)
         return replace(kernel, name="+".join(names) or None, solution=solution)
 
-    def _on_rocm(self, default: Kernel, gemm: Gemm) -> Kernel:
-        """Follow PyTorch's call to the library that gets it. Only a log would show that, and it slows each call."""
-        prefers_lt = (_preferred_library() or "").lower() == "cublaslt"
-        library = "hipblaslt" if gemm.dtype == "fp8" or (prefers_lt and gemm.dtype != "fp64") else "rocblas"
-        # Scales make fp8 another question to the heuristic than ours.
-        if library == "hipblaslt" and self._lt_offers and gemm.dtype != "fp8" and not _tunableop_is_on():
-            with contextlib.suppress(DriverError):
-                default = replace(default, solution=self._lt_offers.chosen(gemm))
-                library = library if default.solution else "rocblas"
-        if (library, gemm.dtype) == ("rocblas", "tf32"):
-            return replace(default, refusal="PyTorch hands this to rocBLAS, which would run it as plain fp32")
+    def _refusal(self, operands: Operands) -> str | None:
+        """Return why PyTorch's call on ROCm would not be what its arm says."""
+        dtype, prefers_lt = operands.gemm.dtype, (_preferred_library() or "").lower() == "cublaslt"
+        library = "hipblaslt" if dtype == "fp8" or (prefers_lt and dtype != "fp64") else "rocblas"
+        if self._library == library == "hipblaslt" and self._lt and not self._listed(self._lt_offers, operands, False):
+            library = "rocblas"
+        if (library, dtype) == ("rocblas", "tf32"):
+            return "PyTorch hands this to rocBLAS, which would run it as plain fp32"
         if self._library not in ("default", library):
-            return replace(default, refusal=f"library: PyTorch hands this to {library}, and not to {self._library}")
-        return default
+            return f"library: PyTorch hands this to {library}, and not to {self._library}"
+        return None
 
     def default_kernel(self, operands: Operands) -> Kernel:
         default = Kernel("default", None, None, _torch_call)
         try:
-            return self._observed(self._on_rocm(default, operands.gemm) if torch.version.hip else default, operands)
+            if torch.version.hip:
+                (call := _torch_call(operands))()  # the first may try several
+                default = replace(default, solution=self._log.solution(call), refusal=self._refusal(operands))
+            return self._observed(default, operands)
         except (RuntimeError, TypeError, ValueError) as error:
             raise RefusedError(
                 f"PyTorch cannot run this on the {self._properties.name}: {_first_line(error)}"
@@ -218,12 +218,6 @@ class GpuBackend:
         except DriverError:  # the heuristic may list a kernel that then declines
             return None
 
-    def confirm(self, default: Kernel, operands: Operands) -> None:
-        if self._dialect.indexed and default.solution and default.name:
-            seen = "+".join(_profiled_names(default.bind(operands))).replace(".kd", "")
-            if seen and not default.same_as(replace(default, name=seen)):
-                self.faults["default"] = f"PyTorch ran {seen}, and not hipBLASLt's solution {default.solution}"
-
     def candidates(self, operands: Operands) -> list[Kernel]:
         if self._rocblas:
             self.notes.append("rocBLAS ranks no candidates. `gemmscope tune` tries all, and `rocblas:N` forces one.")
@@ -233,12 +227,21 @@ class GpuBackend:
     def offered(self, operands: Operands) -> list[Kernel]:
         if self._lt and not self._dialect.indexed:  # cuBLASLt's are few, and their names are cheap
             return self.candidates(operands)
+        if torch.version.hip and operands.gemm.dtype == "fp64" and not self._rocblas:
+            raise RefusedError("PyTorch hands fp64 to rocBLAS, so add `--library rocblas` to tune its solutions")
         return self._listed(self._rocblas or self._lt_offers, operands, True)
 
     def unlisted(self, operands: Operands, level: str) -> Kernel | None:
+        if self._rocblas and not level.startswith(ROCBLAS_ID):
+            raise RefusedError(f"kernel: rocBLAS's are given as {ROCBLAS_ID}N, and not as {level!r}; `tune` tries all")
+        if torch.version.hip and level.startswith(ROCBLAS_ID) and not self._rocblas:
+            raise RefusedError(f"kernel: {level} needs `--library rocblas`")
         by_index = self._lt_offers if level.isdigit() and self._lt and self._dialect.indexed else None
         listed = self._listed(self._rocblas if level.startswith(ROCBLAS_ID) else by_index, operands, True)
         return next((self.named(kernel, operands) for kernel in listed if kernel.id == level), None)
+
+    def after_trial(self) -> None:
+        self._log.empty()
 
     def pinning(self, gemm: Gemm, key: str) -> dict[str, Any]:
         offers = self._rocblas or self._lt_offers

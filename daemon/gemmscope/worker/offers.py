@@ -59,10 +59,6 @@ class LtOffers:
             for key, algorithm in dict(zip(ids, algorithms, strict=True)).items()
         ]
 
-    def chosen(self, gemm: Gemm) -> str | None:
-        """Return the solution that PyTorch gets from hipBLASLt, by asking as it does. An override file applies."""
-        return next((str(solution_index(x)) for x in LtProblem(self._lt, gemm).algorithms(1)), None)
-
     def described(self, kernel: Kernel) -> Kernel:
         """Return a hipBLASLt solution with its name and split, if the library exports those."""
         with contextlib.suppress(DriverError):

@@ -42,8 +42,8 @@ class Session:
     def clock(self) -> Reply:
         return {"now_ns": time.monotonic_ns()}
 
-    def open(self, library: str) -> Reply:
-        self._backend.open(library)
+    def open(self, library: str, times_the_host: bool = False) -> Reply:
+        self._backend.open(library, times_the_host)
         gc.freeze()  # or each new problem would wait for a collection over PyTorch's objects
         return {
             "versions": {"python": platform.python_version(), "numpy": np.__version__, **self._backend.versions()},
@@ -88,7 +88,6 @@ class Session:
         return {"kernels": self._listing(screened), "left_out": left_out}
 
     def faults(self) -> Reply:
-        self._bench.confirm_default()
         return self._backend.faults
 
     def pinning(self, problem: dict[str, Any], kernel: str) -> Reply:
@@ -108,6 +107,7 @@ class Session:
             return {"batches": self._timer.run(seconds, self._progress)}
         finally:
             gc.enable()
+            self._backend.after_trial()
 
     def take_notes(self) -> list[str]:
         notes: list[str] = self._backend.notes if hasattr(self, "_backend") else []

@@ -71,10 +71,27 @@ def test_two_solutions_of_one_name_are_told_apart_and_a_pin_of_either_is_verifie
 
 
 @pytest.mark.parametrize("architecture", ["gfx90a"])
-def test_the_default_follows_pytorchs_workspace(machine):
-    machine.variables["HIPBLASLT_WORKSPACE_SIZE"] = "0"
-    default, *listed = machine.command("kernels", *flags(SKINNY))["kernels"]
-    assert {x["split_k"] for x in (default, *listed)} == {1}
+def test_the_default_is_what_ran_and_a_pin_that_pytorchs_call_misses_is_ignored(machine):
+    asked, sent = Gemm(1, 4096, 4096, "bf16", "T"), Gemm(1, 4096, 4096, "bf16", "N")
+    would, did = machine.fresh(calls.defaults, "hipblaslt", [asked, sent])
+    quick = machine.fresh(calls.solutions, "hipblaslt", asked, 2)[1].launches[0]
+    machine.variables["NULL_TORCH_QUICK"] = f"{quick.name} {quick.grid}"
+    tuning = machine.command("tune", *flags(asked), "--budget", "6s", "--pin", machine.folder / "pins")["tuning"]
+    default = next(x for x in tuning["problems"][0]["kernels"] if x["id"] == "default")
+    assert int(default["solution"]) == did.solution != would.solution
+    assert [pin["status"] for pin in tuning["pins"]] == ["ignored"]
+
+
+@pytest.mark.parametrize("architecture", ["gfx90a"])
+def test_an_eager_arm_is_timed_without_the_log(machine):
+    (arm,) = machine.command("run", *flags(SKINNY), *BRIEF, "--kernel", "default", "--launch", "eager")["arms"]
+    assert (arm["solution"], arm["kernel"].count("+")) == (None, 1)
+
+
+@pytest.mark.parametrize("architecture", ["gfx1100"])
+def test_fp64_is_tuned_only_where_pytorch_sends_it(machine):
+    arguments = ("tune", "--shape", "64", "--dtype", "fp64", "--device", "0", "--python", machine.python)
+    assert "add `--library rocblas`" in gemmscope(*arguments, env=machine.environment, status=2).stderr
 
 
 @pytest.mark.parametrize("architecture", ["gfx90a"])

@@ -58,7 +58,7 @@ def _lines(path):
     return Path(path).read_bytes().decode("latin-1").split("\n") if path and Path(path).is_file() else []
 
 
-def overridden(x):
+def _hipblaslt(x):
     lines = _lines(os.environ.get("HIPBLASLT_TUNING_OVERRIDE_FILE"))
     if lines[:1] != [f"Git Version: {REVISION}"]:
         return None
@@ -104,4 +104,4 @@ def _tunableop(x):
 @cache
 def solution(library, x):
     """The library that runs the call, and its index; None for its default."""
-    return _tunableop(x) or (library, overridden(x) if library == "hipblaslt" else _rocblas(x))
+    return _tunableop(x) or (library, _hipblaslt(x) if library == "hipblaslt" else _rocblas(x))

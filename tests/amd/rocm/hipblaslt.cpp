@@ -38,8 +38,6 @@ std::string getSolutionNameFromAlgo(hipblasLtHandle_t handle, hipblasLtMatmulAlg
 }
 
 extern "C" {
-int (*fake_override)(int transposed_a, int transposed_b, int m, int n, int k, int batch);  // set by the stand-in PyTorch
-
 hipblasStatus_t hipblasLtCreate(hipblasLtHandle_t *handle) { return give(handle, 0); }
 hipblasStatus_t hipblasLtGetVersion(hipblasLtHandle_t, int *version) { return *version = 100200, OK; }
 hipblasStatus_t hipblasLtGetGitRevision(hipblasLtHandle_t, char *revision) { return std::strcpy(revision, "abc123"), OK; }
@@ -75,18 +73,13 @@ hipblasStatus_t hipblasLtMatrixLayoutSetAttribute(
 }
 
 hipblasStatus_t hipblasLtMatmulAlgoGetHeuristic(
-    hipblasLtHandle_t, hipblasLtMatmulDesc_t description, hipblasLtMatrixLayout_t a_layout, hipblasLtMatrixLayout_t,
-    hipblasLtMatrixLayout_t, hipblasLtMatrixLayout_t d_layout, hipblasLtMatmulPreference_t preference, int most,
-    hipblasLtMatmulHeuristicResult_t *results, int *count) {
-    auto &operation = *reinterpret_cast<Operation *>(description);
-    auto &x = *reinterpret_cast<Layout *>(a_layout), &z = *reinterpret_cast<Layout *>(d_layout);
-    bool flip_a = operation.a == HIPBLAS_OP_T, flip_b = operation.b == HIPBLAS_OP_T;
-    int pinned = fake_override ? fake_override(flip_a, flip_b, z.rows, z.columns, flip_a ? x.rows : x.columns, z.batch) : 0;
+    hipblasLtHandle_t, hipblasLtMatmulDesc_t, hipblasLtMatrixLayout_t, hipblasLtMatrixLayout_t, hipblasLtMatrixLayout_t,
+    hipblasLtMatrixLayout_t, hipblasLtMatmulPreference_t preference, int most, hipblasLtMatmulHeuristicResult_t *results, int *count) {
     // The real library keeps its first answer for a workspace size, and fills a longer list up in another order.
-    static std::map<uint64_t, int> first_asked;
+    static std::map<uint64_t, int> first_asked{{76 << 20, 1}};  // by PyTorch
     bool filled = most > first_asked.emplace(*reinterpret_cast<uint64_t *>(preference), most).first->second || most > SOLUTIONS;
     for (*count = 0; *count < most && *count < SOLUTIONS; ++*count) {
-        int index = !*count && pinned ? pinned : FIRST + (filled && *count ? SOLUTIONS - *count : *count);
+        int index = FIRST + (filled && *count ? SOLUTIONS - *count : *count);
         results[*count] = {};
         std::memcpy(results[*count].algo.data, &index, sizeof index);
         results[*count].algo.max_workspace_bytes = results[*count].workspaceSize = *reinterpret_cast<uint64_t *>(preference);

@@ -118,15 +118,16 @@ def _launched_by_library(library, index, one, another):
     _launch(library.decode(), index, lambda: one[0] != another[0])
 
 
-@ctypes.CFUNCTYPE(*[ctypes.c_int] * 7)
-def _overridden(transposed_a, transposed_b, *sizes):
-    return choosing.overridden(choosing.Call("NT"[transposed_a] + "NT"[transposed_b], *sizes, ())) or 0
-
-
 for _library in _loaded:
-    for _name, _hook in (("fake_launch", _launched_by_library), ("fake_override", _overridden)):
-        if hasattr(_library, _name):
-            ctypes.c_void_p.in_dll(_library, _name).value = ctypes.cast(_hook, ctypes.c_void_p).value
+    if hasattr(_library, "fake_launch"):
+        ctypes.c_void_p.in_dll(_library, "fake_launch").value = ctypes.cast(_launched_by_library, ctypes.c_void_p).value
+
+
+@functools.cache
+def _hipblaslt_log():
+    """As the real library, it reads its variables once."""
+    wanted = os.environ.get("HIPBLASLT_LOG_MASK") == "32" and (FOLDER / "libhipblaslt.so").exists()
+    return Path(os.environ["HIPBLASLT_LOG_FILE"]).open("w") if wanted else None
 
 
 def bmm(left, right, out):
@@ -135,6 +136,10 @@ def bmm(left, right, out):
         out[...] = left.astype(np.float32) @ right.astype(np.float32)
     handed_on = _gpu.library == "cublaslt" or os.environ.get("ROCBLAS_USE_HIPBLASLT") != "0"
     chosen = choosing.solution("hipblaslt" if handed_on else "rocblas", choosing.call(left, right, out))
+    if (log := _hipblaslt_log()) and chosen[0] == "hipblaslt":
+        print(
+            f"hipblaslt-bench --algo_method index --solution_index {chosen[1] or choosing.FIRST}", file=log, flush=True
+        )
     _launch(*chosen, lambda: left[0, 0, 0] != left[0, 1, 1])
 
 
@@ -209,10 +214,7 @@ cuda = SimpleNamespace(
     mem_get_info=lambda: (2**33, 2**33),
     Event=_Event,
     CUDAGraph=_Graph,
-    tunable=SimpleNamespace(
-        get_validators=lambda: tuple(choosing.VALIDATORS.items()),
-        is_enabled=lambda: os.environ.get("PYTORCH_TUNABLEOP_ENABLED") == "1",
-    ),
+    tunable=SimpleNamespace(get_validators=lambda: tuple(choosing.VALIDATORS.items())),
 )
 _matmul = SimpleNamespace(
     allow_tf32=False, allow_fp16_reduced_precision_reduction=True, allow_bf16_reduced_precision_reduction=True

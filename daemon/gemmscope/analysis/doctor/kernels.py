@@ -31,8 +31,6 @@ def check_forcing(seen: Checkup) -> Diagnosis:
 
 def check_names(seen: Checkup) -> Diagnosis:
     identities, forced = [(x["kernel"], x["solution"]) for x in seen.kernels], len(seen.kernels) - 1
-    if fault := seen.faults.get("default"):
-        return misleading("kernel names", fault, f"The default would pass for a solution that it is not. {SEND}")
     if unnamed := sum(not name for name, _ in identities):
         detail = f"{unnamed} of {len(identities)} kernels have no name"
         return Diagnosis("kernel names", False, detail, f"A change of kernel may stay inconclusive. {SEND}")

@@ -35,7 +35,7 @@ def _saving(log_factor: float) -> str:
 
 
 def _kernels(case: CliffCase) -> Iterator[str]:
-    own, other = (short_name(x.first.kernel or "") for x in (case.point, case.reference))
+    own, other = (short_name(x.first.kernel or "", x.first.split_k) for x in (case.point, case.reference))
     if case.kernels is Identity.CHANGED:
         yield f"It runs {own} in place of {other}." if own != other else f"It runs another variant of {own}."
     elif case.kernels is Identity.SAME:
@@ -95,8 +95,9 @@ def next_steps(case: CliffCase) -> Iterator[str]:
             else:
                 flags = f"--shape {_shape(point).replace('×', 'x')} --dtype {tried.dtype}"
                 flags += f" --trans {tried.trans_a}{tried.trans_b}" + f" --batch {tried.batch}" * (point.gemm.batch > 1)
+                name = short_name(tried.kernel or "other kernel", tried.split_k)
                 yield (
-                    f"The library's {short_name(tried.kernel or 'other kernel')} takes {_saving(gain.value)};"
+                    f"The library's {name} takes {_saving(gain.value)};"
                     f" `gemmscope tune {flags}` tries them all in sustained use."
                 )
     if case.cause in _OTHERWISE:

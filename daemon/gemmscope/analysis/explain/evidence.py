@@ -83,6 +83,8 @@ def _kernel(pair: Pair, reason: Reason) -> Iterator[str]:
         yield "Same kernel by name; one arm's configuration is unknown." if one_solution_known else "Same kernel."
     elif pair.identity is Identity.MIXED:
         yield "The kernel varied between the trials of one arm."
+    elif pair.slow.kernels.names and pair.fast.kernels.names:
+        yield f"The kernels share a name, but one arm has no solution, so {unseen_kernel(reason)} is not excluded."
     else:
         yield f"The kernels were not recorded, so {unseen_kernel(reason)} is not excluded."
 

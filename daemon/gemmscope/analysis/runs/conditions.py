@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 from gemmscope.analysis.measure.arm import Arm
 from gemmscope.analysis.measure.kernel_log import describe
 from gemmscope.model.run_meta import DeviceInfo, RunMeta, WorkerInfo
+from gemmscope.worker.protocol import alike_but_for_helpers
 
 KERNEL, LIBRARY, VARIABLE = "kernel", "library", "variable"
 Info = TypeVar("Info", DeviceInfo, WorkerInfo)
@@ -64,5 +65,7 @@ def changes(before: Facts, after: Facts) -> Iterator[Change]:
     for section in (section for section in before if section in after):
         for name in before[section] | after[section]:
             old, new = before[section].get(name), after[section].get(name)
+            if section == KERNEL and old and new and alike_but_for_helpers(old, new):
+                continue
             if old != new and (section in _COMPLETE or None not in (old, new)):
                 yield Change(_COMPLETE.get(section, section), name, old, new)

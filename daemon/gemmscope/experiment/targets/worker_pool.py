@@ -132,7 +132,10 @@ class WorkerPool:
     async def _open(self, setup: Setup, ours: DeviceWorker) -> None:
         worker, limit_s, sampler = ours.worker, self.experiment.timeout, self.session.sampler
         async with contextlib.nullcontext() if ours.remote else sampler.own_worker(ours.device, worker.pids()):
-            description = await worker.ask("open", START_TIMEOUTS * limit_s, library=setup.library)
+            eager = "eager" in self.experiment.vary.launch
+            description = await worker.ask(
+                "open", START_TIMEOUTS * limit_s, library=setup.library, times_the_host=eager
+            )
         self.session.workers.setdefault(setup, WorkerInfo(setup=setup.label, device=ours.device, **description))
         pings = []
         for _ in range(_CLOCK_PINGS):

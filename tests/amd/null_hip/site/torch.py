@@ -10,6 +10,7 @@ import importlib.util
 import os
 import sys
 import weakref
+from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -72,6 +73,8 @@ def _bmm(left, right, out):
     # PyTorch sends fp64 to rocBLAS, whichever library is preferred.
     library = "hipblaslt" if torch._gpu.library == "cublaslt" and dtype != "fp64" else "rocblas"
     gemm = Gemm(x.m, x.n, x.k, dtype, *x.trans, x.batch, *x.leading)
+    if gemm.m == 1:  # PyTorch takes any contiguous operand as not transposed
+        gemm = replace(gemm, trans_a="N", lda=1)
     calls.call(library, gemm, [tensor.ctypes.data for tensor in (right, left, out)])
     _compute(left, right, out)
 
