@@ -1,14 +1,13 @@
 """Traced arms as text: the account of a gap, and the heaviest kernels of one arm."""
 
 import math
-import re
 from collections.abc import Iterator, Sequence
 
 from gemmscope.analysis.explain.words import counted
 from gemmscope.analysis.kernel_names import short_name
 from gemmscope.model.summary import ArmSummary, Comparison, PartKind, Summary, Verdict
 from gemmscope.model.timing import STEP, TRACE
-from gemmscope.report import wording
+from gemmscope.report import pasted, wording
 from gemmscope.report.text import WIDTH, fixed, number, paragraph, table
 
 _MOST_KERNELS = 10
@@ -90,12 +89,6 @@ def entries(summary: Summary, comparison: Comparison, most: int | None = None) -
     return [(f"{unit.signed(us)} {unit.name}", text) for us, text in rows if unit.shows(us)]
 
 
-def split_command(text: str) -> tuple[str, list[str]]:
-    """Return the words, and any command that ends them as a line of its own, to be copied."""
-    found = re.fullmatch(r"(.*:) `([^`]*gemmscope [^`]*)`", text)
-    return (found[1], [f"  {found[2]}"]) if found else (text, [])
-
-
 def body(summary: Summary, comparison: Comparison, most: int | None = None) -> Iterator[str]:
     """Yield what stands under the headline: the account, the evidence and the next steps."""
     rows = entries(summary, comparison, most)
@@ -107,7 +100,7 @@ def body(summary: Summary, comparison: Comparison, most: int | None = None) -> I
     yield from paragraph(" ".join(comparison.evidence), indent)
     yield ""
     if comparison.next_steps:
-        words, command = split_command(f"Next: {' '.join(comparison.next_steps)}")
+        words, command = pasted.split_command(f"Next: {' '.join(comparison.next_steps)}")
         yield from (*paragraph(words, hanging="  "), *command)
 
 

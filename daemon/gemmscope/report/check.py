@@ -9,7 +9,7 @@ from gemmscope.analysis.explain.words import arm_on_problem, counted
 from gemmscope.analysis.runs.check import Check, CheckResult
 from gemmscope.analysis.runs.regression import Outcome
 from gemmscope.model.summary import Comparison
-from gemmscope.report import wording
+from gemmscope.report import pasted, wording
 from gemmscope.report.diff import account_lines, changes_lines, is_one_account, notes_lines
 from gemmscope.report.text import paragraph
 
@@ -43,7 +43,8 @@ def _details(result: CheckResult, comparison: Comparison | None) -> Iterator[str
             yield from paragraph(f"{line.us:+.1f} µs: {line.text}", "  ", "    ")
         yield from paragraph(" ".join(comparison.evidence), "  ")
     if comparison and comparison.next_steps and result.outcome in _TROUBLES:
-        yield from paragraph(f"Next: {' '.join(comparison.next_steps)}", "  ")
+        words, lines = pasted.respelt(f"Next: {' '.join(comparison.next_steps)}")
+        yield from (*paragraph(words, "  "), *lines)
 
 
 def check_lines(check: Check) -> Iterator[str]:

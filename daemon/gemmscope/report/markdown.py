@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from gemmscope.analysis.kernel_names import short_name
 from gemmscope.model.summary import ArmSummary, Summary
-from gemmscope.report import account, facts, figures, sweep, wording
+from gemmscope.report import account, facts, figures, pasted, sweep, wording
 from gemmscope.report.text import number, printable
 
 MARK = "<!-- gemmscope report -->"
@@ -37,6 +37,11 @@ def sentence(text: str) -> str:
 
     text = printable(text).strip()
     return _WORD.sub(word, text if len(text) <= _MOST_CHARACTERS else f"{text[:_MOST_CHARACTERS]} ...")
+
+
+def _fenced(lines: Sequence[str]) -> str:
+    fence = "`" * max(3, 1 + max(map(len, re.findall("`+", "\n".join(lines))), default=0))
+    return "\n".join([f"{fence}sh", *map(printable, lines), fence]) if lines else ""
 
 
 def _row(cells: Sequence[str]) -> str:
@@ -83,7 +88,8 @@ def _blocks(summary: Summary, repeat: facts.Repeat) -> Iterator[str]:
     shown = ranked[:_MOST_COMPARISONS]
     if unfinished := wording.unfinished(summary):
         yield f"**{sentence(unfinished)}**"
-    yield from map(sentence, summary.findings)
+    for words, pasted_lines in map(pasted.respelt, summary.findings):
+        yield from (sentence(words), _fenced(pasted_lines))
     yield from _sweep(summary)
     for comparison in shown:
         where = f"{comparison.problem}: " if len(problems) > 1 and comparison.problem else ""
@@ -93,8 +99,9 @@ def _blocks(summary: Summary, repeat: facts.Repeat) -> Iterator[str]:
         if entries := account.entries(summary, comparison):
             rows = [[amount, sentence(text)] for amount, text in entries]
             yield "\n".join(map(_row, [["a step", "from"], ["--:", "---"], *rows]))
-        steps = f"Next: {' '.join(comparison.next_steps)}" if comparison.next_steps else ""
+        steps, pasted_lines = pasted.respelt(f"Next: {' '.join(comparison.next_steps)}" * bool(comparison.next_steps))
         yield "\n".join(f"- {sentence(text)}" for text in (" ".join(comparison.evidence), steps) if text)
+        yield _fenced(pasted_lines)
     yield from _more(len(ranked) - len(shown), "comparisons, with smaller gaps or no cause")
     named = [(x.problem, name) for x in shown for name in (x.baseline, x.candidate)]
     yield from (sentence(wording.effects(x)) for x in summary.grids if (x.problem, x.other_both) in named)
@@ -120,9 +127,8 @@ def _blocks(summary: Summary, repeat: facts.Repeat) -> Iterator[str]:
         lines = (f"- {sentence(label)}: {code(text[:_MOST_CHARACTERS] or '-')}" for label, text in environment[:20])
         yield from ("<details><summary>Environment</summary>", "\n".join(lines))
         yield from (*_more(len(environment) - 20, "entries"), "</details>")
-    fence = "`" * max(3, 1 + max(map(len, re.findall("`+", repeat.command)), default=0))
     yield sentence(repeat.lead)
-    yield "\n".join([f"{fence}sh", *map(printable, repeat.command.split("\n")), fence])
+    yield _fenced(repeat.command.split("\n"))
     yield f"gemmscope run {code(summary.run_id)}. Intervals are 95%."
 
 

@@ -1,6 +1,5 @@
 """The results of `miopen diff` and `miopen audit`. Keys are long, so each has a line of its own."""
 
-import shlex
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from statistics import median
@@ -8,6 +7,7 @@ from statistics import median
 from gemmscope.analysis.explain.words import counted
 from gemmscope.external.miopen.find_db import Audit, CleanCopy, FindDbDiff, InGap, RefusedRow, WinnerChange
 from gemmscope.external.miopen.stale_rows import REFUSED, SIZE_GAP
+from gemmscope.formats import shell
 from gemmscope.report.text import paragraph, printable
 
 _SHOWN = 20
@@ -95,9 +95,9 @@ def _written(copies: Sequence[CleanCopy]) -> Iterator[str]:
             f", without {counted(len(copy.left_out), 'row')}:" if copy.left_out else ", unchanged."
         )
         yield from _section(headline, [(row.key, row.solver) for row in copy.left_out])
-    folder = shlex.quote(str(Path(copies[0].path).parent))
+    variables = {copy.variable: str(Path(copies[0].path).parent) for copy in copies}
     yield from ("", "To make MIOpen use them, set")
-    yield from (f"  {variable}={folder}" for variable in dict.fromkeys(copy.variable for copy in copies))
+    yield from (f"  {line}" for line in shell.settings(variables, export=False))
     originals = " and ".join(dict.fromkeys(str(Path(copy.source).parent.absolute()) for copy in copies))
     yield from paragraph(
         f"It finds a database by the name that it gave it. It will no longer look in {originals}, so copy its other"

@@ -6,7 +6,7 @@ from rich.cells import cell_len
 from rich.text import Text
 
 from gemmscope.model.summary import ArmSummary, Summary
-from gemmscope.report import account, figures, sweep, wording
+from gemmscope.report import account, figures, pasted, sweep, wording
 from gemmscope.report.text import WIDTH, paragraph, printable, table
 
 
@@ -72,7 +72,7 @@ def render(summary: Summary, with_notes: bool = True) -> Text:
             out.append("\n")
 
     block(wording.unfinished(summary), "bold red")
-    for place, (words, command) in enumerate(map(account.split_command, summary.findings)):
+    for place, (words, command) in enumerate(map(pasted.split_command, summary.findings)):
         add(words, "" if place else "bold")
         out.append(_joined([*command, ""]))
     out.append(_sweep(summary))

@@ -1,12 +1,12 @@
 """What `tune` found, for the terminal: the pick first, then the ranking and the pins."""
 
-import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from gemmscope.analysis.explain.tune import burst, headline
 from gemmscope.analysis.kernels.race import DEFAULT
 from gemmscope.analysis.kernels.tune import SCREEN, Candidate, Tuning
+from gemmscope.formats import shell
 from gemmscope.model.summary import Summary
 from gemmscope.report.text import fixed, number, paragraph, printable, table
 
@@ -46,7 +46,7 @@ def lines(
     for pin in pins:
         yield printable(f"{pin['file']}: {pin['status']}")
         yield from paragraph(pin["detail"], "  ")
-        yield from (printable(f"  export {name}={shlex.quote(value)}") for name, value in pin["variables"].items())
+        yield from (printable(f"  {line}") for line in shell.settings(pin["variables"]))
         yield ""
     for note in [*finals.notes, *notes]:
         yield from paragraph(note, "Note: ", "  ")

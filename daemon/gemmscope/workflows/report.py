@@ -4,7 +4,6 @@ import contextlib
 import getpass
 import json
 import os
-import shlex
 import socket
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -17,6 +16,7 @@ from pydantic import BaseModel
 
 from gemmscope.analysis.summarize import summarize
 from gemmscope.experiment.spec.file import FLAG_FACTORS, Experiment, ProblemSpec, Vary
+from gemmscope.formats import shell
 from gemmscope.formats.text import legible
 from gemmscope.model.errors import InputError, bad_input
 from gemmscope.model.recording import Recording
@@ -55,10 +55,14 @@ def _flags(problems: list[dict[str, Any]], vary: dict[str, Any], settings: dict[
         "trans": problem.get("trans_a", "N") + problem.get("trans_b", "N"),
         "batch": problem.get("batch"),
         **{factor: ",".join(given) for factor, given in vary.items()},
-        **{key: shlex.join(value) if key == "launcher" else value for key, value in settings.items()},
+        **{key: shell.local()[0].command(value) if key == "launcher" else value for key, value in settings.items()},
     }
     words = [word for flag, value in flags.items() if value is not None for word in (f"--{flag}", str(value))]
     return words if all(word == printable(word) for word in words) else None
+
+
+def _command(*words: str) -> str:
+    return "\n".join(shell.for_each(lambda x: [x.command(["gemmscope", *words])]))
 
 
 def _run_command(experiment: Any) -> str | None:
@@ -67,12 +71,12 @@ def _run_command(experiment: Any) -> str | None:
         vary = _unusual(Vary, experiment["vary"], always=("data",))  # with no factor at all, the default grid would run
         settings = _unusual(Experiment, {key: x for key, x in experiment.items() if key not in ("problem", "vary")})
         if flags := _flags(problems, vary, settings):
-            return shlex.join(["gemmscope", "run", *flags])
+            return _command("run", *flags)
     except (AttributeError, LookupError, TypeError):  # not as we write it
         return None
     content = {"name": experiment.get("name"), "problem": problems, "vary": vary} | settings
     text = yaml.safe_dump(content, sort_keys=False, default_flow_style=None, width=100)
-    return f"gemmscope run /dev/stdin <<'END'\n{text}END"
+    return "\n".join(shell.for_each(lambda x: x.given_file(["gemmscope", "run"], text).split("\n")))
 
 
 def repeat(
@@ -80,10 +84,11 @@ def repeat(
 ) -> Repeat:
     """Return the command, with the `baseline` and `margin` that the user gave for this report."""
     flags = [*(["--baseline", baseline] if baseline else []), *(["--margin", f"{100 * margin:g}%"] if margin else [])]
-    command = recording.meta.command or _run_command(recording.meta.experiment)
+    typed = recording.meta.command
+    command = "\n".join(shell.respelt(typed)) if typed else _run_command(recording.meta.experiment)
     if recording.kernel_times and not command:
-        words = ["gemmscope", "report" if "--against" in more else "analyze", reference, *more, *flags]
-        return Repeat("To analyse these traces again:", shlex.join(words))
+        words = ["report" if "--against" in more else "analyze", reference, *more, *flags]
+        return Repeat("To analyse these traces again:", _command(*words))
     if not command:
         made = (
             "gemmscope.bench made this run"
@@ -91,9 +96,9 @@ def repeat(
             else "The command that made this recording is unknown"
         )
         lead = f"{made}. To analyse it again:"
-        return Repeat(lead, shlex.join(["gemmscope", "analyze", reference, *flags]))
+        return Repeat(lead, _command("analyze", reference, *flags))
     if flags:
-        command += "\n" + shlex.join(["gemmscope", "analyze", "last", *flags])
+        command += "\n" + _command("analyze", "last", *flags)
     hidden = f", fill in what stands as {HIDDEN} and enter" if HIDDEN in command else ""
     return Repeat(f"To run this again{hidden}:", command)
 

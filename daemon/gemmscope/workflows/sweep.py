@@ -1,7 +1,6 @@
 """`sweep`: ranges of shapes, and the cliffs among them."""
 
 import itertools
-import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -13,6 +12,7 @@ from gemmscope.experiment.spec.file import Experiment, from_flags
 from gemmscope.experiment.sweeping import Sweep
 from gemmscope.experiment.targets.worker import blind_spots
 from gemmscope.experiment.targets.worker_pool import WorkerPool
+from gemmscope.formats.shell import Shell
 from gemmscope.formats.text import legible
 from gemmscope.jobs.setup import safe_words
 from gemmscope.model.errors import InputError, bad_input
@@ -68,7 +68,7 @@ async def sweep(session: RunSession, request: SweepRequest) -> Recording:
     async with WorkerPool(session, for_gpu).running(for_cpu) as pool:
         session.notes += blind_spots(pool)
         await pool.opened(next(iter(pool.first)))
-        command = shlex.join(["gemmscope", *safe_words([legible(word) for word in request.typed])])
+        command = Shell.SH.command(["gemmscope", *safe_words([legible(word) for word in request.typed])])
         async with session.storing(kind=SWEEP, name=for_gpu.name, seed=for_gpu.seed, command=command):
             await Sweep(pool).run()
     return session.recording

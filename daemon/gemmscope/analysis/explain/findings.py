@@ -1,7 +1,6 @@
 """What there is to say about somebody's program apart from a comparison."""
 
 import math
-import shlex
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -11,6 +10,7 @@ from gemmscope.analysis.explain.words import counted, duration, percent
 from gemmscope.analysis.kernels.launches import LaunchStudy, lone_launch
 from gemmscope.analysis.measure.arm import Arm
 from gemmscope.analysis.measure.kernel_log import KernelLog, describe
+from gemmscope.formats.shell import Shell
 
 
 def _logged(log: KernelLog) -> str:
@@ -71,4 +71,5 @@ def of_launches(study: LaunchStudy, override_file: str | None) -> Iterator[str]:
         first = f"{launches} took {low} to {high}, {percent(float(np.ptp(arm.log_time)))} apart, in no two groups."
     yield " ".join([first, *_suspects(study)])
     if override_file:
-        yield f"To pin the fast kernels, set HIPBLASLT_TUNING_OVERRIDE_FILE={shlex.quote(override_file)}"
+        setting = Shell.SH.setting("HIPBLASLT_TUNING_OVERRIDE_FILE", override_file, export=False)
+        yield f"To pin the fast kernels, set {setting}"

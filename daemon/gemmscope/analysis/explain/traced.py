@@ -1,7 +1,6 @@
 """The evidence, the next steps and the notes for traced arms."""
 
 import math
-import shlex
 from collections.abc import Iterator, Sequence
 
 from gemmscope.analysis import thresholds
@@ -18,6 +17,7 @@ from gemmscope.analysis.kernel_names import purpose, short_name
 from gemmscope.analysis.measure.arm import Arm
 from gemmscope.analysis.measure.profile import Load, Profile
 from gemmscope.analysis.measure.steps import FoundBy
+from gemmscope.formats.shell import Shell
 from gemmscope.model.recording import Problem, Recording
 from gemmscope.model.summary import KernelChangeKind as Change
 from gemmscope.model.summary import PartKind, Verdict
@@ -66,14 +66,15 @@ def _command(problem: Problem) -> str | None:
     given = {name: value for name, value in problem._asdict().items() if value and (name, value) != ("batch", 1)}
     if problem.lda or problem.ldb or problem.ldc:  # which have no flags
         keys = ", ".join(f"{name}: {value}" for name, value in given.items())
-        return f"echo {shlex.quote(f'problem: {{{keys}}}')} | gemmscope tune /dev/stdin"
+        return Shell.SH.given_file(["gemmscope", "tune"], f"problem: {{{keys}}}")
     flags = {
         "shape": f"{problem.m}x{problem.n}x{problem.k}",
         "dtype": problem.dtype,
         "trans": problem.trans_a and problem.trans_b and problem.trans_a + problem.trans_b,
         "batch": given.get("batch"),
     }
-    return shlex.join(["gemmscope", "tune", *(str(x) for flag, y in flags.items() if y for x in (f"--{flag}", y))])
+    words = (str(word) for flag, value in flags.items() if value for word in (f"--{flag}", value))
+    return Shell.SH.command(["gemmscope", "tune", *words])
 
 
 def _experiment(load: Load, arm: Arm) -> Iterator[str]:

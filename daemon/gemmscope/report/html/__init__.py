@@ -11,12 +11,15 @@ from markupsafe import Markup, escape
 
 import gemmscope
 from gemmscope.analysis.kernel_names import short_name
+from gemmscope.report import pasted
 from gemmscope.report.text import printable
 
 
 def _prose(text: str) -> Markup:
     """Mark up the commands that our sentences quote in backticks."""
-    return Markup(re.sub(r"`((?:echo [^`]*)?gemmscope [^`]*)`", r"<code>\1</code>", str(escape(printable(text)))))
+    words, lines = pasted.respelt(printable(text))
+    marked = re.sub(r"`((?:echo [^`]*)?gemmscope [^`]*)`", r"<code>\1</code>", str(escape(words)))
+    return Markup(marked + "".join(f'<br><code class="pasted">{escape(line)}</code>' for line in lines))
 
 
 _TEMPLATES = Environment(
