@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-from gemmscope.model.recording import Problem, Sample
+from gemmscope.model.recording import Choice, Problem, Sample, columns
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,6 +35,10 @@ class Record:
     @property
     def problem(self) -> Problem:
         return Problem(*(getattr(self, name) for name in Problem._fields))
+
+    def as_choice(self) -> Choice:
+        """Return a logged call as a recording holds it, but of no trial yet."""
+        return Choice("", **{name: getattr(self, name) for name in columns(Choice)[1:]})
 
     def with_details(self, **details: Any) -> "Record":
         """Return a copy with those of these details that are known."""

@@ -42,11 +42,11 @@ _WHEN_IGNORED = {
 }
 _FIGURES = ("µs", "TFLOP/s", "MHz", "check", "error")
 _SENSORS = ("core_mhz", "mem_mhz", "power_w", "power_avg_w", "power_limit_w", "temp_c", "busy_share")
-_ROW_LIMIT = 20
+ROW_LIMIT = 20
 _NARROWEST = 24
 
 
-def _more(total: int, shown: int) -> list[str]:
+def more(total: int, shown: int) -> list[str]:
     return [f"... and {total - shown:,} more; --json lists all."] if total > shown else []
 
 
@@ -70,7 +70,7 @@ def _named_table(header: Sequence[str], rows: Sequence[Sequence[str]], names: Se
     used = max(map(len, table(header[:-1], rows, text_columns)), default=0)
     short = short_names(names[: len(rows)], max(_NARROWEST, WIDTH - used - 2))
     lines = table(header, [(*row, name) for row, name in zip(rows, short, strict=True)], text_columns)
-    return [*lines, *_more(total, len(rows))]
+    return [*lines, *more(total, len(rows))]
 
 
 def _sides(difference: Difference) -> list[list[str] | None]:
@@ -121,14 +121,14 @@ def _block(names: Sequence[str], difference: Difference) -> Iterator[str]:
     sides = _sides(difference)
     common = set.intersection(*(set(side) for side in sides if side))
     own = [[name for name in side or () if name not in common] for side in sides]
-    every = [name for side in own for name in side[:_ROW_LIMIT]]
+    every = [name for side in own for name in side[:ROW_LIMIT]]
     short = dict(zip(every, short_names(every, 3 * WIDTH), strict=True))
     for title, side, names_of_side in zip(titles, sides, own, strict=True):
         if side:
             shared = f", beside the {len(common)} that all have" if common else ""
             yield from paragraph(f"{title}{shared}:", "  ")
-            yield from (line for name in names_of_side[:_ROW_LIMIT] for line in paragraph(short[name], "    "))
-            yield from _more(len(names_of_side), _ROW_LIMIT) if names_of_side else ["    no other"]
+            yield from (line for name in names_of_side[:ROW_LIMIT] for line in paragraph(short[name], "    "))
+            yield from more(len(names_of_side), ROW_LIMIT) if names_of_side else ["    no other"]
 
 
 def _headline(comparison: FileComparison, swapped: int, retimed: int) -> Iterator[str]:
@@ -151,14 +151,14 @@ def _differences(names: Sequence[str], comparison: FileComparison, are_traces: b
     yield from (*paragraph(" ".join(_headline(comparison, swapped, retimed))), "")
     if not entries:
         return
-    shown = entries[:_ROW_LIMIT]
+    shown = entries[:ROW_LIMIT]
     rows = [(x.subject.label or "Kernels", *(" ".join(side or "-") for side in _sides(x))) for x in shown]
     lines = table(("problem", *names), rows, range(len(names) + 1))
     if max(map(len, lines)) <= WIDTH and not any(time_us for x in shown for time_us in x.times_us):
         yield from lines
     else:
         yield from (line for difference in shown for line in _block(names, difference))
-    yield from (*_more(len(entries), len(shown)), "")
+    yield from (*more(len(entries), len(shown)), "")
     if are_traces:
         yield from paragraph("A change of the clock moves every kernel's time. To find the cause: gemmscope diff A B")
         yield ""
@@ -201,7 +201,7 @@ def _figures(record: Record) -> tuple[str, ...]:
 
 
 def _table(header: Sequence[str], rows: Iterable[Sequence[str]], records: Sequence[Record]) -> list[str]:
-    shown = list(islice(rows, _ROW_LIMIT))
+    shown = list(islice(rows, ROW_LIMIT))
     return ["", *_named_table(header, shown, list(map(_name, records)), len(records)), ""]
 
 
@@ -250,8 +250,8 @@ def _candidates(records: Sequence[Record]) -> Iterator[str]:
         # Failures must not crowd out the kernels that can be used.
         sound = set(map(id, usable(records)))
         unsound = [record for record in ordered if id(record) not in sound]
-        hidden = set(map(id, unsound[_ROW_LIMIT // 2 :])) if len(ordered) > _ROW_LIMIT and best else set()
-        shown = [record for record in ordered if id(record) not in hidden][:_ROW_LIMIT]
+        hidden = set(map(id, unsound[ROW_LIMIT // 2 :])) if len(ordered) > ROW_LIMIT and best else set()
+        shown = [record for record in ordered if id(record) not in hidden][:ROW_LIMIT]
         rows = [(*_figures(x), fixed(x.details.get("split_k"), "d")) for x in shown]
         names = [x.kernel or "-" if x.library == "ck" else _name(x) for x in shown]
         yield ""
@@ -297,7 +297,7 @@ def _how_to_name(library: str | None, ran: Sequence[Record], has_loose_kernels: 
 def _calls(records: Sequence[Record], has_loose_kernels: bool) -> Iterator[str]:
     ran = [record for record in records if not record.fallback]
     groups = group_by(subject, ran)
-    for record in [record for record in records if record.fallback][:_ROW_LIMIT]:
+    for record in [record for record in records if record.fallback][:ROW_LIMIT]:
         where = f" for {record.details.get('db_key', record.key)}" if record.key else ""
         yield from paragraph(f"MIOpen rejected its tuned config of {record.solution}{where}, and fell back.")
         yield ""
@@ -325,7 +325,7 @@ def _pins(contents: FileContents) -> Iterator[str]:
     else:
         said += " No fault of form was found. It holds only for the library build that it was made with."
     yield from paragraph(said)
-    yield from (line for note in contents.notes[:_ROW_LIMIT] for line in paragraph(note, "  ", "    "))
+    yield from (line for note in contents.notes[:ROW_LIMIT] for line in paragraph(note, "  ", "    "))
     rows = ((subject(x).label, number(x.time_us), x.library or "-") for x in records)
     yield from _table(("problem", "µs", "library", "solution"), rows, records)
 
@@ -344,7 +344,7 @@ def _inputs(record: Record) -> str:
 
 def _profile(records: Sequence[Record]) -> Iterator[str]:
     ordered = sorted(records, key=lambda record: (-record.details.get("total_us", 0), -(record.calls or 0)))
-    shown, total_us = ordered[:_ROW_LIMIT], sum(record.details.get("total_us", 0) for record in records)
+    shown, total_us = ordered[:ROW_LIMIT], sum(record.details.get("total_us", 0) for record in records)
     said = f"{counted(len({record.kernel for record in records}), 'kernel')}."
     if total_us:
         by_kernel = Counter[str]()
@@ -369,7 +369,7 @@ def _profile(records: Sequence[Record]) -> Iterator[str]:
     for line, inputs in zip(lines, map(_inputs, shown), strict=True):
         yield line
         yield from paragraph(short_names([inputs], max(_NARROWEST, WIDTH - len(indent)))[0], indent)
-    yield from (*_more(len(ordered), len(shown)), "")
+    yield from (*more(len(ordered), len(shown)), "")
 
 
 def _records(contents: FileContents) -> Iterator[str]:
@@ -397,7 +397,7 @@ def render(name: str, contents: FileContents) -> Iterator[str]:
     if not (contents.records or devices or is_loaded):
         yield from ("No result, call or sample was found in it.", "")
     facts = ", ".join(f"{key} {value or '(empty)'}" for key, value in contents.facts.items() if key not in devices)
-    notes = [] if is_loaded else [x for note in contents.notes[:_ROW_LIMIT] for x in paragraph(note, "Note: ", "  ")]
+    notes = [] if is_loaded else [x for note in contents.notes[:ROW_LIMIT] for x in paragraph(note, "Note: ", "  ")]
     if facts or notes:
         yield from (*paragraph(facts, "It states: ", "  "), *notes, "")
 

@@ -6,7 +6,8 @@ from pathlib import Path
 
 from gemmscope.analysis.kernels.tune import Tuning, tunings
 from gemmscope.experiment import tuning
-from gemmscope.experiment.pins.tuned import Pin, Pinner, check_folder
+from gemmscope.experiment.pins import check_folder
+from gemmscope.experiment.pins.tuned import FILES, Pin, Pinner
 from gemmscope.experiment.session import RunSession
 from gemmscope.experiment.spec import plan
 from gemmscope.experiment.spec.file import Experiment, Vary
@@ -40,7 +41,7 @@ async def tune(session: RunSession, request: Request, folder: Path | None) -> Tu
     (for_gpu, unused), (for_cpu, _) = map(_one_arm, request.experiments())
     notes = [f"tune varies only the kernel, so it set aside the levels of: {', '.join(unused)}."] if unused else []
     if folder:
-        check_folder(folder)
+        check_folder(folder, FILES)
     async with WorkerPool(session, for_gpu).running(for_cpu) as pool:
         recording = await tuning.run(pool)
         meta, result = recording.meta, TuneResult(recording, tunings(recording), notes)

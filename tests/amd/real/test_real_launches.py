@@ -9,7 +9,7 @@ from null_hip import calls
 from test_real_overrides import record, revision
 from two_solutions import LARGE, SMALL
 
-from commands import gemmscope
+from commands import gemmscope, json_in_process
 from gemmscope.external.tools import hipblaslt_override
 
 
@@ -38,3 +38,32 @@ def test_case_2_from_launch_to_forced_confirmation(machine):
     assert (found["confirmed"], found["override_file"]) == (True, str(kept))
     assert machine.fresh(calls.defaults, "hipblaslt", [LARGE], HIPBLASLT_TUNING_OVERRIDE_FILE=kept) == [fast]
     assert "keep it on a local disk" in " ".join(summary["notes"])
+
+
+@pytest.mark.parametrize("architecture", ["gfx1201"])
+def test_case_2_from_two_saved_logs(machine):
+    offered = machine.fresh(calls.solutions, "hipblaslt", LARGE, 16)
+    default, built = machine.fresh(calls.defaults, "hipblaslt", [LARGE]), machine.fresh(revision)
+    picks, logs = [x for x in offered if [x] != default][:2], [machine.folder / x for x in ("fast.log", "slow.log")]
+
+    def launch(override, log, mask=160):
+        variables = {"HIPBLASLT_TUNING_OVERRIDE_FILE": override, "HIPBLASLT_LOG_FILE": log, "HIPBLASLT_LOG_MASK": mask}
+        return machine.fresh(calls.defaults, "hipblaslt", [LARGE, SMALL], **variables)[0]
+
+    def pin(folder, given):
+        return json_in_process("inspect", *logs, "--pin", machine.folder / folder, "--hipblaslt-revision", given)
+
+    for pick, log in zip(picks, logs, strict=True):
+        chance = machine.folder / "chance"
+        chance.write_text(hipblaslt_override.text(built, [record("hipblaslt", LARGE, pick.solution)]))
+        launch(chance, log)
+    found, again = pin("pins", built), machine.folder / "again.log"
+    assert [x["facts"] for x in found["files"]] == [{}, {}]  # so no revision
+    assert [launch(x["file"], again) for x in found["pins"]] == picks
+    assert not json_in_process("inspect", found["pins"][1]["file"], again)["differences"]
+
+    # With another revision it is ignored, and the check that `inspect` advises shows that.
+    ignored = pin("other", "0123abcd")["pins"][0]["file"]
+    assert [launch(ignored, again, 161)] == default
+    checked = json_in_process("inspect", ignored, again)
+    assert checked["differences"] and "git version are not the same" in checked["files"][1]["notes"][0]

@@ -14,7 +14,7 @@ from gemmscope.analysis.identity import Identity, Pick
 from gemmscope.analysis.measure.arm import Arm
 from gemmscope.analysis.measure.grouping import LAUNCHES, arm_groups
 from gemmscope.analysis.measure.interval import Floats, Interval
-from gemmscope.analysis.measure.kernel_log import Mask, Site, describe, splits
+from gemmscope.analysis.measure.kernel_log import KernelLog, Mask, Site, describe, splits
 from gemmscope.analysis.thresholds import FALSE_ACCUSATION
 from gemmscope.model.recording import Recording
 from gemmscope.model.run_meta import RunMeta
@@ -30,10 +30,10 @@ _EXACT_UP_TO = 50
 
 
 @dataclass
-class LaunchGroups:
-    """Launches in two groups, or in one where `slow` is None."""
+class SortedChoices:
+    """The choices of launches in two groups, or in one where `slow` is None."""
 
-    launches: Arm
+    log: KernelLog
     slow: Mask | None = None
     # Choices that the time follows, each with its own slow launches. Those that part the groups come first.
     tracking: dict[Site, Mask] = field(default_factory=dict)
@@ -47,9 +47,25 @@ class LaunchGroups:
     def picks(self, site: Site, slow: bool) -> list[Pick]:
         """Return what one group ran there, the commonest first."""
         assert self.slow is not None
-        sides = zip(self.launches.log.picks[site], self.tracking.get(site, self.slow), strict=True)
+        sides = zip(self.log.picks[site], self.tracking.get(site, self.slow), strict=True)
         side = (pick for pick, is_slow in sides if is_slow == slow)
         return [pick for pick, _ in Counter(side).most_common()]
+
+    def varied(self, accused: bool) -> list[VariedChoice]:
+        def solutions(site: Site, on_slow: bool) -> list[str]:
+            if self.slow is None:
+                return [] if on_slow else sorted({describe([pick]) for pick in self.log.picks[site]})
+            return [describe([pick]) for pick in self.picks(site, on_slow)]
+
+        return [
+            VariedChoice(site.label, accused and site in self.tracking, solutions(site, False), solutions(site, True))
+            for site in [*self.tracking, *self.others]
+        ]
+
+
+@dataclass(kw_only=True)
+class LaunchGroups(SortedChoices):
+    launches: Arm
 
 
 def slow_group(log_time: Floats, margin: float) -> Mask | None:
@@ -86,16 +102,36 @@ def _closest(log_time: Floats, ways: Collection[Split]) -> tuple[Split, Mask, fl
     return best, slow, min(1.0, tested[best] * len(tested))
 
 
-def sort(launches: Arm, margin: float) -> LaunchGroups:
-    """Group the launches, and find the choices that track their time. `margin` is a log ratio."""
+def _by_split(log: KernelLog) -> tuple[dict[Split, list[Site]], list[Site]]:
+    """Return the shapes whose choices divide the launches in each way, and all of them."""
     # Shapes whose choices always move together are one test, however many they are.
     sites: defaultdict[Split, list[Site]] = defaultdict(list)
-    for site in launches.log.heaviest_first():
-        for split in sorted(splits(launches.log.picks[site])):
+    for site in log.heaviest_first():
+        for split in sorted(splits(log.picks[site])):
             sites[split].append(site)
-    varied = list(dict.fromkeys(site for alike in sites.values() for site in alike))
+    return sites, list(dict.fromkeys(site for alike in sites.values() for site in alike))
+
+
+def sort_untimed(log: KernelLog, slow: Mask) -> SortedChoices:
+    """Find the choices that part launches of which we know only whether each was slow."""
+    sites, varied = _by_split(log)
+    sorting, count, slow_count = SortedChoices(log, slow), len(slow), int(slow.sum())
+    if parting := sites.get(tuple((slow != slow[0]).tolist())):
+        # The share of all ways to call so many launches slow that some choice would match.
+        matched = sum((sum(split), count - sum(split)).count(slow_count) for split in sites)
+        sorting.chance = matched / math.comb(count, slow_count)
+        # Among few launches, a choice that falls anew each time seldom repeats across the sides, whatever it costs.
+        steady = [site for site in parting if len(set(log.picks[site])) == 2]
+        sorting.tracking = dict.fromkeys(parting if sorting.beyond_chance or not steady else steady, slow)
+    sorting.others = [site for site in varied if site not in sorting.tracking]
+    return sorting
+
+
+def sort(launches: Arm, margin: float) -> LaunchGroups:
+    """Group the launches, and find the choices that track their time. `margin` is a log ratio."""
+    sites, varied = _by_split(launches.log)
     groups = slow_group(launches.log_time, margin + 2 * launches.bias)  # one step of a printed digit is no gap
-    sorting, left = LaunchGroups(launches, groups), launches.log_time.copy()
+    sorting, left = LaunchGroups(launches.log, groups, launches=launches), launches.log_time.copy()
     while closest := _closest(left, [x for x in sites if not sorting.tracking.keys() & sites[x]]):
         split, slow, chance = closest
         effect = left[slow].mean() - left[~slow].mean()
@@ -209,18 +245,7 @@ class LaunchStudy:
         sorting = self.sorting
         trials = [trial.trial for trial in sorting.launches.trials]
         slow = [] if sorting.slow is None else [x for x, is_slow in zip(trials, sorting.slow, strict=True) if is_slow]
-
-        def solutions(site: Site, on_slow: bool) -> list[str]:
-            if sorting.slow is None:
-                return [] if on_slow else sorted({describe([pick]) for pick in sorting.launches.log.picks[site]})
-            return [describe([pick]) for pick in sorting.picks(site, on_slow)]
-
-        choices = [
-            VariedChoice(
-                site.label, self.accused and site in sorting.tracking, solutions(site, False), solutions(site, True)
-            )
-            for site in [*sorting.tracking, *sorting.others]
-        ]
+        choices = sorting.varied(self.accused)
         return Launches(
             [x for x in trials if x not in slow], slow, choices, sorting.chance, self.confirmed, override_file
         )

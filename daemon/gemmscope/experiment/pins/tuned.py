@@ -1,6 +1,5 @@
 """The files that make a library run the picked kernels, and the proof that they do."""
 
-import os
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
@@ -10,18 +9,19 @@ from gemmscope.analysis.identity import Identity, KernelSet, identity
 from gemmscope.analysis.kernel_names import short_name
 from gemmscope.analysis.kernels.race import DEFAULT
 from gemmscope.analysis.kernels.tune import Tuning
-from gemmscope.experiment.pins import HIPBLASLT_VARIABLE, REOPENED, cost, write_new
+from gemmscope.experiment.pins import HIPBLASLT_FILE, HIPBLASLT_VARIABLE, REOPENED, cost, write_new
 from gemmscope.experiment.pins.cost import Cost
 from gemmscope.experiment.spec.plan import ArmPlan
 from gemmscope.experiment.targets.worker_pool import WorkerPool
 from gemmscope.external.records import Record
 from gemmscope.external.tools import hipblaslt_override, rocblas_override, tunableop
 from gemmscope.jobs.setup import Setup
-from gemmscope.model.errors import InputError, RunError, bad_input
+from gemmscope.model.errors import InputError, RunError
 from gemmscope.worker.problem import Gemm
 
-_HIPBLASLT, _ROCBLAS = "hipblaslt-override.txt", "rocblas-override.csv"
+_ROCBLAS = "rocblas-override.csv"
 _TUNABLEOP = "tunableop_results%d.csv"  # PyTorch puts the GPU's index there
+FILES = (HIPBLASLT_FILE, _ROCBLAS, _TUNABLEOP.replace("%d", "[0-9]*"))
 _PREFER_LT = {"TORCH_BLAS_PREFER_CUBLASLT": "1"}
 _TIMEOUTS = 5
 _STATUSES = ("ignored", "unverified", "slower", "verified")  # the worst first
@@ -55,17 +55,6 @@ class _File(NamedTuple):
     held: list[Record]
 
 
-def check_folder(folder: Path) -> None:
-    """Refuse a folder that cannot take the files, before any time is spent."""
-    with bad_input(f"--pin: {folder}", OSError):
-        nearest = next(path for path in (folder, *folder.absolute().parents) if os.path.lexists(path))
-        if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
-            raise InputError(f"--pin: {nearest} is not a folder that can be written")
-        names = (_HIPBLASLT, _ROCBLAS, _TUNABLEOP.replace("%d", "[0-9]*"))
-        if taken := [path for name in names for path in folder.glob(name)]:
-            raise InputError(f"--pin: {taken[0]} exists already")
-
-
 def _record(gemm: Gemm, tuning: Tuning, facts: dict[str, Any]) -> Record:
     sizes: dict[str, Any] = {name: x.leading for name, x in zip(("lda", "ldb", "ldc"), gemm.layouts, strict=True)}
     return Record(
@@ -81,7 +70,7 @@ def _files(folder: Path, records: list[Record], facts: dict[str, Any], on_lt: bo
     folder, library, prefer = folder.absolute(), facts["library"], {} if on_lt else _PREFER_LT
     tensile = {"ROCBLAS_USE_HIPBLASLT": "0"}  # or the index would name another library's kernel
     if library == "hipblaslt":
-        path = str(folder / _HIPBLASLT)
+        path = str(folder / HIPBLASLT_FILE)
         pin = Pin("hipblaslt-override", path, {HIPBLASLT_VARIABLE: path} | prefer)
         yield _File(pin, hipblaslt_override.text(facts["revision"], records), records)
     if library == "rocblas" and (rows := [x for x in records if rocblas_override.file_index(x.solution)]):

@@ -22,7 +22,7 @@ from gemmscope.jobs import library_logs
 from gemmscope.jobs.command import FailedError
 from gemmscope.model.clock import from_monotonic
 from gemmscope.model.errors import InputError, RunError
-from gemmscope.model.recording import Batch, Batches, Choice, Trial, columns
+from gemmscope.model.recording import Batch, Batches, Trial
 from gemmscope.model.timing import CUT, PROCESS, REGION, REPORTED
 
 _PREFIXES = {"nano": "n", "micro": "u", "milli": "m"}
@@ -43,8 +43,7 @@ _PLACED = ("hipblaslt", "cublaslt")  # whose logs are files, in which a region k
 
 
 def _result(span_ns: tuple[int, int], rows: Iterable[Batch], records: Sequence[Record], **known: Any) -> TrialResult:
-    choices = [Choice("", **{name: getattr(x, name) for name in columns(Choice)[1:]}) for x in records]
-    return TrialResult(Trial("", "", *span_ns, **known), Batches(rows), choices)
+    return TrialResult(Trial("", "", *span_ns, **known), Batches(rows), [x.as_choice() for x in records])
 
 
 @dataclass(frozen=True)
