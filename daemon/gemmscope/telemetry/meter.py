@@ -39,8 +39,9 @@ class EnergyMeter:
         for open_source in SOURCES:
             with contextlib.suppress(Exception):  # as for a vendor whose hardware is absent
                 source = open_source(lambda _: None)
-                if gpu := device_at(address, source.devices):
-                    return [x for x in gpu.probes if _read(x).keys() & {"energy_j", "power_limit_w"}]
+                gpu = device_at(address, source.devices)
+                if gpu and (probes := [x for x in gpu.probes if _read(x).keys() & {"energy_j", "power_limit_w"}]):
+                    return probes
                 source.close()
         return []
 
@@ -50,7 +51,7 @@ class EnergyMeter:
         counter = next((probe for probe, x in readings if "energy_j" in x), None)
         last_j, last_ns = None, 0
         while counter and not done.wait(_POLL_S):
-            energy_j, now_ns = _read(counter).get("energy_j"), time.monotonic_ns()
+            energy_j, now_ns = _read(counter).get("energy_j"), time.perf_counter_ns()
             if energy_j is not None and last_j not in (None, energy_j):
                 log.steps.append(((last_ns + now_ns) // 2, energy_j))
             last_j, last_ns = last_j if energy_j is None else energy_j, now_ns
