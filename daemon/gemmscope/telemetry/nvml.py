@@ -1,5 +1,6 @@
 """NVIDIA GPUs, through NVML."""
 
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -12,6 +13,8 @@ from gemmscope.telemetry.source import PIDS, Device, Probe, Reading, Unavailable
 _POWER_AVERAGE, _POWER_INSTANT = 185, 186  # field ids, in mW
 _NO_HARDWARE = (pynvml.NVML_ERROR_LIBRARY_NOT_FOUND, pynvml.NVML_ERROR_DRIVER_NOT_LOADED)
 _NO_DATA = (pynvml.NVML_ERROR_NOT_SUPPORTED, pynvml.NVML_ERROR_NO_PERMISSION, pynvml.NVML_ERROR_FUNCTION_NOT_FOUND)
+_TCC, _MCDM = 1, 2  # Windows' driver models for a GPU that only computes
+_DESKTOP = "Other processes are not counted: under Windows' display driver, NVML lists the whole desktop among them."
 
 
 def _ask(function: Callable[..., Any], *arguments: Any) -> Any:
@@ -113,13 +116,25 @@ def _ratings(handle: Any) -> dict[str, Any]:
     return {"default_power_limit_w": _thousandths(default_mw), "max_core_mhz": max_mhz, "partition": partition}
 
 
+def _lists_the_desktop(handle: Any) -> bool:
+    """Under WDDM, every program with a window is listed as computing, and each would pass for a neighbour."""
+    if sys.platform != "win32":
+        return False
+    try:
+        return pynvml.nvmlDeviceGetCurrentDriverModel(handle) not in (_TCC, _MCDM)
+    except pynvml.NVMLError:
+        return True
+
+
 def _device(index: int) -> Device:
     handle = pynvml.nvmlDeviceGetHandleByIndex(index)
     pci = pynvml.nvmlDeviceGetPciInfo(handle)
     address = f"{pci.domain:04x}:{pci.bus:02x}:{pci.device:02x}.0"
     name, driver = _ask(pynvml.nvmlDeviceGetName, handle), _ask(pynvml.nvmlSystemGetDriverVersion)
-    probes = _Gpu(handle).probes()
-    return Device(address, name, driver, "nvml", address, probes, ratings=_ratings(handle), vendor="nvidia")
+    probes, remarks = _Gpu(handle).probes(), []
+    if _lists_the_desktop(handle):
+        probes, remarks = [probe for probe in probes if probe.name != "processes"], [_DESKTOP]
+    return Device(address, name, driver, "nvml", address, probes, remarks, ratings=_ratings(handle), vendor="nvidia")
 
 
 class NvmlSource:
