@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+from pathlib import Path
 from types import SimpleNamespace
 
 import psutil
@@ -27,10 +28,12 @@ def loaded(folder, text):
 def test_a_scheduled_comparison_is_a_job_like_any_other(service, broker, subscribe, home):
     (service.folder / "model").mkdir()
     (service.folder / "model/step").write_text('echo "took $(($1 * SCALE)).000 ms $API_TOKEN"')
-    pair = {"compare": ["sh step 10", f"sh step 20 --token {SECRET}"], "names": ["old", "new"], "launches": 2}
+    pair = {"compare": ["sh step 10", f"sh step 20 --token {SECRET} --data /home/alice"], "launches": 2}
     pair |= {"directory": "model", "pattern": r"took (\S+)", "warmup": 0, "env": {"API_TOKEN": SECRET}}
-    experiments = {"pair": pair, "fails": {"watch": "cat; echo $API_TOKEN; exit 3", "env": pair["env"]}}
-    experiments |= {"gone": {"watch": "true"}, "lost": {"watch": "true", "directory": "nowhere"}}
+    pair["env"] |= {"CUDA_CACHE_PATH": "/home/alice/cc", "HF_TOKEN": "hush3"}
+    experiments = {"pair": pair, "fails": {"watch": "cat; echo $API_TOKEN $HF_TOKEN; exit 3", "env": pair["env"]}}
+    experiments["odd"] = {"watch": "echo took $HF_TOKEN", "pattern": pair["pattern"], "env": pair["env"]}
+    experiments |= {"gone": {"watch": "true"}, "lost": {"watch": "true", "directory": "alice"}}
     settings = {"mqtt": {"port": broker.port, "accept_jobs": True}, "jobs": {"env": {"SCALE": "2"}}}
     broker.start()
     client = subscribe()
@@ -38,22 +41,28 @@ def test_a_scheduled_comparison_is_a_job_like_any_other(service, broker, subscri
     (event,) = wait_for(lambda: [x for x in client.on("/events") if x["event"] == "history"])
     validate(event, "event")
     summary = client.first(f"{event['run_id']}/summary")
-    assert [(x["name"], x["time_us"]) for x in summary["arms"]] == [("old", 20_000), ("new", 40_000)]
-    assert (summary["name"], [x["arm"] for x in event["series"]]) == ("pair", ["old", "new"])
+    assert [(x["name"], x["time_us"]) for x in summary["arms"]] == [("command-1", 20_000), ("command-2", 40_000)]
+    assert (summary["name"], [x["arm"] for x in event["series"]]) == ("pair", ["command-1", "command-2"])
 
     ask("pause")
     for name, asked in (("named", "fails"), ("brought", {"watch": "true"})):
         client.send({"id": name, "expires": "2099-01-01T00:00:00Z", "experiment": asked})
     assert "only the service's config may hold a command" in client.first("replies/brought")["reason"]
     fails, gone, lost = client.first("replies/named")["run_id"], submit("gone"), submit("lost")
+    odd = submit("odd")
     service.stop()
     del experiments["gone"]
     service.start(**settings, experiments=experiments)
-    assert "ended with status 3\n  (hidden)" in outcome(fails)["error"]
+    assert f"ended with status 3; see failures/{fails}.txt" in outcome(fails)["error"]
+    assert "(hidden) hush3" in (home / f"failures/{fails}.txt").read_text()
+    assert "no usable time" in outcome(odd)["error"]
     assert outcome(gone)["error"] == "the service's config no longer has a program 'gone'"
-    assert "nowhere: No such file" in outcome(lost)["error"]
+    assert "directory: No such file" in outcome(lost)["error"]
     kept = [path.read_bytes() for path in home.rglob("*") if path.is_file()]
     assert not any(SECRET.encode() in x for x in [*kept, service.log.encode(), *(x for _, x in client.heard)])
+    client.first(f"{odd}/summary")
+    told = [service.log.encode(), *(x for _, x in client.heard), *map(Path.read_bytes, home.glob("runs/*"))]
+    assert not any(word in x for x in told for word in (b"alice", b"hush3"))
 
 
 def test_a_watched_program_stays_on_its_gpu_yields_and_ends_with_its_runner(service, tmp_path):

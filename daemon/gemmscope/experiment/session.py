@@ -98,6 +98,7 @@ class RunSession:
     keep_telemetry: bool = True
     probe: bool = True  # whether the commands that it launches get the clock probe
     show_cause: Callable[[str], None] | None = None  # gets a comparison's line once its cause is decided
+    censor: Callable[[dict[str, Any]], dict[str, Any]] = dict  # gets all metadata before it is recorded
     budget: Budget = field(init=False)  # set by those runs that have one
 
     def __post_init__(self) -> None:
@@ -180,7 +181,7 @@ class RunSession:
         Only bad input that shows before the first trial is also raised.
         """
         run_id = self.run_id or home.new_run_id()
-        self.recording = Recording(meta=first_meta(run_id).updated(**meta, **self._provenance()))
+        self.recording = Recording(meta=first_meta(run_id).updated(**self.censor(meta | self._provenance())))
         self._writer, self._disk = RunWriter(home.path_of(run_id), self.recording.meta), ThreadPoolExecutor(1, "store")
         self.sampler.drain()  # those from the wait for the device
         self.sampler.dropped = 0
@@ -207,7 +208,7 @@ class RunSession:
     async def save(self, result: TrialResult | None = None, **meta: Any) -> None:
         """Store the telemetry so far, and with it a finished trial and these changes to the metadata."""
         whole = self.recording
-        whole.meta = whole.meta.updated(**meta, **self._provenance())
+        whole.meta = whole.meta.updated(**self.censor(meta | self._provenance()))
         part, drained = Recording(meta=whole.meta), self.sampler.drain()
         if self.keep_telemetry:
             part.samples, part.host = drained

@@ -3,18 +3,20 @@
 import os
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from gemmscope import system
 from gemmscope.experiment.session import RunSession
 from gemmscope.experiment.spec.programs import CompareSpec, ProgramSpec, WatchSpec, kind_of
-from gemmscope.experiment.targets.command import LaunchOptions, Program
+from gemmscope.experiment.targets.command import LaunchOptions
 from gemmscope.experiment.targets.launcher import chosen_gpus
 from gemmscope.experiment.targets.stopwatch import TimePattern
 from gemmscope.formats import settings
 from gemmscope.jobs import gpus
 from gemmscope.model.errors import InputError, bad_input
 from gemmscope.model.recording import CPU, Recording
+from gemmscope.service.withholding import PrivateProgram, withheld
 from gemmscope.store import home
 from gemmscope.telemetry.sampler import Sampler
 from gemmscope.workflows import compare, watch
@@ -42,7 +44,7 @@ def _enter(spec: ProgramSpec, variables: Mapping[str, str | None]) -> None:
             os.environ.pop(name, None)
         else:
             os.environ[name] = value
-    with bad_input(f"directory: {spec.directory}", OSError):
+    with bad_input("directory", OSError):
         os.chdir(spec.directory)
 
 
@@ -67,9 +69,13 @@ async def run(session: RunSession, name: str, content: dict[str, Any] | None) ->
     spec: WatchSpec | CompareSpec = settings.from_content(kind, content)
     _enter(spec, await _confining(session, spec.device))
     session.probe, options = spec.probe, _options(name, spec)
+    session.censor = partial(withheld, str(session.run_id))
     if isinstance(spec, CompareSpec):
-        arms = compare.arms_of(spec.compare, spec.names or (), spec.data or (), len(spec.regions))
+        # At a terminal, commands are named after their arguments.
+        names = spec.names or [f"command-{at}" for at, _ in enumerate(spec.compare, 1) if not spec.regions[1:]]
+        given = compare.arms_of(spec.compare, names, spec.data or (), len(spec.regions))
+        arms = [PrivateProgram(**vars(x)) for x in given]
         return await compare.compare(session, arms, spec.launches, replace(options, warm_ups=spec.warmup))
     # Its output stays out of the journal, since it may hold secrets.
-    program = Program(name, system.shell_command(spec.watch), spec.watch, echo=lambda _: None)
+    program = PrivateProgram(name, system.shell_command(spec.watch), spec.watch, echo=lambda _: None)
     return await watch.once(session, program, options)
