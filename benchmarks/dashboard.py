@@ -21,7 +21,7 @@ from types import SimpleNamespace
 
 import psutil
 
-from gemmscope.model.episode import Card, Episode, Process, Seconds, Throttling
+from gemmscope.model.episode import Card, Episode, Process, Seconds, Spell, Throttling
 from gemmscope.model.recording import Sample, group_by
 from gemmscope.service.channel import ask
 from gemmscope.store import background
@@ -77,6 +77,8 @@ def episode(device, state, from_s, to_s, chance):
     if state in FAULTS.values():
         facts |= {"abnormal": True, "causes": (state,), "cost_s": Seconds(0, 0.25 * (to_s - from_s))}
         facts["throttling"] = Throttling(to_s - from_s, mhz, power_w, limit_w, None, False)
+        spell = Spell(state, limiter, from_s * 10**9, to_s * 10**9, 0, to_s - from_s, facts["cost_s"].high, 0.25)
+        facts |= {"faults": (state,), "spells": (spell,)}
     return Episode(device, "closed", from_s * 10**9, to_s * 10**9, limiter, limiter_shares={}, **facts)
 
 

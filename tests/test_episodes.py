@@ -12,15 +12,18 @@ import pytest
 from commands import ROOT
 from gemmscope import system
 from gemmscope.analysis import cards
+from gemmscope.analysis.episodes import spells
 from gemmscope.analysis.episodes.cutter import Cutter
+from gemmscope.analysis.episodes.notices import Notices
 from gemmscope.analysis.episodes.usual import UsualClocks
-from gemmscope.analysis.explain.episodes import finding, next_step
+from gemmscope.analysis.explain.episodes import as_json, finding, held_by, next_step
 from gemmscope.external import monitors
 from gemmscope.formats import recording_folder
 from gemmscope.model.episode import Process
 from gemmscope.model.errors import InputError
 from gemmscope.model.recording import Sample
-from gemmscope.service import moments
+from gemmscope.report.html import dashboard
+from gemmscope.service import metrics, moments
 from gemmscope.telemetry import owners
 
 H100 = "NVIDIA H100 80GB HBM3"
@@ -37,23 +40,23 @@ def new_cutter(name=H100, usual=None):
     return Cutter("gpu", name, cards.ratings("gpu", name, []), usual or UsualClocks())
 
 
-def cut(*stretches, cutter=None):
+def cut(*stretches, cutter=None, close=True):
     """Each stretch is seconds and a reading, or None for no readings; and perhaps a process."""
     cutter, told, t_ns = cutter or new_cutter(), [], ORIGIN_NS
     for seconds, reading, *pids in stretches:
         samples = [Sample(t_ns + step * 5 * 10**8, "gpu", **reading) for step in range(2 * seconds) if reading]
-        told += cutter.add(samples, [Process(pid) for pid in pids])
+        told += cutter.add(samples, [x if isinstance(x, Process) else Process(x) for x in pids])
         t_ns += seconds * 10**9
-    return told + cutter.close()
+    return told + cutter.close() if close else told
 
 
 def outline(episodes):
     return [(x.state, round((x.start_ns - ORIGIN_NS) / 1e10), round(x.seconds / 10), x.abnormal) for x in episodes]
 
 
-def replayed(samples, seconds=75):
+def replayed(samples, seconds=75, cutter=None):
     """As the service would see a replay of them."""
-    length_ns, cutter = samples[-1].t_ns - samples[0].t_ns + 10**7, new_cutter()
+    length_ns, cutter = samples[-1].t_ns - samples[0].t_ns + 10**7, cutter or new_cutter()
     thinned = [next(own) for _, own in itertools.groupby(samples, lambda x: x.t_ns // (8 * 10**7))]
     turns = range(-(-seconds * 10**9 // length_ns))
     return cutter.add([replace(x, t_ns=x.t_ns + turn * length_ns) for turn in turns for x in thinned]) + cutter.close()
@@ -113,7 +116,6 @@ def test_each_cause_is_found(reading, cause, limiter, said, step):
         (LIGHT | {"core_mhz": 1560, "power_w": 485, "limiters": ("power",)}, None),
         (LIGHT | {"power_w": 300, "power_limit_w": 400}, None),
         (LIGHT | {"limiters": ("clock_setting",)}, None),
-        (STUCK | {"busy_share": 0.4}, None),
         (STUCK | {"limiters": ("current",)}, "current"),
     ],
 )
@@ -122,6 +124,89 @@ def test_what_a_healthy_card_does_is_normal(reading, limiter):
     assert (episode.abnormal, episode.limiter, episode.cost_s) == (False, limiter, None)
     assert episode.energy_j == pytest.approx(reading["power_w"] * episode.seconds)
     assert finding(episode).startswith("Nothing was abnormal.")
+
+
+@pytest.mark.parametrize(
+    ("reading", "card", "why"),
+    [
+        (STUCK | {"core_mhz": 345, "power_w": 140, "busy_share": 0.85}, H100, "partly busy"),
+        (STUCK, "another card", "top clock is unknown"),
+        (LIGHT | {"core_mhz": None}, H100, "it was not read"),
+        (CAPPED | {"power_w": 372}, H100, "near a lowered limit"),
+    ],
+)
+def test_a_clock_that_cannot_be_judged_is_not_called_normal(reading, card, why):
+    (episode,) = cut((60, reading), cutter=new_cutter(card))
+    assert (episode.abnormal, held_by(episode)) == (False, "unknown")
+    assert "Nothing was abnormal" not in finding(episode)
+    assert "The clock was not judged for 60 s of 60 s" in finding(episode)
+    assert why in finding(episode)
+
+
+def test_a_lowered_limit_is_found_despite_stalls():
+    stalled = [CAPPED | {"busy_share": 0.85} | ({"power_w": 130} if step % 12 < 2 else {}) for step in range(400)]
+    samples = [Sample(ORIGIN_NS + step * 8 * 10**7, "gpu", **x) for step, x in enumerate(stalled)]
+    assert [x.faults for x in new_cutter().add(samples)] == [("power_cap",)]
+    for name in ("recordings/kernel", "recordings/data", "programs/recordings/region"):
+        samples = recording_folder.read_samples(ROOT / "tests" / name / "telemetry.csv", Sample, pytest.fail)
+        episodes = replayed(samples, cutter=Cutter("gpu", H100, cards.Ratings(1000, 1980), UsualClocks()))
+        assert episodes[-1].faults == ("power_cap",)
+
+
+def test_limits_that_changed_are_not_averaged():
+    last = cut(*[(30, CAPPED | {"power_w": watts, "power_limit_w": watts}) for watts in (300, 600)])[-1]
+    assert "Power limits of 300 to 600 W" in finding(last)
+
+
+@pytest.mark.parametrize(
+    ("reading", "fault", "limiter"),
+    [
+        (STUCK | {"limiters": ("hardware", "clock_setting")}, "limiter", "hardware"),
+        (CAPPED | {"limiters": ("power", "clock_setting")}, "power_cap", "power"),
+    ],
+)
+def test_an_expected_set_clock_hides_nothing_else(reading, fault, limiter):
+    (cutter := new_cutter()).expected = ["limiter"]
+    last = cut((60, STUCK | {"limiters": ("clock_setting",)}), (15, reading), cutter=cutter)[-1]
+    assert (last.faults, last.limiter, "-rgc" in next_step(last)) == ((fault,), limiter, False)
+
+
+def test_each_cause_is_told_once_and_shows_in_the_metrics():
+    notices, cutter = Notices(), new_cutter()
+    told = cut((30, CAPPED), (60, CAPPED | {"limiters": ("power", "thermal")}), cutter=cutter, close=False)
+    assert [x.faults for x in [*told, cutter.open] if notices.is_news(x)] == [("power_cap",), ("power_cap", "heat")]
+    assert notices.raised == {("gpu", "power_cap"): 1, ("gpu", "heat"): 1}
+    status = {"episodes": [as_json(cutter.open)], "abnormal_episodes": [], "gpus": [{"device": "gpu"}]}
+    assert {x.labels["cause"] for x in next(metrics._episodes(status)).samples if x.value} == {"heat", "power_cap"}
+
+
+@pytest.mark.parametrize("turn", [((9, HOT), (61, BUSY)), ((8, HOT), (12, IDLE)), ((15, HOT), (12, IDLE))])
+def test_heat_that_keeps_coming_back_is_abnormal_and_told_once(turn):
+    told = [x for x in cut(*turn * 100) if x.abnormal]
+    assert [x.state for x in told] == ["open", "closed"]
+    assert len(told[1].spells) == spells.MOST_SPELLS
+    assert told[1].throttling.seconds > 90 * turn[0][0]
+
+
+def test_many_short_jobs_on_a_hot_card_are_told_now_and_then():
+    notices = Notices()
+    told = filter(notices.is_news, cut(*(x for pid in range(100) for x in ((15, HOT, pid), (12, IDLE)))))
+    assert [x.state for x in told] == ["open", "closed"] * 5
+    assert notices.raised["gpu", "heat"] == 100
+
+
+def test_a_lasting_episode_is_told_when_the_hold_off_ends():
+    notices, cutter = Notices(), new_cutter()
+    told = cut((15, HOT, 1), (620, HOT, 2), cutter=cutter, close=False)
+    assert [*map(notices.is_news, [*told, cutter.open, cutter.open])] == [True, True, False, True, False]
+
+
+@pytest.mark.parametrize(("after", "holding"), [((5, BUSY), ("heat",)), ((20, BUSY), ()), ((20, IDLE), ())])
+def test_a_card_that_has_recovered_is_not_held_back_now(after, holding):
+    cut((15, HOT), after, cutter=(cutter := new_cutter()), close=False)
+    status = {"gpus": [{"up": True}], "state": "online"}
+    _, headline = dashboard._headline(dashboard.Board(status, [], [cutter.open], [], [], True, []))
+    assert (cutter.open.abnormal, cutter.open.holding, "held back now" in headline) == (True, holding, bool(holding))
 
 
 def test_an_idle_card_has_no_episode_however_it_reads():
@@ -154,7 +239,8 @@ def test_a_brief_or_expected_cause_is_mentioned_and_raises_nothing():
     (cutter := new_cutter()).expected = ["power_cap"]
     (expected,) = cut((60, CAPPED), cutter=cutter)
     assert [(x.abnormal, x.causes) for x in (brief, expected)] == [(False, ("heat",)), (False, ("power_cap",))]
-    assert "It showed heat for 5 s" in finding(brief)
+    assert finding(brief).endswith("It showed heat for 5 s in all, each time too briefly to count.")
+    assert finding(expected).endswith("which is expected here.")
     assert cut((60, CAPPED), (20, HOT), cutter=cutter)[-1].causes[0] == "heat"
 
 
@@ -216,7 +302,10 @@ def test_in_a_container_a_hosts_id_names_no_stranger(tmp_path, monkeypatch):
         ("2029-12-24", "2029-12-24", 86400),
         ("2029-12-24T18:00:05+02:00", "2029-12-24T16:00:05Z", 1),
         ("2h", "2030-01-31 10:00", 60),
-        ("90", "2030-01-31 11:58:30", 60),
+        ("14:02 yesterday", "2030-01-30 14:02", 60),
+        ("2 pm", "2030-01-30 14:00", 60),
+        ("monday noon", "2030-01-28 12:00", 60),
+        ("2029-12-24 14:02 UTC", "2029-12-24T14:02Z", 60),
         ("1h30m", "2030-01-31 10:30", 60),
         ("90 minutes ago", "2030-01-31 10:30", 60),
         ("1 week", "2030-01-24 12:00", 60),
@@ -233,3 +322,10 @@ def test_times_as_people_type_them(typed, meant, lasts_s):
 def test_what_is_no_time_is_refused(typed):
     with pytest.raises(InputError, match=r"--at: .* is not a time like"):
         moments.parse(typed, "--at")
+
+
+@pytest.mark.parametrize("typed", ["14.02", "1402", "9"])
+def test_a_bare_number_is_seconds_for_the_export_alone(typed):
+    with pytest.raises(InputError, match="could mean several times"):
+        moments.parse(typed, "--at")
+    assert moments.between(typed, None)[0] / 1e9 == pytest.approx(datetime.now().timestamp() - float(typed), abs=5)

@@ -50,3 +50,17 @@ def test_prometheus_compares_a_gpu_with_its_like_alone(tmp_path):
         json.dumps({"rule_files": [str(ROOT / "config/prometheus/alerts.yml")], "tests": tests})
     )
     subprocess.run([tool("promtool"), "test", "rules", tmp_path / "test.yml"], check=True)
+
+
+def test_the_alert_on_a_held_gpu_outlasts_a_rest(tmp_path):
+    series = [{"series": 'gemmscope_gpu_abnormal{cause="power_cap"}', "values": "1 0 0 1 0x30"}]
+    count = 'count(ALERTS{alertname="GpuIsHeldBack",alertstate="firing"}) or vector(0)'
+    firing = [
+        {"expr": count, "eval_time": at, "exp_samples": [{"labels": "{}", "value": value}]}
+        for at, value in (("2m", 1), ("10m", 1), ("30m", 0))
+    ]
+    tests = [{"interval": "1m", "input_series": series, "promql_expr_test": firing}]
+    (tmp_path / "test.yml").write_text(
+        json.dumps({"rule_files": [str(ROOT / "config/prometheus/alerts.yml")], "tests": tests})
+    )
+    subprocess.run([tool("promtool"), "test", "rules", tmp_path / "test.yml"], check=True)

@@ -17,8 +17,9 @@ groups:
           summary: "Heat limits GPU {{ $labels.device }} on {{ $labels.instance }}"
       - alert: GpuIsHeldBack
         expr: gemmscope_gpu_abnormal{cause!="heat"} == 1
+        keep_firing_for: 15m  # across the rests between jobs; needs Prometheus 2.42
         annotations:
-          summary: "GPU {{ $labels.device }} on {{ $labels.instance }} is held back ({{ $labels.cause }}); `gemmscope explain` says more"
+          summary: "GPU {{ $labels.device }} on {{ $labels.instance }} has been held back ({{ $labels.cause }}); `gemmscope explain` says more"
       - alert: GemmSlowerThanLastWeek
         expr: gemmscope_arm_time_seconds > 1.05 * quantile_over_time(0.5, gemmscope_arm_time_seconds[7d])
         annotations:

@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 from types import SimpleNamespace
 
-from gemmscope.analysis.episodes import cutter
+from gemmscope.analysis.episodes import cutter, notices
 from gemmscope.mqtt import backlog
 from gemmscope.service import daemon, sensors
 from gemmscope.telemetry.source import PIDS, Device, Probe
@@ -42,4 +42,5 @@ time.time = lambda: time.time_ns() / 1e9
 sensors.PATIENCE_S = 1.0
 backlog.MAX_SAMPLES = 1000
 cutter.ABNORMAL_S, cutter.PAUSE_NS, cutter.LEAST_NS = 0.5, 15 * 10**8, 10**8
+cutter.REST_NS, notices.HOLD_OFF_NS = cutter.PAUSE_NS, 0
 daemon.serve(Path(sys.argv[2]), [source])

@@ -111,6 +111,15 @@ async def test_who_sees_users_names(home, address, publish, shown):
     assert (b"alice" in page, b"&lt;img" in page, b"<img" in page) == (shown, True, False)
 
 
+async def test_refreshing_is_on_only_if_asked(home):
+    home.mkdir()
+    node = Node(config.Loaded(config.Config(), None, None), home, [])
+    pages = Dashboard(node, config.MetricsServer(), ["127.0.0.1"])
+    replies = [await pages.reply("localhost", "/", {"refresh": x}) for x in ("on", "off", "no")]
+    await node.aclose()
+    assert [(x.status, x.refresh_s) for x in replies] == [(200, 30), (200, None), (400, None)]
+
+
 def test_a_report_hides_users_too():
     run = night(0, random.Random(0), "data/normal")
     run_id = keep(replace(run, meta=run.meta.updated(command="gemmscope watch /home/alice/train")))

@@ -93,7 +93,7 @@ def test_a_slurm_job_is_explained_by_its_mark_while_our_jobs_wait(service):
     assert as_json("mark", "stop", "--no-summary", "slurm-77")["devices"] is None
     ask("resume")
     text = said("explain", "--job", "77")
-    assert all(x in text for x in ("nothing was abnormal in 1 episode", SECOND, "No process could be tied"))
+    assert all(x in text for x in ("no fault was found in 1 episode", SECOND, "No process could be tied"))
     assert not as_json("explain", "--mark", "slurm-77", "--device", FIRST)["episodes"]
     ask("mark_start", label="next")
     assert [(x["label"], bool(x["end_ns"])) for x in as_json("mark", "list")["marks"]] == [

@@ -69,7 +69,8 @@ def test_every_query_has_an_answer_and_a_held_gpu_alerts(service, tmp_path):
         for title, target in targets:
             found = series(target["expr"]) or pytest.fail(f"{title}: nothing for {target['expr']}")
             assert set(re.findall(r"{{(\w+)}}", target["legendFormat"])) <= found[0]["metric"].keys(), title
-        assert series(dict(targets)["Held back now"]["expr"])[0]["value"][1] == "1"
+        assert series(dict(targets)["Held back lately"]["expr"])[0]["value"][1] == "1"
 
         service.reads(HELD, limiters=["power"], busy_share=0.0, power_w=50)
-        wait_for(lambda: not [x for x in api("alerts")["alerts"] if x["labels"]["alertname"] == "GpuIsHeldBack"])
+        wait_for(lambda: series(dict(targets)["Held back lately"]["expr"])[0]["value"][1] == "0")
+        assert "GpuIsHeldBack" in [x["labels"]["alertname"] for x in api("alerts")["alerts"]]  # it outlasts a rest

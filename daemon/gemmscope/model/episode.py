@@ -1,8 +1,9 @@
 """A stretch of work on one GPU, as the service keeps and sends it. Field names are the keys of its JSON."""
 
+from collections.abc import Collection
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 
 class Process(Struct, frozen=True):
@@ -36,6 +37,25 @@ class Throttling(Struct, frozen=True):
     power_limit_w: float | None
     usual_mhz: float | None  # at such a draw, where that is what made the clock abnormal
     doubtful_clock: bool  # it read too low for the draw
+    power_limits_w: tuple[float, float] | None = None  # the lowest and the highest
+
+
+class Spell(Struct, frozen=True):
+    """A time in which one cause held the GPU back."""
+
+    cause: str
+    limiter: str | None
+    start_ns: int
+    end_ns: int
+    gaps_ns: int  # without that cause, where several spells were joined
+    seconds: float  # less than the rest, where the limiter was reported for only a part of each second
+    most_lost_s: float
+    most_lost_share: float  # of any one second
+
+
+def is_excused(cause: str, limiter: str | None, expected: Collection[str]) -> bool:
+    """Somebody can mean a set clock, but nobody means a hardware slowdown."""
+    return cause in expected and limiter != "hardware"
 
 
 class Episode(Struct, frozen=True):
@@ -59,6 +79,20 @@ class Episode(Struct, frozen=True):
     processes: tuple[Process, ...] = ()
     card: Card = Card()
     replay: bool = False
+    faults: tuple[str, ...] = ()  # the causes that made it abnormal
+    expected: tuple[str, ...] = ()  # the causes that the config excused
+    holding: tuple[str, ...] = ()  # the faults of the last few seconds, while it is open
+    spells: tuple[Spell, ...] | None = None  # in order; None if it was stored without them
+    unjudged_s: dict[str, float] = {}  # work in which a low clock would have gone unnoticed, by the reason
+
+    def closed(self) -> "Episode":
+        return structs.replace(self, state="closed", holding=())
+
+    def counts(self, spell: Spell) -> bool:
+        return spell.cause in self.faults and not is_excused(spell.cause, spell.limiter, self.expected)
+
+    def faults_since(self, t_ns: int) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(x.cause for x in self.spells or () if x.end_ns >= t_ns and self.counts(x)))
 
     @property
     def seconds(self) -> float:
@@ -69,3 +103,4 @@ class Mark(Struct, frozen=True):
     label: str
     start_ns: int
     end_ns: int | None = None
+    missed_by_ns: int | None = None  # of an open one: a start of the service, before which its stop may have been lost

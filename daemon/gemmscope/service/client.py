@@ -47,13 +47,17 @@ def wait(run_id: str, tell: Callable[[str], None]) -> dict[str, Any]:
         time.sleep(_POLL_S)
 
 
-def history_folder() -> Path:
-    """Return the running service's home, with its latest samples stored; or else our own."""
-    folder = home.home()
+def find_history() -> tuple[Path, bool]:
+    """Return the running service's home, with its latest samples stored, or else our own; and whether one runs."""
+    folder, running = home.home(), False
     with contextlib.suppress(RunError):
-        folder = Path(ask("status")["home"])
+        folder, running = Path(ask("status")["home"]), True
         ask("flush")
-    return folder
+    return folder, running
+
+
+def history_folder() -> Path:
+    return find_history()[0]
 
 
 def warn_of_damage(from_ns: int, to_ns: int, warn: Warn) -> None:

@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import logging
 import time
-from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from operator import attrgetter
 
@@ -12,6 +11,7 @@ import msgspec
 
 from gemmscope.analysis import cards
 from gemmscope.analysis.episodes.cutter import PAUSE_NS, Cutter
+from gemmscope.analysis.episodes.notices import Notices
 from gemmscope.analysis.episodes.usual import Row, UsualClocks
 from gemmscope.analysis.explain import episodes as explain
 from gemmscope.model.episode import Episode
@@ -42,7 +42,8 @@ def _labelled(episode: Episode) -> Episode:
 
 def problem(episode: Episode) -> str:
     since = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(episode.start_ns / 1e9))
-    return f"GPU {episode.device}, since {since}: {explain.finding(episode)} {explain.next_step(episode)}"
+    over = "" if episode.holding else " It is not held back at the moment."
+    return f"GPU {episode.device}, since {since}: {explain.finding(episode)}{over} {explain.next_step(episode)}"
 
 
 class Episodes:
@@ -54,15 +55,15 @@ class Episodes:
         self._heard_s: dict[str, float] = {}
         self._stored_clocks: Mapping[str, str] = {}
         self._owners = Owners()
-        self._waiting: list[Episode] = []
+        self._waiting: list[tuple[Episode, bool]] = []  # each with whether it is news
         self._due, self._writing = asyncio.Event(), asyncio.Lock()
-        self.raised: Counter[tuple[str, str]] = Counter()  # by device and cause
+        self.notices = Notices()
         self.error: str | None = None
 
     async def recover(self) -> None:
         """Close those that a crash left open, where they were last seen."""
         self._stored_clocks = await self._ledger.usual_clocks()
-        self._tell([msgspec.structs.replace(x, state="closed") for x in await self._ledger.open_episodes()])
+        self._tell([x.closed() for x in await self._ledger.open_episodes()])
 
     @property
     def open(self) -> list[Episode]:
@@ -104,15 +105,17 @@ class Episodes:
         self._cutters, self._heard_s = {}, {}
 
     def _tell(self, episodes: Sequence[Episode]) -> None:
-        self._waiting += map(_labelled, episodes)
-        del self._waiting[:-_MOST_WAITING]
         for episode in episodes:
             self._due.set()
-            if episode.state == "open":
-                self.raised[episode.device, episode.causes[0]] += 1
-                log.warning("%s", problem(episode))
-            elif episode.abnormal:
-                log.info("GPU %s: the abnormal episode has ended. %s", episode.device, explain.finding(episode))
+            self._keep(_labelled(episode), self.notices.is_news(episode))
+
+    def _keep(self, episode: Episode, news: bool) -> None:
+        self._waiting.append((episode, news))
+        del self._waiting[:-_MOST_WAITING]
+        if news and episode.state == "open":
+            log.warning("%s", problem(episode))
+        elif news:
+            log.info("GPU %s: the abnormal episode has ended. %s", episode.device, explain.finding(episode))
 
     async def run(self) -> None:
         while True:
@@ -123,14 +126,17 @@ class Episodes:
 
     async def flush(self) -> None:
         async with self._writing:
-            taken, self._waiting, still_open, config = self._waiting, [], self.open, self._config()
+            still_open, config = self.open, self._config()
+            for episode in filter(self.notices.is_news, still_open):  # its hold-off has run out
+                self._keep(episode, news=True)
+            taken, self._waiting = self._waiting, []
             if not (taken or still_open):
                 return
-            told = [x for x in taken if x.abnormal and config.mqtt]
+            told = [x for x, news in taken if news and config.mqtt]
             messages = [(x, payloads.encode(explain.as_json(x, config.episodes.publish_users))) for x in told]
             usual = {_card_key(x): x.usual.rows() for x in self._cutters.values()}
             try:
-                await self._ledger.save_episodes([*taken, *still_open], messages, usual)
+                await self._ledger.save_episodes([*(x for x, _ in taken), *still_open], messages, usual)
             except RunError as error:
                 if not self.error:
                     log.error("Cannot store episodes: %s. They wait in memory.", error)

@@ -5,10 +5,13 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from types import SimpleNamespace
 from typing import Any
 
+import msgspec
 from prometheus_client import ProcessCollector, generate_latest
 from prometheus_client.core import Metric
 
+from gemmscope.analysis.episodes.cutter import RECOVERED_NS
 from gemmscope.analysis.measure.limiters import corrected
+from gemmscope.model.episode import Episode
 from gemmscope.service.config import CAUSES
 
 _LIMITERS = ("power", "thermal", "current", "clock_setting", "hardware")
@@ -63,12 +66,13 @@ def _sensors(status: State) -> Iterator[Metric]:
 
 
 def _episodes(status: State) -> Iterator[Metric]:
-    now = {(x["device"], x["causes"][0]) for x in status["episodes"] if x["abnormal"]}
+    episodes = (msgspec.convert(x, Episode) for x in status["episodes"] if x["abnormal"])
+    now = {(x.device, cause) for x in episodes for cause in x.faults_since(x.end_ns - RECOVERED_NS)}
     raised = {(x["device"], x["cause"]): x["count"] for x in status["abnormal_episodes"]}
     each = [({"device": x["device"], "cause": cause}, (x["device"], cause)) for x in status["gpus"] for cause in CAUSES]
-    yield _metric("gpu_abnormal", "Whether an episode is abnormal now", ((at, key in now) for at, key in each))
+    yield _metric("gpu_abnormal", "Whether this has lately held the GPU back", ((at, x in now) for at, x in each))
     counts = ((at, raised.get(key, 0)) for at, key in each)
-    yield _metric("gpu_abnormal_episodes_total", "Episodes that have turned abnormal", counts)
+    yield _metric("gpu_abnormal_episodes_total", "Episodes that this has made abnormal", counts)
 
 
 def _results(results: Sequence[State]) -> Iterator[Metric]:

@@ -3,7 +3,7 @@
 import contextlib
 import re
 from collections.abc import Callable
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
 from gemmscope.experiment.spec import values
@@ -14,6 +14,8 @@ _DAYS_AGO = {"today": 0, "yesterday": 1}
 _UNITS_S = {"seconds": 1, "secs": 1, "minutes": 60, "mins": 60, "hours": 3600, "hrs": 3600, "days": 86400}
 _UNITS_S |= {"weeks": 7 * 86400}
 _CLOCK = re.compile(r"(?:at )?(\d{1,2})(?::(\d\d)(?::(\d\d))?)? ?([ap]m)?")
+_NAMED_TIMES = {"noon": "12:00", "midnight": "0:00"}
+_BARE_NUMBER = re.compile(r"[\d.,]+(?: ago)?")
 _MINUTE_S, _DAY_S = 60.0, 86400.0
 LATEST_NS = 2**63 - 1
 
@@ -45,10 +47,17 @@ def _day(word: str, now: datetime) -> tuple[datetime, int]:
         return midnight - timedelta(_DAYS_AGO[word]), 0
     if len(word) >= 3 and (named := [place for place, name in enumerate(_WEEKDAYS) if name.startswith(word)]):
         return midnight - timedelta((now.weekday() - named[0]) % 7), 7
-    return (datetime.strptime(word, "%Y-%m-%d"), 0) if word else (midnight, 1)
+    return (datetime.strptime(word, "%Y-%m-%d").replace(tzinfo=now.tzinfo), 0) if word else (midnight, 1)
 
 
 def _on_the_clock(text: str, now: datetime) -> Moment:
+    words = [_NAMED_TIMES.get(x, x) for x in text.split()]
+    if words[1:] and "utc" in words:
+        words.remove("utc")
+        now = now.astimezone(UTC)
+    if _CLOCK.fullmatch(" ".join(words[:-1]).rstrip(",")) and words[-1] not in ("am", "pm"):  # the day comes last
+        words.insert(0, words.pop())
+    text = " ".join(words).rstrip(",")
     word, _, rest = ("", "", text) if _CLOCK.fullmatch(text) else text.partition(" ")
     day, back_days = _day(word.rstrip(","), now)
     if not rest:
@@ -62,8 +71,8 @@ def _on_the_clock(text: str, now: datetime) -> Moment:
     return Moment((moment - timedelta(back_days * (moment > now))).timestamp(), 1.0 if clock[3] else _MINUTE_S)
 
 
-def parse(typed: str, flag: str, now: datetime | None = None) -> Moment:
-    """A time of day or a weekday is the latest such one."""
+def parse(typed: str, flag: str, now: datetime | None = None, bare_seconds: bool = False) -> Moment:
+    """A time of day or a weekday is the latest such one. With `bare_seconds`, a number alone is seconds ago."""
     text, now = " ".join(typed.lower().split()), now or datetime.now()
     if text == "now":
         return Moment(now.timestamp(), 1.0)
@@ -72,15 +81,19 @@ def parse(typed: str, flag: str, now: datetime | None = None) -> Moment:
         lambda: Moment(datetime.fromisoformat(typed.strip()).timestamp(), 1.0 if text.count(":") > 1 else _MINUTE_S),
         lambda: Moment(now.timestamp() - _ago_s(text.removesuffix(" ago")), _MINUTE_S),
     )
-    for read in readers:
+    bare = not bare_seconds and _BARE_NUMBER.fullmatch(text)
+    for read in readers[:-1] if bare else readers:
         with contextlib.suppress(ValueError, OverflowError, OSError):
             return read()
+    if bare:
+        raise InputError(f"{flag}: {typed!r:.60} could mean several times; write 14:02 or 9am, or a time ago as 90s")
     raise InputError(f"{flag}: {typed!r:.60} is not a time like 14:02, 2pm, yesterday 14:02, 2h or 2030-01-31T12:00")
 
 
-def between(since: str | None, until: str | None) -> tuple[int, int]:
-    from_ns = parse(since, "--since").span_ns[0] if since else 0
-    to_ns = parse(until, "--until").span_ns[0] if until else LATEST_NS
+def between(since: str | None, until: str | None, bare_seconds: bool = True) -> tuple[int, int]:
+    """Scripts may give `telemetry` bare seconds, which its interface has always taken."""
+    from_ns = parse(since, "--since", None, bare_seconds).span_ns[0] if since else 0
+    to_ns = parse(until, "--until", None, bare_seconds).span_ns[0] if until else LATEST_NS
     if from_ns >= to_ns:
         raise InputError("--since: must lie before --until")
     return from_ns, to_ns

@@ -1,6 +1,7 @@
 """The service's parts, and what flows between them."""
 
 import asyncio
+import contextlib
 import logging
 import time
 from collections import defaultdict
@@ -63,6 +64,8 @@ class Node:
     async def start(self) -> None:
         await self.queue.recover()
         await self.episodes.recover()
+        with contextlib.suppress(RunError):  # a full disk must not keep the service from starting
+            await self.ledger.doubt_slurm_marks(now_ns())
         await self._start_sensors()
         await self._relink()
 
@@ -210,7 +213,7 @@ class Node:
             "episodes": [as_json(x) for x in episodes],
             "abnormal_episodes": [
                 {"device": device, "cause": cause, "count": count}
-                for (device, cause), count in self.episodes.raised.items()
+                for (device, cause), count in self.episodes.notices.raised.items()
             ],
             "replay": self._loaded.replay is not None,
             "gpus": [

@@ -94,6 +94,9 @@ class Dashboard:
         view = View(**{key: asked[key] for key in View._fields if key in asked})
         if view.span not in PERIODS:
             return WebReply.text(HTTPStatus.BAD_REQUEST, f"span: choose one of {', '.join(PERIODS)}.")
+        if view.refresh not in ("", "on", "off"):
+            return WebReply.text(HTTPStatus.BAD_REQUEST, "refresh: choose on or off.")
+        view = view._replace(refresh="on" if view.refresh == "on" else "")
         async with self._drawing.mine():
             reply = WebReply.of(HTTPStatus.OK, HTML, await self._page(view))
         return reply._replace(refresh_s=dashboard.REFRESH_S if view.refresh else None)

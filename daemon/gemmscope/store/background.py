@@ -22,7 +22,7 @@ _TABLES = """
 CREATE TABLE chunks (id INTEGER PRIMARY KEY AUTOINCREMENT, device TEXT, from_ns INTEGER, to_ns INTEGER, data BLOB);
 CREATE INDEX by_end ON chunks (to_ns);
 """
-_PAGE_CHUNKS = 64
+_PAGE_CHUNKS, _PAGE_SPANS = 64, 4096
 _CACHE_KIB = 256
 _NAMED = 3
 _LAST_ID = 2**63 - 1
@@ -138,6 +138,26 @@ class Background:
             with self._skipping_damage(chunk):
                 samples = _unpack(chunk.device, chunk.data)
             yield from (x for x in samples if from_ns <= x.t_ns < to_ns)
+
+    def spans(self, from_ns: int, to_ns: int) -> Iterator[tuple[str, int, int]]:
+        """Yield the GPU, the start and the end of each chunk that touches that time."""
+        query = (
+            "SELECT id, CAST(device AS BLOB), CAST(from_ns AS INTEGER), CAST(to_ns AS INTEGER) FROM chunks"
+            f" WHERE id > ? AND to_ns >= ? AND from_ns < ? AND device NOT NULL ORDER BY id LIMIT {_PAGE_SPANS}"
+        )
+        last = 0
+        with database.failures(self.path):
+            while page := self._database.execute(query, (last, from_ns, to_ns)).fetchall():
+                last = page[-1][0]
+                yield from ((device.decode(errors="replace"), start, end) for _, device, start, end in page)
+
+    def summed_from_ns(self) -> int | None:
+        """Return when the minutes' sums begin. Earlier samples were stored in the first format."""
+        with database.failures(self.path):
+            if database.version_of(self._database) < 2:
+                return None
+            (first,) = self._database.execute("SELECT CAST(min(minute) AS INTEGER) FROM minutes").fetchone()
+        return None if first is None else int(first) * minutes.MINUTE_NS
 
     def _check(self, chunks: Iterable[_Stored]) -> None:
         for chunk in chunks:

@@ -45,6 +45,9 @@ CREATE TABLE usual_clocks (card TEXT PRIMARY KEY, rows TEXT NOT NULL);
 _KEPT_OUTCOMES, _KEPT_RESULTS = 200, 200
 KEPT_EPISODES, KEPT_MARKS, _KEPT_UNSENT_EPISODES = 100_000, 100_000, 10_000
 _EPISODES = "episodes/"
+SLURM_PREFIX = "slurm-"  # of the marks that the shipped prolog sets
+_KEPT_DOUBTED_MARKS, _DOUBTED_NS = 200, 30 * 86400 * 10**9
+_SAME_MARK = "closed_marks.label = marks.label AND closed_marks.start_ns = marks.start_ns"
 _LEVELS = re.compile(r"[\w./:-]+")
 DAMAGED = "damaged"  # the name and origin of a job that cannot be read
 _LATEST_NS = 2**63 - 1
@@ -235,7 +238,8 @@ class Ledger:
         statements += [("REPLACE INTO usual_clocks VALUES (?, ?)", (x, json.dumps(rows))) for x, rows in usual.items()]
         for episode, payload in messages:
             topic = _EPISODES + episode.device
-            statements.append(_posting(f"{topic}/{episode.start_ns}/{episode.state}", topic, payload.decode()))
+            key = f"{topic}/{episode.start_ns}/{episode.state}/{len(episode.faults)}"
+            statements.append(_posting(key, topic, payload.decode()))
         if messages:
             oldest = "SELECT rowid FROM outbox WHERE topic LIKE ? ORDER BY rowid DESC LIMIT -1 OFFSET ?"
             statements.append(
@@ -265,6 +269,10 @@ class Ledger:
         )
         return [x for x in found if any(process.slurm_job == slurm_job for process in x.processes)]
 
+    async def devices(self) -> set[str]:
+        rows = await self._run(("SELECT DISTINCT device FROM episodes", ())) if self._has_episodes else ()
+        return {str(device) for (device,) in rows}
+
     async def open_episodes(self) -> list[Episode]:
         return await self._episodes("WHERE open")
 
@@ -279,16 +287,37 @@ class Ledger:
 
     async def close_mark(self, label: str, end_ns: int) -> None:
         await self._run(
+            (f"DELETE FROM closed_marks WHERE label = ? AND EXISTS (SELECT 1 FROM marks WHERE {_SAME_MARK})", (label,)),
             ("INSERT INTO closed_marks SELECT label, start_ns, ? FROM marks WHERE label = ?", (end_ns, label)),
             ("DELETE FROM marks WHERE label = ?", (label,)),
             _keeping("closed_marks", KEPT_MARKS),
         )
 
+    async def doubt_slurm_marks(self, now_ns: int) -> None:
+        """At the service's start: an epilog may have run meanwhile, and will not run again.
+
+        Such a mark gets a provisional end among the closed ones, and stays open as well, in case its job goes on.
+        """
+        if not any(label.startswith(SLURM_PREFIX) for label in await self.marks()):
+            return
+        new = "SELECT label, start_ns FROM marks WHERE label GLOB ?2 EXCEPT SELECT label, start_ns FROM closed_marks"
+        doubted = f"SELECT marks.label FROM marks JOIN closed_marks ON {_SAME_MARK}"
+        drop = "DELETE FROM marks WHERE label IN"
+        await self._run(
+            (f"INSERT INTO closed_marks SELECT label, start_ns, ?1 FROM ({new})", (now_ns, f"{SLURM_PREFIX}*")),
+            (f"{drop} ({doubted} WHERE end_ns < ?)", (now_ns - _DOUBTED_NS,)),
+            (f"{drop} ({doubted} ORDER BY marks.start_ns DESC LIMIT -1 OFFSET ?)", (_KEPT_DOUBTED_MARKS,)),
+        )
+
     async def all_marks(self) -> list[Mark]:
         """Return the closed ones and the open ones, in the order of their starts."""
         closed = "UNION ALL SELECT label, start_ns, end_ns FROM closed_marks" if self._has_episodes else ""
-        rows = await self._run((f"SELECT label, start_ns, NULL FROM marks {closed} ORDER BY 2", ()))
-        return [Mark(*row) for row in rows]
+        rows = await self._run((f"SELECT label, start_ns, NULL FROM marks {closed} ORDER BY 2, 3", ()))
+        found: dict[tuple[str, int], Mark] = {}
+        for label, start_ns, end_ns in rows:
+            ends = (None, end_ns) if (label, start_ns) in found else (end_ns, None)
+            found[label, start_ns] = Mark(label, start_ns, *ends)
+        return list(found.values())
 
     def close(self) -> None:
         self._thread.shutdown()

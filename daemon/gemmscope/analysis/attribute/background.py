@@ -1,6 +1,7 @@
 """What was abnormal in about a second of somebody else's work, and the most time that it can have cost."""
 
 import math
+from enum import StrEnum
 from typing import NamedTuple
 
 from gemmscope.analysis import thresholds
@@ -8,6 +9,14 @@ from gemmscope.analysis.attribute import card_rules
 from gemmscope.analysis.cards import Ratings
 from gemmscope.analysis.measure.workload import Tally
 from gemmscope.model.summary import Cause
+
+
+class Unjudged(StrEnum):
+    NO_CLOCK = "no_clock"
+    NO_TOP = "no_top"
+    NO_POWER = "no_power"
+    NEAR_CAP = "near_cap"
+    PARTLY_BUSY = "partly_busy"
 
 
 class Finding(NamedTuple):
@@ -41,38 +50,58 @@ def _most_load(seen: Tally, load: float) -> float:
     return load * (seen.most("power_w") or 1.0) / (seen.mean("power_w") or 1.0)
 
 
-def finding(seen: Tally, card: Ratings, usual_mhz: float | None) -> Finding | None:
-    """Return the most certain one. `usual_mhz` is a clock that this card has mostly reached at such a draw."""
+def _is_capped(seen: Tally, load: float | None, flagged: bool, under_top: float | None, on_chip: bool) -> bool:
+    """Short stalls lower the mean draw. So with the power flag, a peak at the limit is enough."""
+    return card_rules.held_by_limit(_most_load(seen, load) if load and flagged else load, under_top, on_chip)
+
+
+def findings(seen: Tally, card: Ratings, usual_mhz: float | None) -> list[Finding]:
+    """`usual_mhz` is a clock that this card has mostly reached at such a draw."""
     driver_mhz, chip_mhz, load = seen.mean("core_mhz"), seen.mean("chip_mhz"), load_of(seen, card)
-    under_top, limit_w = (
-        card_rules.share_under_top(chip_mhz or driver_mhz, card.max_core_mhz),
-        seen.mean("power_limit_w"),
-    )
+    under_top = card_rules.share_under_top(chip_mhz or driver_mhz, card.max_core_mhz)
     active = {name: share for name, share in (seen.limiter_shares or {}).items() if share >= thresholds.LIMITER_SHARE}
     limiters = card_rules.abnormal_limiters(active, under_top)
 
     def most_lost() -> float:
         to_limit = card_rules.room_to_limit(
-            card, seen.mean("power_w"), limit_w, seen.most("temp_c"), "thermal" in limiters
+            card, seen.mean("power_w"), seen.mean("power_limit_w"), seen.most("temp_c"), "thermal" in limiters
         )
         return -math.expm1(-min(card_rules.room_to_top(under_top, bool(chip_mhz)), to_limit))
 
-    if "thermal" in limiters:
-        return Finding(Cause.HEAT, "thermal", most_lost(), limiters["thermal"])
-    if limiters:
-        name = max(limiters, key=limiters.__getitem__)
-        return Finding(Cause.LIMITER, name, most_lost(), limiters[name])
-    if card_rules.is_lowered(card, limit_w) and card_rules.held_by_limit(load, under_top, bool(chip_mhz)):
-        return Finding(Cause.POWER_CAP, "power", most_lost())
+    found = []
+    for name, share in limiters.items():
+        found.append(Finding(Cause.HEAT if name == "thermal" else Cause.LIMITER, name, most_lost(), share))
+    lowered = card_rules.is_lowered(card, seen.most("power_limit_w"))
+    if lowered and _is_capped(seen, load, "power" in active, under_top, bool(chip_mhz)):
+        found.append(Finding(Cause.POWER_CAP, "power", most_lost()))
+    if found:
+        return found
     if not (load and runs_freely(seen, load) and (clock_mhz := max(driver_mhz or 0.0, chip_mhz or 0.0))):
-        return None
+        return []
     top_mhz = card.max_core_mhz
     if top_mhz and card_rules.low_with_power_to_spare(clock_mhz / top_mhz, load, _most_load(seen, load)):
         stuck = card_rules.draws_too_much(clock_mhz / top_mhz, load)
-        return Finding(Cause.LOW_CLOCK, None, most_lost(), doubtful_clock=stuck)
+        return [Finding(Cause.LOW_CLOCK, None, most_lost(), doubtful_clock=stuck)]
     if usual_mhz and clock_mhz < thresholds.NVIDIA_DOUBTFUL_CLOCK * usual_mhz:
-        return Finding(Cause.LOW_CLOCK, None, most_lost(), usual_mhz=usual_mhz)
-    return None
+        return [Finding(Cause.LOW_CLOCK, None, most_lost(), usual_mhz=usual_mhz)]
+    return []
+
+
+def why_unjudged(seen: Tally, card: Ratings, load: float | None, usual_mhz: float | None) -> Unjudged | None:
+    """For a second without findings, return why a clock that is too low would have given none."""
+    if not (clock_mhz := seen.mean("core_mhz") or seen.mean("chip_mhz")):
+        return Unjudged.NO_CLOCK
+    top_mhz = card.max_core_mhz
+    if usual_mhz or (top_mhz and clock_mhz >= thresholds.NVIDIA_LOW_CLOCK * top_mhz):
+        return None
+    if seen.limited["current"]:
+        return None
+    if load and not card_rules.has_power_to_spare(load, _most_load(seen, load)):
+        # Near the default limit, the load explains any clock.
+        return Unjudged.NEAR_CAP if card_rules.is_lowered(card, seen.most("power_limit_w")) else None
+    if not top_mhz:
+        return Unjudged.NO_TOP
+    return Unjudged.PARTLY_BUSY if load else Unjudged.NO_POWER
 
 
 def normal_limiter(seen: Tally, card: Ratings) -> str | None:

@@ -36,9 +36,12 @@ def held_by_limit(load: float | None, under_top: float | None, on_chip: bool) ->
     return (load or 0.0) >= thresholds.CAPPED and not (on_chip and at_top(under_top))
 
 
+def has_power_to_spare(load: float, most_load: float) -> bool:
+    return load < thresholds.FAR_UNDER_LIMIT and most_load < thresholds.CAPPED  # an idle stretch lowers the mean
+
+
 def low_with_power_to_spare(share_of_top: float, load: float, most_load: float) -> bool:
-    spare = load < thresholds.FAR_UNDER_LIMIT and most_load < thresholds.CAPPED  # an idle stretch lowers the mean
-    return share_of_top < thresholds.NVIDIA_LOW_CLOCK and spare
+    return share_of_top < thresholds.NVIDIA_LOW_CLOCK and has_power_to_spare(load, most_load)
 
 
 def draws_too_much(share_of_top: float, load: float) -> bool:

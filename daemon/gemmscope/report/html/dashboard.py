@@ -75,7 +75,7 @@ def _state(gpu: Mapping[str, Any] | None, going: Episode | None, paused: bool) -
     if not (gpu["up"] and gpu["sample"]):
         return "bad", "no readings"
     if going and going.abnormal:
-        return "bad", "held back"
+        return ("bad", "held back") if going.holding else ("quiet", "held back earlier")
     return ("good", "working") if going else ("quiet", "no work seen")
 
 
@@ -95,7 +95,7 @@ def _gpu(device: str, board: Board, charts: Charts) -> dict[str, Any]:
 
 
 def _headline(board: Board) -> tuple[str, str]:
-    gpus, held = board.status["gpus"], sum(x.abnormal for x in board.going)
+    gpus, held = board.status["gpus"], sum(bool(x.holding) for x in board.going)
     if board.status["state"] == "paused":
         return "quiet", "The service is paused, and reads no sensors."
     if not gpus:
@@ -104,7 +104,12 @@ def _headline(board: Board) -> tuple[str, str]:
         return "bad", f"{held} of {counted(len(gpus), 'GPU')} {'is' if held == 1 else 'are'} held back now."
     if silent := sum(not x["up"] for x in gpus):
         return "bad", f"{silent} of {counted(len(gpus), 'GPU')} {'gives' if silent == 1 else 'give'} no readings."
-    return "good", f"Nothing is abnormal now, with work on {len(board.going)} of {counted(len(gpus), 'GPU')}."
+    total = counted(len(gpus), "GPU")
+    if earlier := sum(x.abnormal for x in board.going):
+        return "quiet", f"{earlier} of {total} {'was' if earlier == 1 else 'were'} held back in the last few minutes."
+    if unjudged := sum(bool(explain.unjudged_clock(x)) for x in board.going):
+        return "quiet", f"No fault shows now, but the clock of {unjudged} of {total} is not always judged."
+    return "good", f"Nothing is abnormal now, with work on {len(board.going)} of {total}."
 
 
 def render(board: Board, charts: Charts, view: View) -> str:
