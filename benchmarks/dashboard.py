@@ -21,7 +21,7 @@ from types import SimpleNamespace
 
 import psutil
 
-from gemmscope.model.episode import Card, Episode, Process, Seconds, Spell, Throttling
+from gemmscope.model.episode import CardRatings, Episode, Process, Seconds, Spell, Throttling
 from gemmscope.model.recording import Sample, group_by
 from gemmscope.service.channel import ask
 from gemmscope.store import background
@@ -30,7 +30,7 @@ from gemmscope.telemetry.source import PIDS, Device, Probe
 
 ROOT = Path(__file__).parent.parent
 GPUS = [f"0000:{bus:02x}:00.0" for bus in (0x18, 0x2A, 0x3A, 0x5D, 0x9A, 0xAB, 0xBA, 0xDB)]
-CARD = Card("Simulated H100", None, 700.0, False, 1980.0)
+CARD = CardRatings("Simulated H100", None, 700.0, False, 1980.0)
 WEEK_S, STEP_S, LOADS, QUIET_S = 7 * 86400, 20, 15, 12
 # MHz, W, the limit, °C and the limiter
 STATES = {

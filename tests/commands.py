@@ -26,7 +26,8 @@ PID_NAMESPACE = "unshare --user --map-root-user --pid --fork --mount-proc"
 _SETPRIV = (
     "setpriv --reuid=65534 --regid=65534 --clear-groups --inh-caps=+dac_read_search --ambient-caps=+dac_read_search"
 )
-OTHER_USER = _SETPRIV.split() if os.geteuid() == 0 and shutil.which("setpriv") else []
+OTHER_USER = _SETPRIV.split() if shutil.which("setpriv") and os.geteuid() == 0 else []
+on_linux = pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's shell or files")
 
 
 def need(works, what):
@@ -55,7 +56,7 @@ def as_json(*arguments, **options):
 def in_process(*arguments, status=0, env=None):
     """As `gemmscope`, for a test of what a command says. Signals, streams and imports need a process of its own."""
     argv = ["gemmscope", *map(str, arguments)]
-    out, errors = (io.TextIOWrapper(io.BytesIO(), "utf-8", write_through=True) for _ in range(2))
+    out, errors = (io.TextIOWrapper(io.BytesIO(), "utf-8", newline="\n", write_through=True) for _ in range(2))
     with (
         mock.patch.object(sys, "argv", argv),
         mock.patch.dict(os.environ, env or {}, clear=env is not None),

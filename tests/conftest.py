@@ -1,6 +1,5 @@
 """Under pytest-xdist, tests run side by side. One that is marked `serial` or `gpu` runs last, and with no other."""
 
-import fcntl
 import gc
 import os
 import pickle
@@ -34,6 +33,8 @@ def pytest_collection_modifyitems(items):
 def pytest_runtest_protocol(item):
     if not hasattr(item.config, "workerinput"):
         return (yield)
+    import fcntl  # on Windows the tests run one by one
+
     shared = Path(item.config.option.basetemp).parent  # each worker's folder lies in the session's
     with (shared / "turn").open("a") as turn:
         fcntl.flock(turn, fcntl.LOCK_EX if is_serial(item) else fcntl.LOCK_SH)
@@ -43,12 +44,15 @@ def pytest_runtest_protocol(item):
 @pytest.fixture(scope="session")
 def once(request, tmp_path_factory):
     """`once(name, make)` shares a costly result among the workers, each of which runs a module's fixtures anew."""
-    own = tmp_path_factory.getbasetemp()
-    shared = own.parent if hasattr(request.config, "workerinput") else own
+    own, is_shared = tmp_path_factory.getbasetemp(), hasattr(request.config, "workerinput")
+    shared = own.parent if is_shared else own
 
     def result(name, make):
         with (shared / f"{name}.pickle").open("a+b") as file:
-            fcntl.flock(file, fcntl.LOCK_EX)
+            if is_shared:
+                import fcntl
+
+                fcntl.flock(file, fcntl.LOCK_EX)
             file.seek(0)
             if not (kept := file.read()):
                 file.write(kept := pickle.dumps(make()))

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from commands import gemmscope
+from commands import gemmscope, on_linux
 from gemmscope.cli.inspect import inspect
 from gemmscope.experiment.spec.file import ProblemSpec, from_file
 from gemmscope.external import tool_files
@@ -289,7 +289,8 @@ def test_an_unknown_file_is_named(shown, tmp_path):
     assert "junk: unknown format" in gemmscope("inspect", tmp_path / "junk", status=2).stderr
 
 
-def test_the_command_needs_nothing_that_windows_lacks_and_reads_a_pipe(tmp_path):
+@on_linux
+def test_the_command_loads_nothing_for_measuring_and_reads_a_pipe(tmp_path):
     absent = ("fcntl", "grp", "pwd", "resource", "termios", "scipy", "psutil", "pynvml", "asyncio")
     start = (
         f"import sys; sys.modules.update(dict.fromkeys({absent})); from gemmscope.cli.main import main; exit(main())"

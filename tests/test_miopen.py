@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from commands import ROOT, gemmscope
+from commands import ROOT, gemmscope, on_linux
 from gemmscope.external import tool_files
 from gemmscope.external.miopen import miopen_db, miopen_key
 from gemmscope.model.errors import InputError
@@ -371,6 +371,7 @@ def test_a_ck_winner_that_the_log_refuses_in_the_gap_leaves_both_files(save, cle
     ]
 
 
+@on_linux
 def test_nothing_is_written_in_place_or_over_a_file(save, clean, tmp_path):
     path, perf_db = save(CLEAN), save(f"{PERF_KEY}={CK}:1\n", "gfx1.db.txt")
     for name in ("hard", "soft", "dangling"):

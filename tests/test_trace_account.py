@@ -13,7 +13,7 @@ import jsonschema
 import pytest
 from pytest import approx
 
-from commands import ROOT, gemmscope, in_process, json_in_process, shown_on
+from commands import ROOT, gemmscope, in_process, json_in_process, on_linux, shown_on
 from gemmscope.analysis.summarize import summarize
 from gemmscope.experiment.spec.file import from_file
 from gemmscope.external.importing import by_traces
@@ -121,6 +121,7 @@ def test_a_swapped_gemm_is_one_row_with_its_experiment():
     assert "record_shapes=True" in against_base("vocab", 2).comparisons[0].next_steps[-1]
 
 
+@on_linux
 def test_a_padded_gemm_keeps_its_padding_in_the_experiment(tmp_path):
     made = trace([GEMM], shapes=True)
     launches = [x._replace(problem=x.problem._replace(lda=4100)) for x in made.launches]

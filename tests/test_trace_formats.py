@@ -344,7 +344,7 @@ REFUSED = {
 
 @pytest.mark.parametrize("cause", REFUSED)
 def test_a_refusal_names_the_file_and_the_cause(saved, cause):
-    with pytest.raises(InputError, match=rf"/trace: .*({cause})"):
+    with pytest.raises(InputError, match=rf"trace: .*({cause})"):
         traces.read_trace(saved(REFUSED[cause]))
 
 

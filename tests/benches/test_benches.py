@@ -57,7 +57,7 @@ def sensed(tmp_path, monkeypatch):
     """A GPU that does the stand-ins' work in simulated time, which advances with each reading of its sensors."""
     monkeypatch.setenv("FAKE_LOAD", str(load := tmp_path / "load"))
     now = SimpleNamespace(ns=time.monotonic_ns())
-    monkeypatch.setattr(clock, "time", SimpleNamespace(monotonic_ns=lambda: now.ns))
+    monkeypatch.setattr(clock, "time", SimpleNamespace(perf_counter_ns=lambda: now.ns))
 
     def readings():
         idle = {"core_mhz": 130, "busy_share": 0, "power_w": 130}

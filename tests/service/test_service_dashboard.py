@@ -102,7 +102,7 @@ def test_host_names_wrong_addresses_and_a_replay(service):
 )
 async def test_who_sees_users_names(home, address, publish, shown):
     home.mkdir()
-    settings = config.Config(episodes=config.Episodes(publish_users=publish))
+    settings = config.Config(episodes=config.EpisodeSettings(publish_users=publish))
     node, now_ns = Node(config.Loaded(settings, None, None), home, []), time.time_ns()
     episode = Episode("gpu", "closed", now_ns - 10**9, now_ns, processes=(Process(7, MARKUP, "alice"),))
     await node.ledger.save_episodes([episode], [], {})

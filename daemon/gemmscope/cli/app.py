@@ -1,5 +1,6 @@
 """The `gemmscope` command, and its exit statuses."""
 
+import glob
 import importlib
 import io
 import keyword
@@ -48,6 +49,15 @@ class TellsOfRepeats(typer.core.TyperCommand):
         return super().parse_args(ctx, args)
 
 
+class OfTheService(TellsOfRepeats):
+    def invoke(self, ctx: Any) -> Any:
+        from gemmscope import system
+
+        if not system.RUNS_THE_SERVICE:
+            raise RunError(f"`{ctx.command_path}` needs Linux, as the service and its clients do")
+        return super().invoke(ctx)
+
+
 app = typer.Typer(
     cls=Overview,
     epilog="Start with `gemmscope run`, or `gemmscope analyze example` if you have no GPU. Each command has --help.",
@@ -62,17 +72,16 @@ for name, about, commands in (
 ):
     app.add_typer(group := typer.Typer(help=about, rich_markup_mode=None), name=name)
     for command in commands:
-        group.command(cls=TellsOfRepeats)(command)
+        group.command(cls=OfTheService if command in fleet.CLIENTS else TellsOfRepeats)(command)
 for name in {name for names in SECTIONS.values() for name in names} - {"miopen", "fleet"}:
     identifier = f"{name}_" if keyword.iskeyword(name) else name
-    module = (
-        "service" if name in (*SECTIONS["Run as a service"], *SECTIONS["Ask the service's history"]) else identifier
-    )
+    of_service = name in (*SECTIONS["Run as a service"], *SECTIONS["Ask the service's history"])
+    module, kind = ("service", OfTheService) if of_service else (identifier, TellsOfRepeats)
     command = getattr(importlib.import_module(f"gemmscope.cli.{module}"), identifier)
     # The flags that follow a user's program are its own, even without the two dashes.
-    app.command(
-        name, cls=TellsOfRepeats, context_settings={"allow_interspersed_args": name not in ("watch", "launches")}
-    )(command)
+    app.command(name, cls=kind, context_settings={"allow_interspersed_args": name not in ("watch", "launches")})(
+        command
+    )
 
 
 @app.callback(invoke_without_command=True)
@@ -96,11 +105,20 @@ def interrupted() -> int:
     return _fail(FAILED, "interrupted")
 
 
+def _arguments() -> list[str]:
+    """Return them with the wildcards in names of files expanded, which Windows' shells leave to the program."""
+    words, reading = sys.argv[1:], (*SECTIONS["Read other tools' files"], *SECTIONS["Work with stored runs"])
+    if os.name != "nt" or not words or words[0] not in reading:
+        return words
+    return [x for word in words for x in sorted(glob.glob(word.replace("[", "[[]"))) or [word]]  # noqa: PTH207
+
+
 def run() -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # an ASCII terminal still gets its summary
     try:
-        status = app(prog_name="gemmscope", standalone_mode=False)
+        # Typer would also expand variables, and wildcards in a pattern or in the user's own command.
+        status = app(_arguments(), prog_name="gemmscope", standalone_mode=False, windows_expand_args=False)
         sys.stdout.flush()
     except InputError as error:
         return _fail(BAD_INPUT, str(error))

@@ -149,4 +149,5 @@ def runs(as_json: options.Json = False) -> None:
     output.print_result({"runs": rows}, report.runs(rows), as_json)
 
 
-COMMANDS = (nodes, run, resume, show, runs)
+CLIENTS = (nodes, run, resume)
+COMMANDS = (*CLIENTS, show, runs)

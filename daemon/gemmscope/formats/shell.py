@@ -103,6 +103,15 @@ def local() -> tuple[Shell, ...]:
     return (Shell.CMD, Shell.POWERSHELL) if sys.platform == "win32" else (Shell.SH,)
 
 
+def split(script: str) -> list[str]:
+    """Return its words, as this system's shell finds them."""
+    words = shlex.shlex(script, posix=True)
+    words.whitespace_split, words.commenters = True, ""
+    if local()[0] is Shell.CMD:  # to which a backslash and an apostrophe are plain characters
+        words.escape, words.quotes = "", '"'
+    return list(words)
+
+
 def for_each(spell: Callable[[Shell], Sequence[str]], shells: Sequence[Shell] = ()) -> list[str]:
     """Return the lines of these shells, or of the local ones; under each one's name, unless all agree."""
     spelt = {shell: list(spell(shell)) for shell in shells or local()}

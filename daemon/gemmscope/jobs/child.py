@@ -11,10 +11,13 @@ from gemmscope import system
 _LINE_LIMIT_BYTES = 2**28
 _TAIL_BYTES, _TAIL_LINES = 4096, 5
 _PATIENCE_S = 3.0
+_WINDOWS_FAULTS = 0xC0000000  # exit statuses from here on
 _DRAIN_S = 0.2  # a process that left the session may go on writing
 
 
 def describe_end(status: int | None) -> str:
+    if status and status >= _WINDOWS_FAULTS:
+        return f"crashed (0x{status:X})"
     return f"was killed ({signal.strsignal(-status)})" if status and status < 0 else f"ended with status {status}"
 
 
@@ -45,8 +48,7 @@ class Child(asyncio.subprocess.SubprocessStreamProtocol):
     @classmethod
     async def start(cls, argv: Sequence[str], on_output: Callable[[bytes], None] | None = None, **options: Any) -> Self:
         """Start it with Popen's options, in which streams are pipes by default. `on_output` replaces `stdout`."""
-        spawn = asyncio.get_running_loop().subprocess_exec
-        return (await spawn(lambda: cls(on_output), argv[0], *argv[1:], **system.NEW_SESSION, **options))[1]
+        return await system.start_session(lambda: cls(on_output), argv, **options)
 
     def connection_made(self, transport: Any) -> None:
         super().connection_made(transport)

@@ -86,7 +86,8 @@ async def run(
         tail, start_ns = Tail(), now_ns()
         try:
             # One pipe for both streams keeps their order. A plain file would be emptied by `> /dev/stderr`.
-            child = await Child.start(argv, keep, stdin=None if echo else DEVNULL, stderr=STDOUT, env=env)
+            stdin = None if echo and system.can_share_input() else DEVNULL
+            child = await Child.start(argv, keep, stdin=stdin, stderr=STDOUT, env=env)
         except OSError as error:
             raise InputError(f"cannot start {argv[0]}: {error.strerror}") from None
         try:

@@ -2,29 +2,28 @@
 
 import os
 import re
-import shlex
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from gemmscope.formats import shell
 from gemmscope.model.errors import InputError
 from gemmscope.telemetry.amd import kfd
 from gemmscope.telemetry.source import Device, read_int, read_text, sysfs_root
+from gemmscope.worker import machine
 
 NVIDIA, AMD = "NVIDIA", "AMD"
 _VENDORS = {0x10DE: NVIDIA, 0x1002: AMD}
 _GPU_CLASSES = (0x03, 0x12)  # display controllers; accelerators, as Instinct cards are
-_NODES = {"/dev/nvidiactl": NVIDIA, "/dev/kfd": AMD, "/dev/dxg": "WSL"}
 MASKS = ("CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL")
 NONE_VISIBLE = dict.fromkeys(MASKS) | {"CUDA_VISIBLE_DEVICES": "-1", "HIP_VISIBLE_DEVICES": "-1"}
 
 
 def vendors() -> set[str]:
-    # WSL shows its GPUs through one node, whoever made them.
-    by_node = {vendor for node, vendor in _NODES.items() if Path(node).exists()}
     cards = [card / "device" for card in (sysfs_root() / "class/drm").glob("card*")]
     slots = (sysfs_root() / "bus/pci/devices").glob("*")
     cards += [slot for slot in slots if (read_int(slot / "class", 16) or 0) >> 16 in _GPU_CLASSES]
-    return by_node | {_VENDORS[vendor] for card in cards if (vendor := read_int(card / "vendor", 16)) in _VENDORS}
+    makers = (read_int(card / "vendor", 16) for card in cards)
+    return machine.gpu_drivers() | {_VENDORS[maker] for maker in makers if maker in _VENDORS}
 
 
 def by_address(gpus: Sequence[Device]) -> list[str]:
@@ -71,9 +70,16 @@ def index_warning(index: int, address: str, other_order: Sequence[str] | None, o
     return f"Device {index} is {address} here. {others_count}, where {there}. A PCI address means one GPU to all."
 
 
-def torch_install_line(python: str) -> str:
-    line = f"{shlex.quote(python)} -m pip install torch"
+def _torch_index() -> str:
     if vendors() != {AMD}:
-        return line
+        return ""
     release = re.match(r"\d+\.\d+", read_text(Path(os.environ.get("ROCM_PATH") or "/opt/rocm", ".info/version")) or "")
-    return f"{line} --index-url https://download.pytorch.org/whl/rocm{release[0] if release else '<X.Y of your ROCm>'}"
+    return f" --index-url https://download.pytorch.org/whl/rocm{release[0] if release else '<X.Y of your ROCm>'}"
+
+
+def torch_install_line(python: str) -> str:
+    """Return the line; or one for each of this system's shells, to stand behind an indent of two."""
+    if os.name == "nt":  # PyPI's has no GPU there, and AMD's has an index for each family
+        return "pytorch.org gives the line for a GeForce, and rocm.docs.amd.com that for a Radeon."
+    words, index = [python, "-m", "pip", "install", "torch"], _torch_index()
+    return "\n  ".join(shell.for_each(lambda x: [x.command(words) + index]))

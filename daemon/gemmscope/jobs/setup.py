@@ -1,10 +1,10 @@
 """How the process of a worker or a tool is started."""
 
 import re
-import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from gemmscope.formats import shell
 from gemmscope.worker.environment import HIDDEN, hints_at_secret, without_secrets
 
 Variables = Mapping[str, str | None]  # None unsets
@@ -33,7 +33,7 @@ def safe_words(words: Sequence[str]) -> list[str]:
 
 def script_words(script: str) -> list[str]:
     try:
-        return shlex.split(script)
+        return shell.split(script)
     except ValueError:
         return script.split()
 
@@ -64,7 +64,7 @@ class Setup:
     @property
     def label(self) -> str:
         words = [*safe_assignments(dict(self.env)), *safe_words(self.launcher), *filter(None, [self.python])]
-        label = shlex.join(words)
+        label = shell.local()[0].command(words)
         if self.library != "default":
             label += f" ({self.library})"
         if self.fresh:

@@ -1,12 +1,15 @@
-"""Unix time that steps only when told to."""
+"""Unix time that steps only when told to.
+
+Its monotonic clock is `perf_counter`, which all processes of a machine share. On Windows, `monotonic` has 16 ms steps.
+"""
 
 import time
 
-_origin_ns = time.time_ns() - time.monotonic_ns()
+_origin_ns = time.time_ns() - time.perf_counter_ns()
 
 
 def now_ns() -> int:
-    return _origin_ns + time.monotonic_ns()
+    return _origin_ns + time.perf_counter_ns()
 
 
 def follow_wall_clock(tolerance_ns: int) -> int:

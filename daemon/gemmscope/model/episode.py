@@ -15,7 +15,7 @@ class Process(Struct, frozen=True):
     slurm_job: str | None = None
 
 
-class Card(Struct, frozen=True):
+class CardRatings(Struct, frozen=True):
     name: str | None = None
     vendor: str | None = None
     default_power_limit_w: float | None = None
@@ -77,7 +77,7 @@ class Episode(Struct, frozen=True):
     throttling: Throttling | None = None
     cost_s: Seconds | None = None
     processes: tuple[Process, ...] = ()
-    card: Card = Card()
+    card: CardRatings = CardRatings()
     replay: bool = False
     faults: tuple[str, ...] = ()  # the causes that made it abnormal
     expected: tuple[str, ...] = ()  # the causes that the config excused
@@ -99,7 +99,7 @@ class Episode(Struct, frozen=True):
         return (self.end_ns - self.start_ns) / 1e9
 
 
-class Mark(Struct, frozen=True):
+class NamedSpan(Struct, frozen=True):
     label: str
     start_ns: int
     end_ns: int | None = None

@@ -9,7 +9,7 @@ from gemmscope.analysis.episodes.coverage import Coverage, suggests_work
 from gemmscope.analysis.episodes.spells import Within, within
 from gemmscope.analysis.explain import episodes as explain
 from gemmscope.analysis.explain.words import counted, first_few
-from gemmscope.model.episode import Episode, Mark, Process
+from gemmscope.model.episode import Episode, NamedSpan, Process
 from gemmscope.report.text import fixed, paragraph, table
 
 _MOST_TOLD, _MOST_NORMAL_TOLD, _MOST_ROWS, _NAMED = 8, 3, 20, 3
@@ -60,7 +60,7 @@ def who(processes: Sequence[Process]) -> str:
     return first_few(map(one, processes), _NAMED, between="; ")
 
 
-def on_open_mark(mark: Mark) -> str:
+def on_open_mark(mark: NamedSpan) -> str:
     if not mark.missed_by_ns:
         return f"The mark {mark.label} is still open, so this goes up to now."
     return (
@@ -175,12 +175,12 @@ def lines(found: Explanation) -> Iterator[str]:
     yield from (line for note in [*replay, *found.notes] for line in ("", *paragraph(note, "Note: ", "  ")))
 
 
-def _length(mark: Mark) -> str:
+def _length(mark: NamedSpan) -> str:
     if mark.end_ns:
         return explain.span((mark.end_ns - mark.start_ns) / 1e9)
     return "open, or its stop was missed" if mark.missed_by_ns else "open"
 
 
-def marks(listed: Sequence[Mark]) -> list[str]:
+def marks(listed: Sequence[NamedSpan]) -> list[str]:
     rows = [(x.label, _local(x.start_ns), _length(x)) for x in listed]
     return table(("mark", "start", "for"), rows, (0, 1)) or ["There are no marks."]

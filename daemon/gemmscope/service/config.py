@@ -103,7 +103,7 @@ class Telemetry(Section):
     probe: bool = False
 
 
-class Episodes(Section):
+class EpisodeSettings(Section):
     expected: Levels[Choice[Abnormality]] | None = None
     publish_users: bool = False
 
@@ -141,7 +141,7 @@ class Config(Section):
     mqtt: Mqtt | None = None
     metrics: MetricsServer | None = None
     telemetry: Telemetry = Telemetry()
-    episodes: Episodes = Episodes()
+    episodes: EpisodeSettings = EpisodeSettings()
     jobs: Jobs = Jobs()
     experiments: dict[str, Annotated[Experiment | ProgramSpec, PlainValidator(_experiment)]] = Field(
         default_factory=dict

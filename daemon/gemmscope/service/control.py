@@ -143,7 +143,7 @@ async def listening(node: Node, home: Path) -> AsyncIterator[None]:
         path.chmod(0o660)  # before listening, so that nobody else ever gets in
     except OSError as error:
         raise RunError(f"cannot make {path}: {error.strerror}") from None
-    server = await asyncio.start_unix_server(one_of_few(attend), sock=endpoint, limit=_LIMIT_BYTES)
+    server = await asyncio.start_server(one_of_few(attend), sock=endpoint, limit=_LIMIT_BYTES)
     try:
         yield
     finally:

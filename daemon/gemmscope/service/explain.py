@@ -10,7 +10,7 @@ from typing import TypeVar
 
 from gemmscope.analysis.episodes.coverage import coverage
 from gemmscope.analysis.measure.workload import summarize_samples
-from gemmscope.model.episode import Episode, Mark
+from gemmscope.model.episode import Episode, NamedSpan
 from gemmscope.model.errors import InputError, RunError, Warn
 from gemmscope.model.recording import pci_address
 from gemmscope.report.episodes import Explanation, on_open_mark
@@ -37,15 +37,15 @@ def _from_ledger(folder: Path, ask: Callable[[ledger.Ledger], Awaitable[T]], war
     return asyncio.run(asked())
 
 
-def marks(warn: Warn) -> list[Mark]:
+def marks(warn: Warn) -> list[NamedSpan]:
     return _from_ledger(client.history_folder(), ledger.Ledger.all_marks, warn)
 
 
-async def _latest_mark(store: ledger.Ledger, *labels: str) -> Mark | None:
+async def _latest_mark(store: ledger.Ledger, *labels: str) -> NamedSpan | None:
     return next((x for x in reversed(await store.all_marks()) if x.label in labels), None)
 
 
-async def _during(store: ledger.Ledger, mark: Mark) -> Explanation:
+async def _during(store: ledger.Ledger, mark: NamedSpan) -> Explanation:
     end_ns = mark.end_ns or mark.missed_by_ns or time.time_ns()
     # Not those that only touch it, as the job before does.
     inner_ns = min(_BLUR_NS, (end_ns - mark.start_ns) // 4)

@@ -3,9 +3,9 @@
 import contextlib
 import logging
 import os
-import socket
 import sys
 
+from gemmscope import system
 from gemmscope.report.text import printable
 
 _PRIORITIES = {logging.INFO: 6, logging.WARNING: 4}
@@ -13,8 +13,8 @@ _PRIORITIES = {logging.INFO: 6, logging.WARNING: 4}
 
 def notify(message: str) -> None:
     if address := os.environ.get("NOTIFY_SOCKET"):
-        with contextlib.suppress(OSError), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as channel:
-            channel.sendto(message.encode(), socket.MSG_DONTWAIT, "\0" + address[1:] if address[0] == "@" else address)
+        with contextlib.suppress(OSError):
+            system.send_datagram(address, message.encode())
 
 
 class _OneLine(logging.Formatter):

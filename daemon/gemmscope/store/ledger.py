@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from gemmscope.model.episode import Episode, Mark
+from gemmscope.model.episode import Episode, NamedSpan
 from gemmscope.model.errors import RunError
 from gemmscope.store import database, ledger_json
 
@@ -309,14 +309,14 @@ class Ledger:
             (f"{drop} ({doubted} ORDER BY marks.start_ns DESC LIMIT -1 OFFSET ?)", (_KEPT_DOUBTED_MARKS,)),
         )
 
-    async def all_marks(self) -> list[Mark]:
+    async def all_marks(self) -> list[NamedSpan]:
         """Return the closed ones and the open ones, in the order of their starts."""
         closed = "UNION ALL SELECT label, start_ns, end_ns FROM closed_marks" if self._has_episodes else ""
         rows = await self._run((f"SELECT label, start_ns, NULL FROM marks {closed} ORDER BY 2, 3", ()))
-        found: dict[tuple[str, int], Mark] = {}
+        found: dict[tuple[str, int], NamedSpan] = {}
         for label, start_ns, end_ns in rows:
             ends = (None, end_ns) if (label, start_ns) in found else (end_ns, None)
-            found[label, start_ns] = Mark(label, start_ns, *ends)
+            found[label, start_ns] = NamedSpan(label, start_ns, *ends)
         return list(found.values())
 
     def close(self) -> None:

@@ -4,7 +4,7 @@ import math
 import sqlite3
 from collections.abc import Iterator, Sequence
 
-from gemmscope.analysis.measure.workload import Range, Tally
+from gemmscope.analysis.measure.workload import Range, SampleSums
 from gemmscope.model.recording import Sample, group_by
 
 MINUTE_NS = 60 * 10**9
@@ -37,7 +37,7 @@ Row = tuple[object, ...]
 def rows(samples: Sequence[Sample]) -> Iterator[Row]:
     """Yield what `ADD` takes for one device's samples."""
     for minute, own in group_by(lambda sample: sample.t_ns // MINUTE_NS, samples).items():
-        ranges = Tally.of(own, None).ranges
+        ranges = SampleSums.of(own, None).ranges
         yield minute, own[0].device or "", *(value for name in _SUMMED for value in ranges.get(name, _UNREAD))
 
 

@@ -1,17 +1,14 @@
 """GEMMs on the CPU, through NumPy."""
 
 import itertools
-import os
-import platform
-import re
 import time
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from . import machine
 from .arrays import Arrays
 from .backend import PROGRESS_PERIOD_NS, Backend, Call, Kernel, Progress, TimedBatch
 from .operands import Operands
@@ -50,14 +47,6 @@ _KERNELS: dict[str, tuple[str, Callable[[Operands], Call]]] = {
 }
 
 
-def _proc_value(path: str, key: str) -> str | None:
-    try:
-        match = re.search(rf"^{key}\s*:\s*(.+)$", Path(path).read_text(), re.MULTILINE)
-    except OSError:
-        return None
-    return match[1] if match else None
-
-
 class CpuTimer:
     launch: str | None = None
 
@@ -66,15 +55,15 @@ class CpuTimer:
 
     def run(self, seconds: float, progress: Progress) -> list[TimedBatch]:
         batches: list[TimedBatch] = []
-        now_ns = reported_ns = time.monotonic_ns()
+        now_ns = reported_ns = time.perf_counter_ns()
         end_ns = now_ns + seconds * 1e9
         while now_ns < end_ns or not batches:
-            start_ns = now_ns = time.monotonic_ns()
+            start_ns = now_ns = time.perf_counter_ns()
             gemms = 0
             while now_ns - start_ns < _BATCH_NS:
                 next(self._calls)()
                 gemms += 1
-                now_ns = time.monotonic_ns()
+                now_ns = time.perf_counter_ns()
             duration_ns = now_ns - start_ns
             batches.append(TimedBatch(start_ns, duration_ns, gemms))
             if now_ns - reported_ns > PROGRESS_PERIOD_NS:
@@ -91,7 +80,7 @@ class CpuBackend(Backend):
         self.faults: dict[str, str] = {}
 
     def describe(self) -> dict[str, Any]:
-        return {"device": "cpu", "name": _proc_value("/proc/cpuinfo", "model name") or platform.machine()}
+        return {"device": "cpu", "name": machine.cpu_name()}
 
     def open(self, library: str, times_the_host: bool) -> None:
         if library != "default":
@@ -103,11 +92,10 @@ class CpuBackend(Backend):
         return {"blas": f"{blas.get('name')} {blas.get('version')}"} if blas else {}
 
     def settings(self) -> dict[str, str]:
-        return {"cpus": str(len(os.sched_getaffinity(0)))}
+        return {"cpus": str(machine.cpu_count())}
 
     def free_bytes(self) -> int:
-        available = _proc_value("/proc/meminfo", "MemAvailable")
-        return int(available.split()[0]) * 1024 if available else os.sysconf("SC_AVPHYS_PAGES") * 4096
+        return machine.free_bytes()
 
     def admit(self, gemm: Gemm) -> None:
         if gemm.dtype not in ("fp32", "fp64"):

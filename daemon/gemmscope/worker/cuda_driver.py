@@ -1,6 +1,7 @@
 """The CUDA driver calls that PyTorch does not expose."""
 
 import ctypes
+import sys
 from collections.abc import Callable
 from ctypes import byref, c_char_p, c_int, c_size_t, c_uint, c_void_p
 from typing import Any
@@ -56,7 +57,7 @@ class _KernelNode(ctypes.Structure):
 
 class CudaDriver(Library):
     def __init__(self) -> None:
-        super().__init__("libcuda.so.1")
+        super().__init__("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
 
     def pci_address(self, index: int) -> str:
         device = c_int()

@@ -5,6 +5,8 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
+from . import machine
+
 _RELEVANT = re.compile(
     r"(CUDA|CUBLAS|CUBLASLT|NVIDIA(?!_REQUIRE)|HIP|HIPBLASLT|ROCBLAS|ROCM|ROCR|HSA|AMD|GPU|TENSILE|TORCH|PYTORCH|OMP|OPENBLAS|MKL)_"
 )
@@ -13,7 +15,9 @@ _SECRET = re.compile(
 )
 _PLACE = re.compile(r"(PATH|HOME|DIR|FILE|PRELOAD)$")
 _SWITCH_CHARACTERS = 8
-_MATH_LIBRARY = re.compile(r"lib(cublas|cudart|cuda\.|hipblas|rocblas|amdhip|mkl_rt|(scipy_)?openblas)")
+_MATH_LIBRARY = re.compile(r"cublas|cudart|(nv)?cuda$|hipblas|rocblas|amdhip|mkl_rt|(scipy_)?openblas")
+_LIBRARY = re.compile(r"lib|.*\.dll$", re.IGNORECASE)
+_LIBRARY_MARKS = re.compile(r"^lib|[\d_]*(-[0-9a-f]{8,})?(\.\d+)?\.(so|dll).*")  # a wheel's copy has a hash
 HIDDEN = "(hidden)"
 
 
@@ -36,27 +40,16 @@ def relevant_variables() -> dict[str, str]:
     return without_secrets({name: value for name, value in sorted(os.environ.items()) if _RELEVANT.match(name)})
 
 
-def loaded_libraries(pid: int | str = "self", names: re.Pattern[str] = _MATH_LIBRARY) -> list[Path]:
+def library_name(file_name: str) -> str:
+    """Return it without its version and its system's marks: `cublaslt` for libcublasLt.so.12 and cublasLt64_12.dll."""
+    return _LIBRARY_MARKS.sub("", file_name.lower())
+
+
+def loaded_libraries(pid: int | None = None, names: re.Pattern[str] = _MATH_LIBRARY) -> list[Path]:
     """Return the mathematical libraries mapped into a process, which need not be the installed ones."""
-    try:
-        lines = Path(f"/proc/{pid}/maps").read_text(errors="replace").splitlines()
-    except OSError:
-        return []
-    paths = {Path(line[line.index("/") :]) for line in lines if "/" in line}
-    return sorted(path for path in paths if names.match(path.name))
+    paths = machine.mapped_files(pid)
+    return sorted(path for path in paths if _LIBRARY.match(path.name) and names.match(library_name(path.name)))
 
 
 def loaded_library(name: str) -> Path | None:
-    return next((path for path in loaded_libraries() if re.match(rf"{name}(-\w{{8}})?\.so", path.name)), None)
-
-
-def boot_id() -> str | None:
-    """Return an id that all containers of one machine share, and no other machine."""
-    try:
-        return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
-    except OSError:
-        return None
-
-
-def has_gpu_nodes() -> bool:
-    return any(Path(node).exists() for node in ("/dev/nvidiactl", "/dev/kfd", "/dev/dxg"))
+    return next((path for path in loaded_libraries() if library_name(path.name) == name), None)

@@ -111,10 +111,10 @@ class GpuTimer:
         self.launch: str | None = "graph" if graph else BLOCKING if self._waits else "eager"
 
     def _queue(self, steps: int) -> int:
-        start_ns = time.monotonic_ns()
+        start_ns = time.perf_counter_ns()
         for step in itertools.islice(self._steps, steps):
             step()
-        return time.monotonic_ns() - start_ns
+        return time.perf_counter_ns() - start_ns
 
     def _probe(self, steps: int, hold_ns: float) -> bool:
         """Measure one step's cost to the host and to the GPU. Return whether the hold kept them apart throughout."""
@@ -187,9 +187,9 @@ class GpuTimer:
                 reported_ns = finished_ns
             if finished_ns + min(len(queued), _BATCHES_IN_FLIGHT) * batch_ns >= seconds * 1e9:
                 break
-        queued_ns = time.monotonic_ns()
+        queued_ns = time.perf_counter_ns()
         marks.events[-1].synchronize()
-        end_ns = time.monotonic_ns()
+        end_ns = time.perf_counter_ns()
         # A GPU that had fallen behind, as it may once its clock drops, was not waiting for the host.
         waited = self._host_bound and end_ns - queued_ns < _CAUGHT_UP_NS + 2 * self._gpu_ns
         return self._batches(marks, queued, steps, end_ns, waited)

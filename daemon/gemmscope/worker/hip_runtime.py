@@ -5,11 +5,13 @@ import ctypes
 import ctypes.util
 import os
 import re
+import sys
 from collections.abc import Sequence
 from ctypes import byref, c_char_p, c_size_t
 from pathlib import Path
 from typing import Any
 
+from .environment import library_name
 from .runtime import NOT_SHARED, DriverError, Library, stamp_launcher
 from .stamps import Stamper
 
@@ -64,6 +66,10 @@ def compile_stamp(compiler: Library, architecture: str) -> bytes:
         compiler.call("hiprtcDestroyProgram", byref(program))
 
 
+def _libraries_in(folder: Path, name: str) -> list[Path]:
+    return sorted(path for path in folder.glob(f"*{name}*") if library_name(path.name) == name)
+
+
 class HipRuntime:
     def __init__(self, path: Path) -> None:
         """Bind that copy. Beside PyTorch it must be the loaded one, since another has streams of its own."""
@@ -78,7 +84,7 @@ class HipRuntime:
 
     def stamper_for(self, index: int, processors: int, architecture: str, stream: int) -> Stamper:
         blocks = 4 * processors  # RDNA has a counter in each of a processor's four SIMDs
-        beside = sorted(self._path.parent.glob("libhiprtc.so*"))
+        beside = _libraries_in(self._path.parent, "hiprtc")
         self._image = compile_stamp(Library(str(beside[0]) if beside else "libhiprtc.so"), architecture)
         if (rate_khz := self.library.number("hipDeviceGetAttribute", WALL_CLOCK_RATE, index)) <= 0:
             raise DriverError("HIP does not know the rate of this GPU's timer")
@@ -88,7 +94,8 @@ class HipRuntime:
 
 def _installed(paths: Sequence[str]) -> HipRuntime:
     """Return the first runtime that loads: of those given, of ROCm's folder, or of the system."""
-    rocm = sorted(Path(os.environ.get("ROCM_PATH") or "/opt/rocm", "lib").glob("libamdhip64.so*"))
+    folder = Path(os.environ.get("ROCM_PATH") or os.environ.get("HIP_PATH") or "/opt/rocm")
+    rocm = _libraries_in(folder / ("bin" if sys.platform == "win32" else "lib"), "amdhip")
     for path in filter(None, (*paths, *rocm, ctypes.util.find_library("amdhip64"))):
         with contextlib.suppress(DriverError):
             return HipRuntime(Path(path))

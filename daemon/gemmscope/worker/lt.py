@@ -56,7 +56,7 @@ class Dialect:
 
 CUBLASLT = Dialect(
     prefix="cublasLt",
-    file="libcublasLt",
+    file="cublaslt",
     operations={"N": 0, "T": 1},
     compute_types={"fp32": 68, "tf32": 77, "fp64": 70},
     element_types=_ELEMENT_TYPES,
@@ -72,7 +72,7 @@ CUBLASLT = Dialect(
 )
 HIPBLASLT = Dialect(
     prefix="hipblasLt",
-    file="libhipblaslt",
+    file="hipblaslt",
     operations={"N": 111, "T": 112},
     compute_types={"fp32": 2, "tf32": 6, "fp64": 7},
     element_types=_ELEMENT_TYPES,

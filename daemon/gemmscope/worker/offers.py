@@ -85,7 +85,7 @@ class RocblasOffers:
 
     @cached_property
     def _library(self) -> Rocblas:
-        if not (path := environment.loaded_library("librocblas")):
+        if not (path := environment.loaded_library("rocblas")):
             raise DriverError("PyTorch has not loaded librocblas")
         self._workspace = _workspace(self._workspace_bytes)
         return Rocblas(str(path), self._stream, self._workspace.data_ptr(), self._workspace_bytes)

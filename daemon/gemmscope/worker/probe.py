@@ -14,6 +14,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from . import machine
 from .cuda_driver import CudaContext
 from .hip_runtime import HipContext
 from .runtime import DriverError
@@ -42,7 +43,7 @@ def readings(context: Context) -> Iterator[dict[str, Any]]:
         row[:] = 0
         stamper.launch(address)
         context.synchronize()
-        now_ns = time.monotonic_ns()
+        now_ns = time.perf_counter_ns()
         spans = intervals(np.stack((before, row)), stamper.tick_ns, now_ns - before_ns)
         yield {"t_ns": now_ns, "mhz": round(1e3 * spans[0][1] / spans[0][0], 2) if spans else None}
         before, before_ns = row.copy(), now_ns
@@ -50,13 +51,13 @@ def readings(context: Context) -> Iterator[dict[str, Any]]:
     raise DriverError(f"only {free_bytes / 2**20:.0f} MiB of the GPU's memory were free")
 
 
-def _end_with_input() -> None:
-    os.read(0, 1)
+def _end_with_input(descriptor: int) -> None:
+    os.read(descriptor, 1)
     os._exit(0)  # even while the other thread waits in the driver
 
 
 def main(vendor: str, address: str, *libraries: str) -> None:
-    threading.Thread(target=_end_with_input, daemon=True).start()
+    threading.Thread(target=_end_with_input, args=(machine.take_input(),), daemon=True).start()
     try:
         for reading in readings(CudaContext(address) if vendor == "nvidia" else HipContext(address, libraries)):
             print(json.dumps(reading), flush=True)

@@ -26,6 +26,6 @@ class Span:
             now = torch.cuda.Event(enable_timing=True)
             now.record()
             now.synchronize()
-            start_ns = time.monotonic_ns() - round(self._marks.events[0].elapsed_time(now) * 1e6)
+            start_ns = time.perf_counter_ns() - round(self._marks.events[0].elapsed_time(now) * 1e6)
             ((duration_ns, cycles),) = self._marks.intervals()
         return {"start_ns": start_ns, "duration_ns": duration_ns, "cycles": cycles, "device": self._address}

@@ -81,7 +81,7 @@ def region(name: str = "region", *, repeats: int = 1) -> Iterator[None]:
 
         span = Span()
     journal.open += 1
-    start_ns = time.monotonic_ns()
+    start_ns = time.perf_counter_ns()
     try:
         yield
     finally:
@@ -90,7 +90,7 @@ def region(name: str = "region", *, repeats: int = 1) -> Iterator[None]:
         span.close()
     elif cuda := _gpu():  # it was first used inside the region
         cuda.synchronize()
-    duration_ns = max(1, time.monotonic_ns() - start_ns)
+    duration_ns = max(1, time.perf_counter_ns() - start_ns)
     logs = {log: [before_bytes.get(log, 0), size] for log, size in journal.log_sizes_bytes().items()}
     journal.add(
         {"name": name, "repeats": repeats, "start_ns": start_ns, "duration_ns": duration_ns, "logs": logs}, span

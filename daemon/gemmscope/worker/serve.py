@@ -6,16 +6,19 @@ import queue
 import sys
 import threading
 import traceback
-from typing import Any
+from typing import Any, BinaryIO
 
+from . import machine
 from .protocol import MARKER, NoGpuError, RefusedError
 
 _THREAD_COUNTS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 
 
-def _read_requests(requests: "queue.Queue[bytes]") -> None:
-    for line in sys.stdin.buffer:
+def _read_requests(requests: "queue.Queue[bytes]", begun: bytes, rest: BinaryIO) -> None:
+    line = begun if begun.endswith(b"\n") else begun + rest.readline()
+    while line:
         requests.put(line)
+        line = rest.readline()
     # The parent is done or dead. This thread still runs when the main one hangs in a driver.
     os._exit(0)
 
@@ -33,7 +36,9 @@ def main() -> None:
         replies.flush()
 
     requests: queue.Queue[bytes] = queue.Queue()
-    threading.Thread(target=_read_requests, args=(requests,), daemon=True).start()
+    rest = os.fdopen(machine.take_input(), "rb")
+    begun = sys.stdin.buffer.read()  # what of the first request was read along with our source
+    threading.Thread(target=_read_requests, args=(requests, begun, rest), daemon=True).start()
     session = None
     while True:
         request = json.loads(requests.get())

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from . import environment
+from . import environment, machine
 from .backend import Backend, Progress
 from .bench import Bench, Levels, Screened
 from .cpu import CpuBackend
@@ -35,12 +35,12 @@ class Session:
 
     def hello(self, device: str, need_gpu: bool) -> Reply:
         """Choose the device, but leave it alone: another run may be measuring it."""
-        on_cpu = device == "cpu" or (device == "auto" and not need_gpu and not environment.has_gpu_nodes())
+        on_cpu = device == "cpu" or (device == "auto" and not need_gpu and not machine.gpu_drivers())
         self._backend = CpuBackend() if on_cpu else _gpu_backend(device)
-        return {**self._backend.describe(), "boot_id": environment.boot_id()}
+        return {**self._backend.describe(), "boot_id": machine.boot_id()}
 
     def clock(self) -> Reply:
-        return {"now_ns": time.monotonic_ns()}
+        return {"now_ns": time.perf_counter_ns()}
 
     def open(self, library: str, times_the_host: bool = False) -> Reply:
         self._backend.open(library, times_the_host)

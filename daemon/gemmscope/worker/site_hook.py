@@ -4,7 +4,7 @@ import os
 import sys
 
 if __name__ == "sitecustomize":
-    if sys.hexversion >= 0x03080000:
+    if sys.hexversion >= (0x030A0000 if os.name == "nt" else 0x03080000):  # older ones there share no clock with us
         __import__("_gemmscope_tracer").install()
     here = os.path.dirname(__file__)  # noqa: PTH120 (pathlib is slow to import)
     sys.path[:] = [entry for entry in sys.path if entry != here]

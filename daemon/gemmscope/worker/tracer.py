@@ -40,7 +40,7 @@ class Tracer:
         return os.path.join(self._folder, name)  # noqa: PTH118 (pathlib is slow to import)
 
     def _tell(self, kind: str, value: object = "") -> None:
-        line = f"{time.monotonic_ns()} {kind} {' '.join(str(value).split())[:300]}\n"
+        line = f"{time.perf_counter_ns()} {kind} {' '.join(str(value).split())[:300]}\n"
         os.write(self._journal, line.encode(errors="replace"))
 
     def start(self) -> None:

@@ -45,7 +45,7 @@ class Nvidia(CudaDriver):
 
 class Amd(HipRuntime):
     def __init__(self) -> None:
-        if not (path := environment.loaded_library("libamdhip64")):
+        if not (path := environment.loaded_library("amdhip")):
             raise NoGpuError("its PyTorch has not loaded the HIP runtime")
         super().__init__(path)
         self.libraries = {"rocblas": "cublas", "hipblaslt": "cublaslt"}
@@ -61,7 +61,7 @@ class Amd(HipRuntime):
         return Traits(256 * 2**20, gpu.gcnArchName.startswith(("gfx94", "gfx95")), fnuz, dialect)
 
     def versions(self) -> dict[str, str]:
-        if path := environment.loaded_library("librocblas"):
+        if path := environment.loaded_library("rocblas"):
             with contextlib.suppress(DriverError):
                 return {"rocblas": Library(str(path)).text("rocblas_get_version_string")}
         return {}

@@ -17,7 +17,7 @@ def _save(text: str, file: Path) -> None:
                 if (start := old.read(256)) and not start.startswith(JUNIT_START):
                     raise InputError(f"--junit: {file}: exists already, and is not from gemmscope; choose another name")
         file.parent.mkdir(parents=True, exist_ok=True)
-        file.write_text(text, encoding="utf-8")
+        file.write_text(text, encoding="utf-8", newline="\n")
 
 
 def check(

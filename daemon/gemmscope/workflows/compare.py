@@ -1,6 +1,7 @@
 """`compare`: commands against each other."""
 
 import itertools
+import os
 from collections.abc import Sequence
 
 from gemmscope import system
@@ -21,7 +22,7 @@ _SECONDS_A_COMMAND = 42.0
 def _names(scripts: Sequence[str]) -> list[str]:
     """Name each command by the words that set it apart."""
     words = [safe_words(script_words(legible(script))) for script in scripts]
-    short = [[word.rpartition("/")[2] or word for word in entry] for entry in words]
+    short = [[os.path.basename(word) or word for word in entry] for entry in words]  # noqa: PTH119
     names = plan.distinguishing("command", short if len(set(map(tuple, short))) == len(short) else words)
     return [name if name not in names[:at] else f"{name}-{at + 1}" for at, name in enumerate(names)]
 

@@ -164,7 +164,7 @@ async def doctor(session: RunSession, settings: dict[str, Any]) -> tuple[DoctorR
     if not sensed and not gpus.vendors():
         remedy = "`gemmscope run` measures the CPU here. In a container, pass it the GPU's device files."
         report.checks.append(Diagnosis("sensors", None, "this machine has no GPU", remedy))
-    else:
+    elif system.HAS_DEVICE_FILES:
         report.checks.append(check_permissions())
     if not sensed and gpus.vendors():
         detail = " ".join(["there is a GPU, but none of its sensors answer.", *sampler.warnings])
@@ -174,5 +174,5 @@ async def doctor(session: RunSession, settings: dict[str, Any]) -> tuple[DoctorR
         examined, readings = await _examine(session, gpu, settings)
         report.gpus.append(examined)
         bundled.append(readings)
-    linux = _without_suffix(platform.release())
+    linux = _without_suffix(platform.release()) if platform.system() == "Linux" else None
     return report, {"schema": BUNDLE_SCHEMA, "gemmscope": gemmscope.__version__, "linux": linux, "gpus": bundled}

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from gemmscope.analysis import thresholds
 from gemmscope.analysis.attribute import card_rules
 from gemmscope.analysis.cards import Ratings
-from gemmscope.analysis.measure.workload import Tally
+from gemmscope.analysis.measure.workload import SampleSums
 from gemmscope.model.summary import Cause
 
 
@@ -28,34 +28,34 @@ class Finding(NamedTuple):
     doubtful_clock: bool = False
 
 
-def load_of(seen: Tally, card: Ratings) -> float | None:
+def load_of(seen: SampleSums, card: Ratings) -> float | None:
     power_w, limit_w = seen.mean("power_w"), seen.mean("power_limit_w") or card.default_power_limit_w
     return power_w / limit_w if power_w and limit_w else None
 
 
-def is_working(seen: Tally, card: Ratings, has_processes: bool) -> bool:
+def is_working(seen: SampleSums, card: Ratings, has_processes: bool) -> bool:
     if (busy_share := seen.mean("busy_share")) is not None:
         return busy_share >= thresholds.AT_WORK
     return has_processes if (load := load_of(seen, card)) is None else load >= thresholds.OVER_IDLE_LOAD
 
 
-def runs_freely(seen: Tally, load: float | None) -> bool:
+def runs_freely(seen: SampleSums, load: float | None) -> bool:
     """Return whether a card works all the time, with power to spare. A healthy one is then near its top clock."""
     if not load or load >= thresholds.NEAR_LIMIT or (seen.mean("busy_share") or 1.0) < thresholds.GPU_BUSY:
         return False
     return _most_load(seen, load) < thresholds.CAPPED and not seen.limited["current"]
 
 
-def _most_load(seen: Tally, load: float) -> float:
+def _most_load(seen: SampleSums, load: float) -> float:
     return load * (seen.most("power_w") or 1.0) / (seen.mean("power_w") or 1.0)
 
 
-def _is_capped(seen: Tally, load: float | None, flagged: bool, under_top: float | None, on_chip: bool) -> bool:
+def _is_capped(seen: SampleSums, load: float | None, flagged: bool, under_top: float | None, on_chip: bool) -> bool:
     """Short stalls lower the mean draw. So with the power flag, a peak at the limit is enough."""
     return card_rules.held_by_limit(_most_load(seen, load) if load and flagged else load, under_top, on_chip)
 
 
-def findings(seen: Tally, card: Ratings, usual_mhz: float | None) -> list[Finding]:
+def findings(seen: SampleSums, card: Ratings, usual_mhz: float | None) -> list[Finding]:
     """`usual_mhz` is a clock that this card has mostly reached at such a draw."""
     driver_mhz, chip_mhz, load = seen.mean("core_mhz"), seen.mean("chip_mhz"), load_of(seen, card)
     under_top = card_rules.share_under_top(chip_mhz or driver_mhz, card.max_core_mhz)
@@ -87,7 +87,7 @@ def findings(seen: Tally, card: Ratings, usual_mhz: float | None) -> list[Findin
     return []
 
 
-def why_unjudged(seen: Tally, card: Ratings, load: float | None, usual_mhz: float | None) -> Unjudged | None:
+def why_unjudged(seen: SampleSums, card: Ratings, load: float | None, usual_mhz: float | None) -> Unjudged | None:
     """For a second without findings, return why a clock that is too low would have given none."""
     if not (clock_mhz := seen.mean("core_mhz") or seen.mean("chip_mhz")):
         return Unjudged.NO_CLOCK
@@ -104,7 +104,7 @@ def why_unjudged(seen: Tally, card: Ratings, load: float | None, usual_mhz: floa
     return Unjudged.PARTLY_BUSY if load else Unjudged.NO_POWER
 
 
-def normal_limiter(seen: Tally, card: Ratings) -> str | None:
+def normal_limiter(seen: SampleSums, card: Ratings) -> str | None:
     """Return what held a healthy card's clock. NVIDIA's power flag alone is set far under the limit too."""
     shares = seen.limiter_shares
     if (load := load_of(seen, card)) and _most_load(seen, load) >= thresholds.NVIDIA_AT_LIMIT:

@@ -106,6 +106,11 @@ class Pair(Gap[Arm]):
         return limiter_of(*self.by_clock)
 
     @property
+    def neighbours_unseen(self) -> bool:
+        """Whether its GPU's sensors list no processes. A neighbour's time slices would then pass for work."""
+        return self.slow.sensed("core_mhz") is not None and self.slow.sensed("other_processes") is None
+
+    @property
     def held_by_own_draw(self) -> bool:
         """Whether the power or the current that an arm drew held its clock down."""
         return self.limiter is not None and self.limiter.name in ("power", "current")

@@ -20,11 +20,11 @@ _ALWAYS = 0.9  # of the samples
 _LAST_QUARTER = 0.75
 # The fields that a verdict can rest on, and what follows from the lack of one.
 _WITHOUT = {
-    "core_mhz": "Without stamps, no gap can be put down to the clock. Update the driver.",
-    "power_w": "There is no power, and no energy for each FLOP. Update the driver.",
-    "power_limit_w": "Power at its limit cannot be recognised. Update the driver.",
-    "temp_c": "Heat shows only through the limiters. Update the driver.",
-    "limiters": "The limiter is inferred from power at its limit, or is unknown. A newer driver may report it.",
+    "core_mhz": "Without stamps, no gap can be put down to the clock.",
+    "power_w": "There is no power, and no energy for each FLOP.",
+    "power_limit_w": "Power at its limit cannot be recognised.",
+    "temp_c": "Heat shows only through the limiters.",
+    "limiters": "The limiter is inferred from power at its limit, or is unknown.",
     "other_processes": "Neighbours go unseen; make sure that the GPU is yours alone.",
 }
 
@@ -33,7 +33,7 @@ def missing_fields(seen: Checkup) -> Iterator[Diagnosis]:
     phase = NORMAL if seen.under_load else IDLE
     for column, remedy in _WITHOUT.items():
         if not readings(seen, phase, column, 0):
-            yield Diagnosis(column, False, "not reported", remedy)
+            yield Diagnosis(column, False, "not reported", f"{remedy} A recent driver on Linux may report it.")
 
 
 def _rest_and_load(seen: Checkup, column: str) -> tuple[float, float] | None:

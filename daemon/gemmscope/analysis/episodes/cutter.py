@@ -8,10 +8,10 @@ from msgspec import structs
 
 from gemmscope.analysis.attribute import background
 from gemmscope.analysis.cards import Ratings
-from gemmscope.analysis.episodes.stretch import Kind, Stretch
+from gemmscope.analysis.episodes.stretch import Kind, WorkStretch
 from gemmscope.analysis.episodes.usual import UsualClocks
-from gemmscope.analysis.measure.workload import Tally
-from gemmscope.model.episode import Card, Episode, Process, is_excused
+from gemmscope.analysis.measure.workload import SampleSums
+from gemmscope.model.episode import CardRatings, Episode, Process, is_excused
 from gemmscope.model.recording import Sample
 
 _S = 10**9
@@ -44,7 +44,7 @@ class Cutter:
 
     def __init__(self, device: str, name: str | None, ratings: Ratings, usual: UsualClocks) -> None:
         self.device, self.usual, self._ratings = device, usual, ratings
-        self.card = Card(
+        self.card = CardRatings(
             name, ratings.vendor, ratings.default_power_limit_w, ratings.limit_by_name, ratings.max_core_mhz
         )
         self.expected: Collection[str] = ()  # causes that make no episode abnormal
@@ -56,9 +56,9 @@ class Cutter:
         self._start_over()
 
     def _start_over(self) -> None:
-        self._main: Stretch | None = None
-        self._tail: Stretch | None = None  # may become an episode of its own: a suspicion, or a recovery
-        self._pause: Stretch | None = None  # counts only if the work goes on
+        self._main: WorkStretch | None = None
+        self._tail: WorkStretch | None = None  # may become an episode of its own: a suspicion, or a recovery
+        self._pause: WorkStretch | None = None  # counts only if the work goes on
         self._running: Collection[Process] = ()
         self._suspect_until_ns = 0
         self._faults: frozenset[Kind] = frozenset()
@@ -95,7 +95,7 @@ class Cutter:
         whole = self._main and (self._main.copy().extend(self._tail) if self._tail else self._main)
         return self._episode(whole, "open") if whole and whole.end_ns - whole.start_ns >= LEAST_NS else None
 
-    def _episode(self, stretch: Stretch, state: Literal["open", "closed"]) -> Episode:
+    def _episode(self, stretch: WorkStretch, state: Literal["open", "closed"]) -> Episode:
         episode = stretch.episode(self.device, state, self.card, self._ratings, self._faults, self.expected)
         if state == "closed" or not self._faults:
             return episode
@@ -120,8 +120,8 @@ class Cutter:
     def _take_second(self) -> None:
         processes = self._present
         samples, before, self._second, self._before = self._second, self._before, [], self._second[-1]
-        seen = Tally.of(samples, before)
-        second = Stretch((before or samples[0]).t_ns, samples[-1].t_ns, seen)
+        seen = SampleSums.of(samples, before)
+        second = WorkStretch((before or samples[0]).t_ns, samples[-1].t_ns, seen)
         if background.is_working(seen, self._ratings, bool(processes)):
             if _is_other_work(processes, self._running):
                 self._close()  # the next job followed at once
@@ -132,7 +132,7 @@ class Cutter:
             if self._pause.end_ns - self._pause.start_ns >= (REST_NS if self._faults else PAUSE_NS):
                 self._close()
 
-    def _judge(self, second: Stretch) -> list[Kind]:
+    def _judge(self, second: WorkStretch) -> list[Kind]:
         """Return what counts against it, and learn from it if nothing does."""
         seen = second.seen
         load, clock_mhz = background.load_of(seen, self._ratings), seen.mean("core_mhz")
@@ -147,8 +147,8 @@ class Cutter:
             self.usual.add(load, clock_mhz, seen.seen_s)
         return []
 
-    def _take_work(self, second: Stretch) -> None:
-        kinds, main = self._judge(second), self._main or Stretch(second.start_ns, second.start_ns)
+    def _take_work(self, second: WorkStretch) -> None:
+        kinds, main = self._judge(second), self._main or WorkStretch(second.start_ns, second.start_ns)
         if self._pause:
             (self._tail or main).extend(self._pause)
         self._main, self._pause = main, None
@@ -161,7 +161,7 @@ class Cutter:
             self._join_tail()
             main.extend(second)
         else:
-            self._tail = (self._tail or Stretch(second.start_ns, second.start_ns)).extend(second)
+            self._tail = (self._tail or WorkStretch(second.start_ns, second.start_ns)).extend(second)
         if new := [kind for kind in kinds if kind not in self._faults and self._counts(kind, main.start_ns)]:
             self._confirm(new)
         elif self._faults and self._tail and self._tail.end_ns - self._tail.start_ns >= RECOVERED_NS:

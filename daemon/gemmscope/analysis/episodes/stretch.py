@@ -9,8 +9,8 @@ from msgspec import structs
 from gemmscope.analysis.attribute.background import Finding, normal_limiter
 from gemmscope.analysis.cards import Ratings
 from gemmscope.analysis.episodes import spells
-from gemmscope.analysis.measure.workload import Tally
-from gemmscope.model.episode import Card, Episode, Process, Seconds, Spell, Throttling, is_excused
+from gemmscope.analysis.measure.workload import SampleSums
+from gemmscope.model.episode import CardRatings, Episode, Process, Seconds, Spell, Throttling, is_excused
 
 _MOST_PROCESSES = 32
 
@@ -27,13 +27,13 @@ def _tidy(spell: Spell) -> Spell:
 
 
 @dataclass
-class Stretch:
+class WorkStretch:
     start_ns: int
     end_ns: int
-    seen: Tally = field(default_factory=Tally)
+    seen: SampleSums = field(default_factory=SampleSums)
     processes: dict[Process, None] = field(default_factory=dict)
     spells: list[Spell] = field(default_factory=list)
-    throttled: dict[Kind, Tally] = field(default_factory=dict)
+    throttled: dict[Kind, SampleSums] = field(default_factory=dict)
     unjudged_s: dict[str, float] = field(default_factory=dict)  # by the reason
     most_lost_s: float = 0.0
     low_clock: Finding | None = None  # the latest such finding
@@ -47,7 +47,7 @@ class Stretch:
             self.spells.append(Spell(str(x.cause), x.limiter, *span, *amounts))
             self.low_clock = None if x.limiter else x
 
-    def extend(self, later: "Stretch") -> "Stretch":
+    def extend(self, later: "WorkStretch") -> "WorkStretch":
         self.end_ns = later.end_ns
         self.seen.add(later.seen)
         if len(self.processes) < _MOST_PROCESSES:
@@ -57,7 +57,7 @@ class Stretch:
         if later.throttled:
             for kind, tally in later.throttled.items():
                 if kind not in self.throttled:
-                    self.throttled[kind] = Tally()
+                    self.throttled[kind] = SampleSums()
                 self.throttled[kind].add(tally)
             for spell in later.spells:
                 spells.append(self.spells, spell)
@@ -65,8 +65,8 @@ class Stretch:
             self.low_clock = later.low_clock or self.low_clock
         return self
 
-    def copy(self) -> "Stretch":
-        return Stretch(self.start_ns, self.end_ns).extend(self)
+    def copy(self) -> "WorkStretch":
+        return WorkStretch(self.start_ns, self.end_ns).extend(self)
 
     def _throttling(self, kind: Kind, seconds: float) -> Throttling:
         own, low = self.throttled[kind], self.low_clock if self.low_clock and self.low_clock.cause == kind[0] else None
@@ -79,7 +79,7 @@ class Stretch:
         self,
         device: str,
         state: Literal["open", "closed"],
-        card: Card,
+        card: CardRatings,
         ratings: Ratings,
         faults: Collection[Kind],
         expected: Collection[str],

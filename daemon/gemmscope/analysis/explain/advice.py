@@ -102,6 +102,8 @@ def _work_advice(pair: Pair) -> str:
         return "Record the kernels' names; if they are equal, compare the two in a profiler."
     card = str(pair.slow.level("device_name"))
     tool = next((f" such as {tool}" for maker, tool in _PROFILERS.items() if maker in card), "")
+    if pair.neighbours_unseen:
+        return f"Make sure that nothing else uses the GPU. If the gap stays, compare the two in a profiler{tool}."
     return f"Compare the two in a profiler{tool}: caches, layout or the code differ."
 
 

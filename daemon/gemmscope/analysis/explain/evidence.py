@@ -200,6 +200,8 @@ def evidence(result: Attribution) -> Iterator[str]:
     arms = pair.baseline, pair.candidate
     yield from (f"{arm.name} gave a wrong result." for arm in arms if arm.failed)
     yield from _surroundings(pair, result.waited_for_host)
+    if reason is Reason.WORK and pair.neighbours_unseen:
+        yield "The GPU's processes were not recorded, so a neighbour is not excluded."
     yield from _kernel(pair, reason)
     if result.legs:
         yield from _grid(pair, result.legs)

@@ -24,7 +24,7 @@ class Range(NamedTuple):
 
 
 @dataclass
-class Tally:
+class SampleSums:
     """One device's samples, in constant memory."""
 
     samples: int = 0
@@ -35,7 +35,7 @@ class Tally:
     limiters_known: int = 0
 
     @classmethod
-    def of(cls, samples: Sequence[Sample], before: Sample | None) -> "Tally":
+    def of(cls, samples: Sequence[Sample], before: Sample | None) -> "SampleSums":
         """`before` is the sample that precedes them, from which their time counts."""
         flags = [x.limiters for x in samples if x.limiters is not None]
         made = cls(len(samples), limited=Counter(chain.from_iterable(flags)), limiters_known=len(flags))
@@ -50,7 +50,7 @@ class Tally:
             before = sample
         return made
 
-    def add(self, other: "Tally") -> None:
+    def add(self, other: "SampleSums") -> None:
         self.samples += other.samples
         self.seen_s += other.seen_s
         self.energy_j = self.energy_j if other.energy_j is None else (self.energy_j or 0.0) + other.energy_j
@@ -78,12 +78,12 @@ class Tally:
 
 def summarize_samples(samples: Iterable[Sample]) -> list[dict[str, Any]]:
     """Summarise each device's samples, in one pass and in constant memory."""
-    tallies: defaultdict[str | None, Tally] = defaultdict(Tally)
+    tallies: defaultdict[str | None, SampleSums] = defaultdict(SampleSums)
     last: dict[str | None, Sample] = {}
     rest = iter(samples)
     while page := list(islice(rest, _PAGE_SAMPLES)):
         for device, own in group_by(attrgetter("device"), page).items():
-            tallies[device].add(Tally.of(own, last.get(device)))
+            tallies[device].add(SampleSums.of(own, last.get(device)))
             last[device] = own[-1]
     return [
         {

@@ -16,7 +16,7 @@ Facts = dict[str, dict[str, str]]  # by section, then by name; what is not known
 # Each of these is recorded whole, so an entry that only one run has was added or removed.
 _COMPLETE = {"libraries": LIBRARY, "environment": VARIABLE}
 _NO_SETTINGS = ("data", "device", "device_name")  # factors with a section of their own
-_STEM = re.compile(r"(-\w{8})?\.so.*")
+_STEM = re.compile(r"(-\w{8})?\.so.*|[\d_]*(-\w+)?\.dll")
 
 
 @dataclass(frozen=True)

@@ -2,13 +2,13 @@
 
 import os
 import re
-import shlex
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationInfo
 
+from gemmscope.formats import shell
 from gemmscope.jobs.benches import BENCHES, miopen_driver
 from gemmscope.jobs.benches.bench import OWN_DATA
 from gemmscope.model.recording import pci_address
@@ -134,7 +134,7 @@ def convolution(value: object) -> str:
 
 
 def command(value: object) -> object:
-    return shlex.split(value) if isinstance(value, str) else value or ()
+    return shell.split(value) if isinstance(value, str) else value or ()
 
 
 def variables(value: Any) -> object:

@@ -24,6 +24,7 @@ from gemmscope.experiment.targets.tracing import (
     Tracing,
 )
 from gemmscope.external.records import Record
+from gemmscope.formats import shell
 from gemmscope.formats.text import legible
 from gemmscope.jobs.command import Echo, FailedError
 from gemmscope.jobs.setup import safe_words, script_words
@@ -53,7 +54,7 @@ class Program:
     @property
     def label(self) -> str:
         """The command, without its secrets."""
-        return legible(_safe_script(self.script) if self.script else shlex.join(safe_words(self.argv)))
+        return legible(_safe_script(self.script) if self.script else shell.local()[0].command(safe_words(self.argv)))
 
 
 @dataclass(frozen=True)
@@ -120,7 +121,7 @@ class CommandTarget:
             raise FailedError(f"`{label}` ran no GEMM, though its status is 0{done.ended.tail}")
         if done.ended.left_running:
             self.launcher.session.notes.append(
-                f"`{label}` left work running when it ended. That was stopped, and is not in its time; add `wait`."
+                f"`{label}` left work running when it ended. That was stopped, and is not in its time; wait for it."
             )
 
     def logged(self, done: Launched, in_time: InTime) -> list[Record]:

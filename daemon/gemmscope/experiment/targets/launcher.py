@@ -33,7 +33,13 @@ _SAVE_PERIOD_S = 5.0
 _FIRST_LOOK_S, _LAST_LOOK_S = 0.02, 5.0
 _PROBE_LOOK_S = 0.2
 _OUT_OF_MEMORY = re.compile(r"out ?of ?memory|ALLOC_FAILED", re.IGNORECASE)
-_TORCH = re.compile(r"libtorch_python")
+_TORCH = re.compile(r"torch_python")
+# In place of a link, for which Windows asks a privilege.
+_FORWARDER = """import importlib.util, sys
+spec = importlib.util.spec_from_file_location(__name__, {!a})
+package = sys.modules[__name__] = importlib.util.module_from_spec(spec)
+spec.loader.exec_module(package)
+"""
 
 
 @dataclass(frozen=True)
@@ -109,7 +115,9 @@ class Launcher:
 
     async def _probe(self, gpu: Device) -> None:
         """Start its clock probe. One that gave up is tried again only once a command has shown its HIP runtime."""
-        loaded = sorted({str(x) for own in self.libraries.values() for x in own if x.name.startswith("libamdhip64")})
+        loaded = sorted(
+            {str(x) for own in self.libraries.values() for x in own if environment.library_name(x.name) == "amdhip"}
+        )
         if self._may_probe and gpu.vendor and self._runtimes_tried.get(gpu.address) != loaded:
             self._runtimes_tried[gpu.address] = loaded
             probe = self._probes.setdefault(gpu.address, ClockProbe(gpu, self.session.sampler))
@@ -135,9 +143,10 @@ class Launcher:
 
     def _environment(self, env: Mapping[str, str | None], folder: Path, logs: bool) -> dict[str, str]:
         # So that `import gemmscope` works in any Python, and finds this very release.
-        (folder / "python").mkdir()
-        (folder / "python/gemmscope").symlink_to(Path(gemmscope.__file__).parent)
-        variables = {name: value for name, value in {**os.environ, **env}.items() if value is not None}
+        (package := folder / "python/gemmscope").mkdir(parents=True)
+        (package / "__init__.py").write_text(_FORWARDER.format(gemmscope.__file__), "ascii")
+        given = {**system.PROGRAM_DEFAULTS, **os.environ, **env}
+        variables = {name: value for name, value in given.items() if value is not None}
         variables |= {
             FOLDER_VARIABLE: str(folder),
             "PYTHONPATH": os.pathsep.join(filter(None, (variables.get("PYTHONPATH"), str(folder / "python")))),

@@ -19,7 +19,7 @@ from gemmscope.model.errors import InputError, RunError, bad_input
 from gemmscope.model.recording import CPU
 from gemmscope.model.run_meta import WorkerInfo
 from gemmscope.telemetry.source import Device, device_at
-from gemmscope.worker.environment import boot_id
+from gemmscope.worker.machine import boot_id
 from gemmscope.worker.problem import Gemm
 
 _CLOCK_PINGS = 5

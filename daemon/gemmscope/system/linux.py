@@ -1,4 +1,4 @@
-"""All that differs between operating systems. This is Linux's side."""
+"""Linux's side."""
 
 import asyncio
 import contextlib
@@ -12,16 +12,27 @@ import shutil
 import signal
 import socket
 import struct
-import time
-from collections.abc import Callable, Collection, Iterator
+import sys
+from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
 from typing import IO, Any
 
 import psutil
 
+from gemmscope.system.common import Protocol
+
+assert sys.platform != "win32"
+
+RUNS_THE_SERVICE = HAS_DEVICE_FILES = True
 NEW_SESSION: dict[str, Any] = {"start_new_session": True}  # for Popen; the session's id is then the child's
-SCRIPTS_FOLDER = "bin"  # of a Python environment
+ENVIRONMENT_FOLDERS = ("bin",)  # where a Python environment has its Python
 PYTHON_NAMES = ("python3", "python")
+USUAL_PYTHONS = (
+    "opt/venv/bin/python3",
+    "opt/conda/bin/python3",
+    "opt/conda/envs/*/bin/python3",
+)  # in vendors' containers
+PROGRAM_DEFAULTS: dict[str, str] = {}  # variables for a user's program
 _HOSTS_NAMESPACE = "pid:[4026531836]"  # fixed in the kernel
 
 
@@ -34,6 +45,17 @@ def shell_command(script: str) -> tuple[str, ...]:
     return (bash, "-o", "pipefail", "-c", script) if (bash := shutil.which("bash")) else ("/bin/sh", "-c", script)
 
 
+def can_share_input() -> bool:
+    """Return whether a session can read our input."""
+    return True
+
+
+async def start_session(protocol: Callable[[], Protocol], argv: Sequence[str], **options: Any) -> Protocol:
+    """Start a process with Popen's options. Its id is that of its session."""
+    start = asyncio.get_running_loop().subprocess_exec
+    return (await start(protocol, argv[0], *argv[1:], **NEW_SESSION, **options))[1]
+
+
 def group_name(path: Path) -> str:
     """Return the name of the file's group, or its number if it has none."""
     gid = path.stat().st_gid
@@ -42,13 +64,6 @@ def group_name(path: Path) -> str:
 
 def is_us_or_root(uid: int) -> bool:
     return uid in (0, os.geteuid())
-
-
-def process_tree(pid: int) -> set[int]:
-    """Return the ids of a process and its descendants; none if it is gone."""
-    with contextlib.suppress(psutil.Error):
-        return {pid, *(child.pid for child in psutil.Process(pid).children(recursive=True))}
-    return set()
 
 
 def started_by(pid: int, session: int | None) -> bool | None:
@@ -102,14 +117,6 @@ def slurm_job(control_groups: str) -> str | None:
     return match[1] if (match := re.search(r"slurm\S*/job_(\d+)(?:/|$)", control_groups, re.MULTILINE)) else None
 
 
-def wait_for_session(session: int, limit_s: float) -> bool:
-    """Return whether all its processes ended within that time."""
-    until_s = time.monotonic() + limit_s
-    while (left := session_members(session)) and time.monotonic() < until_s:
-        time.sleep(0.01)
-    return not left
-
-
 def _signal_session(session: int, number: int) -> None:
     # One process group is not enough, since `timeout` and shells make further ones.
     for pid in psutil.pids():
@@ -125,12 +132,6 @@ def interrupt_session(session: int) -> None:
 
 def end_session(session: int, force: bool = False) -> None:
     _signal_session(session, signal.SIGKILL if force else signal.SIGTERM)
-
-
-def has_argument(pid: int, word: str) -> bool:
-    with contextlib.suppress(psutil.Error, OSError, ValueError):
-        return word in psutil.Process(pid).cmdline()
-    return False
 
 
 def process_identity(pid: int) -> str | None:
@@ -219,6 +220,12 @@ def peer(connection: socket.socket) -> tuple[int, int]:
     """Return the process id and user id at the other end of a local socket."""
     pid, uid, _ = struct.unpack("iII", connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))
     return pid, uid
+
+
+def send_datagram(address: str, message: bytes) -> None:
+    """Send it to a local socket, without waiting. A leading @ names an abstract one."""
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as channel:
+        channel.sendto(message, socket.MSG_DONTWAIT, "\0" + address[1:] if address[0] == "@" else address)
 
 
 def local_socket(path: Path, make: bool = False) -> socket.socket:
