@@ -1,4 +1,4 @@
-"""An experiment's results over time, and why they moved. docs/nights.md states the rules for users."""
+"""An experiment's results over time, and why they moved. docs/regressions.md describes it for users."""
 
 import itertools
 import math

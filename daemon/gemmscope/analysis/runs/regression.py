@@ -1,4 +1,4 @@
-"""Whether a pair of separate runs shows a regression, and on what ground. docs/nights.md states each rule for users."""
+"""Whether a pair of separate runs shows a regression, and on what ground. docs/regressions.md states the rules."""
 
 from enum import Enum, StrEnum, auto
 
