@@ -14,6 +14,7 @@ import pytest
 from commands import ROOT, gemmscope, on_linux
 from gemmscope.external import tool_files
 from gemmscope.external.miopen import miopen_db, miopen_key
+from gemmscope.formats import shell
 from gemmscope.model.errors import InputError
 from gemmscope.report import miopen as report
 from gemmscope.workflows import miopen
@@ -329,7 +330,8 @@ def test_each_kind_of_perf_db_is_cleaned_with_its_find_db(save, clean, tmp_path,
         {(key, "ConvAsmBwdWrW3x3"): "1,2"},
         raw,
     )
-    assert f"  MIOPEN_SYSTEM_DB_PATH={tmp_path / 'clean'}" in report.audit(found)
+    setting = shell.local()[0].setting("MIOPEN_SYSTEM_DB_PATH", str(tmp_path / "clean"), export=False)
+    assert setting in map(str.strip, report.audit(found))
 
 
 def test_what_may_be_sound_stays(save, clean, tmp_path):
