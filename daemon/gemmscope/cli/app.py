@@ -128,7 +128,11 @@ def run() -> int:
         return _fail(FAILED, "this machine's memory does not suffice for that input")
     except typer.Abort:
         return interrupted()
-    except BrokenPipeError:
+    except OSError as error:
+        from gemmscope import system
+
+        if not system.is_broken_pipe(error):
+            raise
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python complains again at exit
         return FAILED
     except Exception as error:

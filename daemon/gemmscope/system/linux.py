@@ -50,6 +50,11 @@ def can_share_input() -> bool:
     return True
 
 
+def is_broken_pipe(error: OSError) -> bool:
+    """Return whether it says that the reader of our output has gone."""
+    return isinstance(error, BrokenPipeError)
+
+
 async def start_session(protocol: Callable[[], Protocol], argv: Sequence[str], **options: Any) -> Protocol:
     """Start a process with Popen's options. Its id is that of its session."""
     start = asyncio.get_running_loop().subprocess_exec

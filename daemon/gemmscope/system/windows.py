@@ -3,11 +3,13 @@
 import asyncio
 import contextlib
 import ctypes
+import errno
 import os
 import re
 import shutil
 import signal
 import socket
+import stat
 import subprocess
 import sys
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -78,6 +80,12 @@ def shell_command(script: str) -> tuple[str, ...]:
 def can_share_input() -> bool:
     """Return whether a session can read our input. It cannot reach our keyboard from its own console."""
     return not os.isatty(0)
+
+
+def is_broken_pipe(error: OSError) -> bool:
+    """Return whether it says that the reader of our output has gone. The C library calls that an invalid argument."""
+    bare = error.errno == errno.EINVAL and not (error.winerror or error.filename)
+    return isinstance(error, BrokenPipeError) or (bare and stat.S_ISFIFO(os.fstat(1).st_mode))
 
 
 def _enclose(pid: int) -> None:
