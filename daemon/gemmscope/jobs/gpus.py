@@ -16,6 +16,10 @@ _VENDORS = {0x10DE: NVIDIA, 0x1002: AMD}
 _GPU_CLASSES = (0x03, 0x12)  # display controllers; accelerators, as Instinct cards are
 MASKS = ("CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL")
 NONE_VISIBLE = dict.fromkeys(MASKS) | {"CUDA_VISIBLE_DEVICES": "-1", "HIP_VISIBLE_DEVICES": "-1"}
+_TORCH_PAGES = {
+    NVIDIA: "https://pytorch.org/get-started/locally/",
+    AMD: "https://rocm.docs.amd.com/projects/radeon-ryzen/",
+}
 
 
 def vendors() -> set[str]:
@@ -78,8 +82,9 @@ def _torch_index() -> str:
 
 
 def torch_install_line(python: str) -> str:
-    """Return the line; or one for each of this system's shells, to stand behind an indent of two."""
-    if os.name == "nt":  # PyPI's has no GPU there, and AMD's has an index for each family
-        return "pytorch.org gives the line for a GeForce, and rocm.docs.amd.com that for a Radeon."
-    words, index = [python, "-m", "pip", "install", "torch"], _torch_index()
-    return "\n  ".join(shell.for_each(lambda x: [x.command(words) + index]))
+    """Return the command; or on Windows, where its address changes with each release, the pages that give it."""
+    if os.name != "nt":
+        return shell.Shell.SH.command([python, "-m", "pip", "install", "torch"]) + _torch_index()
+    makers = sorted(vendors() & _TORCH_PAGES.keys() or _TORCH_PAGES)
+    pages = (f"For {maker}, follow {_TORCH_PAGES[maker]}" for maker in makers)
+    return "\n  ".join(["On Windows, a plain `pip install torch` gives a build with no GPU support.", *pages])
