@@ -77,6 +77,12 @@ def test_runs_are_swapped_with_linux(home):
     (folder / "windows.sqlite").write_bytes((home / f"runs/{ours['run_id']}.sqlite").read_bytes())
 
 
+def test_runs_are_stored_and_read_on_a_share(monkeypatch):
+    monkeypatch.setenv("GEMMSCOPE_HOME", str(home := Path(os.environ["CHECK_WINDOWS_SHARE"], "home #1")))
+    run_id = as_json("watch", "--", sys.executable, "-c", "")["run_id"]
+    assert as_json("analyze", home / f"runs/{run_id}.sqlite")["status"] == "done"
+
+
 def test_case_2_goes_from_a_server_that_never_exits_to_a_confirmed_override_file(tmp_path):
     (folder := tmp_path / "Comfy & Co").mkdir()
     (folder / "run gpu.bat").write_text(f'@"{sys.executable}" "{HERE / "server.py"}" %1\npause\n')
@@ -120,6 +126,13 @@ def test_wildcards_name_files_and_a_commands_words_stay_text():
     assert str(words) in errors
 
 
+@pytest.mark.parametrize("command", ["analyze example", "runs --json", "--help"])
+def test_a_reader_that_has_gone_ends_us_quietly(command):
+    with start(*command.split()) as ours:
+        ours.stdout.close()
+        assert (ours.stderr.read(), ours.wait()) == ("", 1)
+
+
 def press_ctrl_c(process):
     system.interrupt_session(process.pid)
 
@@ -156,6 +169,15 @@ def test_tune_sweep_and_bench_end_on_the_cpu():
     script = "import gemmscope, numpy as n\nprint(gemmscope.bench([n.dot, n.matmul], [n.ones((99, 99))] * 2, budget=2))"
     done = subprocess.run([sys.executable, "-c", script], stdin=subprocess.DEVNULL, capture_output=True)
     assert done.returncode == 0 and b"matmul" in done.stdout, done.stderr
+
+
+@pytest.mark.parametrize(("vendor", "page"), [("0x1002", "rocm.docs.amd.com"), ("0x10de", "pytorch.org")])
+def test_a_gpu_without_pytorch_gets_its_makers_page(vendor, page, tmp_path, monkeypatch):
+    (card := tmp_path / "class/drm/card0/device").mkdir(parents=True)
+    (card / "vendor").write_text(vendor)
+    monkeypatch.setenv("GEMMSCOPE_SYSFS_ROOT", str(tmp_path))
+    _, errors = ended(start("run", "--python", sys.executable), 1)
+    assert page in errors and errors.count("https://") == 1 and "--device cpu" in errors
 
 
 @pytest.mark.parametrize("command", ["doctor", "sample --seconds 0.5", "kernels --shape 64", "fleet runs"])

@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import re
 import sqlite3
 import time
 from collections.abc import Iterator, Sequence
@@ -47,6 +48,11 @@ def creating(path: Path, version: int, tables: str) -> Iterator[sqlite3.Connecti
     draft.replace(path)
 
 
+def address(path: Path, mode: str) -> str:
+    """Return the file's URI. SQLite takes the host of a Windows share only as a part of the path."""
+    return re.sub("^file://(?!/)", "file:////", path.absolute().as_uri()) + f"?mode={mode}"
+
+
 def version_of(database: sqlite3.Connection) -> int:
     return int(database.execute("PRAGMA user_version").fetchone()[0])
 
@@ -58,8 +64,8 @@ def connect(path: Path, version: int, tables: str | None = None, upgrades: Seque
     """
     with failures(path):
         # Never read-only: after a crash, the first reader has to roll back the journal.
-        address = f"{path.absolute().as_uri()}?mode={'rwc' if tables else 'rw'}"
-        database = sqlite3.connect(address, _BUSY_TIMEOUT_S, uri=True, check_same_thread=False)
+        uri = address(path, "rwc" if tables else "rw")
+        database = sqlite3.connect(uri, _BUSY_TIMEOUT_S, uri=True, check_same_thread=False)
         if (stored := version_of(database)) > version:
             database.close()
             raise RunError(f"{path}: store format {stored} is from a newer gemmscope; this reads {version}")

@@ -15,6 +15,7 @@ from typing import TypeVar
 from gemmscope.external.records import FileContents, Record
 from gemmscope.formats.text import LINE_LIMIT, Unfinished, read_lines
 from gemmscope.model.errors import InputError, Warn, bad_input
+from gemmscope.store.database import address
 
 FIND_DB, PERF_DB = "miopen-find-db", "miopen-perf-db"
 Times = dict[str, float]  # ms by solver; infinite for one that is listed without a measured time
@@ -136,7 +137,7 @@ def _is_sqlite(path: Path) -> bool:
 @contextlib.contextmanager
 def _connected(path: Path, plain: Path) -> Iterator[sqlite3.Connection]:
     failure = bad_input(f"{path}: not an MIOpen perf-db", sqlite3.Error)
-    with failure, contextlib.closing(sqlite3.connect(f"{plain.absolute().as_uri()}?mode=ro", uri=True)) as database:
+    with failure, contextlib.closing(sqlite3.connect(address(plain, "ro"), uri=True)) as database:
         yield database
 
 

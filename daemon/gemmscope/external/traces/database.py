@@ -8,6 +8,7 @@ from pathlib import Path
 
 from gemmscope.external.traces import limits
 from gemmscope.model.errors import InputError
+from gemmscope.store.database import address
 
 SQLITE = b"SQLite format 3\0"
 _STEPS_A_TICK = 10_000
@@ -28,7 +29,7 @@ def opened(path: Path) -> Iterator[sqlite3.Connection]:
     # A view is a program, and may have no end.
     ticks, most_ticks = itertools.count(), limits.QUERY_STEPS_A_BYTE * path.stat().st_size // _STEPS_A_TICK
     try:
-        with contextlib.closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)) as database:
+        with contextlib.closing(sqlite3.connect(address(path, "ro"), uri=True)) as database:
             database.text_factory = lambda raw: raw.decode(errors="replace")
             database.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, limits.VALUE_BYTES)
             database.set_progress_handler(lambda: next(ticks) > most_ticks, _STEPS_A_TICK)
