@@ -37,10 +37,10 @@ def as_a_user(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
 
 
-def start(*arguments):
+def start(*arguments, **options):
     argv = [*COMMAND, *map(str, arguments)]
     pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-    return subprocess.Popen(argv, encoding="mbcs", errors="replace", **pipes, **system.NEW_SESSION)
+    return subprocess.Popen(argv, encoding="mbcs", errors="replace", **pipes, **system.NEW_SESSION | options)
 
 
 def ended(process, status=0):
@@ -96,6 +96,33 @@ def test_case_2_goes_from_a_server_that_never_exits_to_a_confirmed_override_file
     assert [row.split(",")[34] for row in rows[1::2]] == ["140215"] * 3
     assert not [x for x in psutil.process_iter(["cmdline"]) if str(folder / "count") in (x.info["cmdline"] or ())]
     assert not list(Path("temp").iterdir())
+
+
+def test_for_interrupts_a_program_even_if_we_were_started_deaf_to_ctrl_c():
+    program = sys.executable, "-c", "import time; print('in 2 seconds'); time.sleep(120)"  # flushed only at its exit
+    as_start_b = subprocess.CREATE_NO_WINDOW | subprocess.CREATE_NEW_PROCESS_GROUP
+    ours = start("watch", "--json", "--for", "3s", *TIMED, "--", *program, creationflags=as_start_b)
+    assert [arm["time_us"] for arm in json.loads(ours.communicate(timeout=600)[0])["arms"]] == [2e6]
+
+
+def test_the_lines_that_inspect_prints_name_each_sides_file_in_cmd():
+    log = (HERE.parent / "tool_files/hipblaslt.log").read_text()
+    Path("fast.log").write_text(log, "utf-16")  # as PowerShell saves it
+    Path("slow.log").write_text(log.replace("140215", "140220"), "utf-16")
+    out, _ = ended(start("inspect", "fast.log", "slow.log", "--pin", "pins ü & co"))
+    assert out.count("$env:HIPBLASLT_TUNING_OVERRIDE_FILE = ") == 2
+    settings = [line.strip() for line in out.splitlines() if line.lstrip().startswith("set ")]
+    Path("show.py").write_text("import os; print(open(os.environ['HIPBLASLT_TUNING_OVERRIDE_FILE']).read())")
+    for setting, solution in zip(settings, (b",140215,", b",140220,"), strict=True):
+        script = f'{setting} && "{sys.executable}" show.py'
+        assert solution in subprocess.check_output(script, shell=True, stdin=subprocess.DEVNULL, **system.NEW_SESSION)
+
+
+def test_a_folder_and_a_script_are_refused_in_plain_words():
+    assert "temp: is a folder" in ended(start("inspect", "temp"), 2)[1]
+    Path("main.py").write_text("pass")
+    _, errors = ended(start("watch", "--", "main.py"), 2)
+    assert "cannot start main.py" in errors and "%1" not in errors
 
 
 def test_compare_gives_its_commands_to_cmd(monkeypatch):
@@ -185,7 +212,7 @@ def test_the_other_commands_work(command):
     ended(start(*command.split()))
 
 
-@pytest.mark.parametrize("command", ["serve", "explain", "mark list", "fleet nodes --config x"])
+@pytest.mark.parametrize("command", ["serve", "explain", "mark", "fleet nodes"])
 def test_the_service_and_its_clients_say_that_they_need_linux(command):
     out, errors = ended(start(*command.split()), 1)
     assert not out and "needs Linux" in errors and errors.count("\n") == 1

@@ -50,12 +50,13 @@ class TellsOfRepeats(typer.core.TyperCommand):
 
 
 class OfTheService(TellsOfRepeats):
-    def invoke(self, ctx: Any) -> Any:
-        from gemmscope import system
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        if set(args).isdisjoint(ctx.help_option_names):
+            from gemmscope import system
 
-        if not system.RUNS_THE_SERVICE:
-            raise RunError(f"`{ctx.command_path}` needs Linux, as the service and its clients do")
-        return super().invoke(ctx)
+            if not system.RUNS_THE_SERVICE:  # before the user is asked to mend arguments that cannot help
+                raise RunError(f"`{ctx.command_path}` needs Linux, as the service and its clients do")
+        return super().parse_args(ctx, args)
 
 
 app = typer.Typer(

@@ -2,6 +2,7 @@
 
 import codecs
 import itertools
+import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -78,6 +79,8 @@ def _head(lines: Iterator[str]) -> list[str]:
 
 def read(path: Path, warn: Warn, zone: str | None = None) -> FileContents:
     """Read a file of any known format. `zone` is for the times in monitors' logs."""
+    if os.path.isdir(path):  # noqa: PTH112 (it never raises). Windows would say that permission is denied
+        raise InputError(f"{path}: is a folder; name the files in it")
     if traces.container_format(path):  # a profiler's CSV and tables are lines, and may stand among others
         from gemmscope.external.traces import records  # here, since it loads NumPy
 

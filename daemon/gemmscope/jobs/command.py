@@ -89,7 +89,8 @@ async def run(
             stdin = None if echo and system.can_share_input() else DEVNULL
             child = await Child.start(argv, keep, stdin=stdin, stderr=STDOUT, env=env)
         except OSError as error:
-            raise InputError(f"cannot start {argv[0]}: {error.strerror}") from None
+            cause = str(error.strerror).replace("%1", "it")  # Windows leaves that for the file's name
+            raise InputError(f"cannot start {argv[0]}: {cause}") from None
         try:
             on_start(child.pid)
             (status, stopped), end_ns = await _wait(child, limit_s, for_s, keep_if_cancelled), now_ns()

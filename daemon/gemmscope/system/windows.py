@@ -184,6 +184,8 @@ def on_interrupt(handle: Callable[[], object]) -> None:
 
     for number in (signal.SIGINT, signal.SIGBREAK):
         signal.signal(number, pass_on)
+    # `start /b` and some launchers switch Ctrl-C off. Our programs would inherit that, and miss `interrupt_session`.
+    _system.SetConsoleCtrlHandler(None, False)
 
 
 @contextlib.contextmanager
