@@ -79,7 +79,7 @@ def test_work_that_opposes_the_clock_is_named_and_the_data_is_not_given_the_gap(
     }
     headline, rest = said(summarize(replace(run, batches=run.batches | longer)))
     assert "a lower clock through the power limit (+19." in headline and "unexplained (-8." in headline
-    assert "overstates" not in rest and "Those two multiply" in rest
+    assert "overstates" not in rest and "Those two factors multiply" in rest
 
 
 def test_a_kernel_that_reduced_the_slowdown_has_its_sign_and_a_shared_flag_is_no_evidence():

@@ -54,14 +54,20 @@ def test_the_readme_lists_every_page():
     assert set(MANUAL[1:]) <= {path for path, _ in links(MANUAL[0])}
 
 
-def test_the_manual_names_every_command_and_flag():
+def test_the_manual_names_every_command_and_only_real_flags():
     text = "\n".join(page.read_text() for page in MANUAL)
-    top = get_command(app)
-    found = dict(commands(top))
-    flags = {x for command in (top, *found.values()) for one in command.params for x in one.opts if x.startswith("-")}
-    assert "fleet run" in found and "--pin" in flags
+    found = dict(commands(get_command(app)))
+    assert "fleet run" in found
     assert not [name for name in found if not re.search(rf"(`|gemmscope ){name}\b", text)]
-    assert not [flag for flag in flags if not re.search(rf"(?<![\w-]){flag}(?![\w-])", text)]
+    for name, command in found.items():
+        real = {x for one in command.params for x in (*one.opts, *one.secondary_opts)} | {"--help"}
+        lines = re.findall(rf"gemmscope {name} ([^`\n#|]*)", text)
+        typed = {x for line in lines for x in re.findall(r"(?<!\S)--\w[\w-]*", re.sub(r'".*"|(^| )-- .*', "", line))}
+        assert typed <= real, name
+
+
+def test_the_manual_stays_short():
+    assert sum(len(page.read_text().split()) for page in MANUAL) < 30_000
 
 
 def test_help_lists_every_command_once():

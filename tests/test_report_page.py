@@ -64,8 +64,8 @@ def first_screen(tab):
     ("name", "phrases"),
     [
         ("data", ["21.4% slower", "power management", "draws more power", "power limit", "Benchmark with the data"]),
-        ("both", ["38.1% slower", "different kernels", "“b-normal”, the GPU lowered its clock", "Choose between"]),
-        ("hungry", ["3.9% slower", "kernel selection", "draws more power for its work", "Use the kernel of a"]),
+        ("both", ["38.1% slower", "different GPU code", "“b-normal”, the GPU lowered its clock", "Choose between"]),
+        ("hungry", ["3.9% slower", "kernel selection", "draws more power for the same work", "Use the kernel of a"]),
     ],
 )
 def test_the_first_screen_gives_size_cause_and_remedy(show, name, phrases):

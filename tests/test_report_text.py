@@ -44,7 +44,7 @@ def test_names_stay_text_in_markdown():
     page = parsed(Report(awkward.named(NAMES), "x").markdown(keep_names=True))
     ours = {"p", "strong", "code", "ul", "li", "table", "thead", "tbody", "tr", "th", "td", "details", "summary", "pre"}
     assert set(re.findall(r"<(\w+)", page)) <= ours
-    cells = re.findall(r"<tr>\n<td><code>(.*)</code></td>\n<td align=\"right\">2<", page)
+    cells = re.findall(r"<tr>\n<td><code>(.*)</code></td>\n<td align=\"right\">", page)
     assert [*map(html.unescape, cells)] == [*map(printable, NAMES)]
     assert not re.search(r"[@#$]|:smile:|www", re.sub(r"(?s)<code.*?</code>", "", page))
 
@@ -145,7 +145,7 @@ def test_a_name_goes_wherever_it_stands_and_arms_stay_apart(monkeypatch):
     monkeypatch.setattr("socket.gethostname", lambda: "work")
     command = "PATH=/usr/lib:/opt/bin /home/alice /home/bob"
     recording = with_meta(awkward.named(["alice-build", "bob-build", "USER1-build"]), command=command)
-    text = Report(recording, "x").markdown()
+    text = Report(recording, "x").markdown(verbose=True)
     assert re.findall(r"(?m)^\| `(.*)` \|", text) == ["USER2-build", "USER3-build", "USER1-build"]
     assert "PATH=/usr/lib:/opt/bin DIR1/USER2 DIR1/USER3" in text
     assert "work at equal clock" in text  # our own words are nobody's name
@@ -168,7 +168,7 @@ def test_the_terminal_keeps_a_path_whole():
 @pytest.mark.parametrize(("timing", "unit", "time"), [(PROCESS, "s", "5.030"), (REPORTED, "ms", "125.7")])
 def test_times_get_a_fitting_unit(timing, unit, time):
     text = terminal.render(summarize(replace(awkward.programs(timing), samples=[]))).plain
-    assert re.search(rf"arm +trials +{unit}\nold +4 +{time}\n", text)
+    assert re.search(rf"\n +{unit}\nold +{time}\n", text)
 
 
 SHAPE = {"m": 64, "n": 32, "k": 16, "dtype": "fp32"}

@@ -5,7 +5,7 @@ from collections import Counter
 
 from commands import ROOT
 from gemmscope.model.summary import Verdict
-from gemmscope.report import wording
+from gemmscope.report import plain, wording
 
 PACKAGE = ROOT / "daemon/gemmscope"
 
@@ -25,4 +25,4 @@ def test_the_analysis_reads_a_trials_evidence_and_not_how_it_was_timed():
 
 
 def test_every_verdict_has_its_words():
-    assert set(wording.PLAIN) == set(wording.VERDICTS) == set(Verdict)
+    assert set(plain.SENTENCES) == set(wording.VERDICTS) == set(Verdict)

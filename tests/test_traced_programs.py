@@ -62,7 +62,7 @@ def test_the_time_leaves_out_what_the_tracer_costs():
 def test_a_program_that_allocates_nothing_is_timed_by_its_traces_only_while_its_gpu_never_waits():
     summary, found, notes = compared("in-place", "in-place swapped")
     assert (found.verdict, [x.timing for x in summary.arms]) == ("kernel_selection", ["trace"] * 2)
-    assert "the tracer can have added at most" in notes
+    assert "Tracing added at most" in notes
     assert {x.timing for x in compared("in-place", "in-place small", 1)[0].arms} == {"process"}
 
 

@@ -12,9 +12,10 @@ from gemmscope.analysis.attribute.kernel_changes import traced_parts
 from gemmscope.analysis.attribute.pair import Pair
 from gemmscope.analysis.attribute.separate_runs import drift_of
 from gemmscope.analysis.attribute.traced_pair import TracedPair
-from gemmscope.analysis.explain import alone, findings, notes, programs, ranking, step_lines, traced, tune
+from gemmscope.analysis.explain import alone, findings, notes, part_lines, programs, ranking, step_lines, traced, tune
 from gemmscope.analysis.explain.advice import next_steps
 from gemmscope.analysis.explain.evidence import evidence
+from gemmscope.analysis.explain.words import with_details
 from gemmscope.analysis.kernels.launches import LaunchStudy
 from gemmscope.analysis.kernels.tune import tunings
 from gemmscope.analysis.measure.alignment import aligned
@@ -48,13 +49,18 @@ def pairs(arms: Sequence[Arm], baseline: str | None, margin: float) -> list[Pair
 def _explained(result: Attribution) -> dict[str, Any]:
     pair, verdict = result.pair, result.reason.verdict
     if not isinstance(pair, TracedPair):
-        return {"parts": account(pair, verdict), "evidence": list(evidence(result)), "next_steps": next_steps(result)}
+        return {
+            "parts": (parts := account(pair, verdict)),
+            "account": part_lines.account_lines(result, parts),
+            "next_steps": next_steps(result),
+            **with_details("evidence", evidence(result)),
+        }
     return {
         "parts": traced_parts(pair, verdict),
         "kernels": step_lines.kernel_changes(pair),
         "account": step_lines.account_lines(pair, verdict),
-        "evidence": list(traced.of_gap(result, pair)),
         "next_steps": list(traced.next_steps(result, pair)),
+        **with_details("evidence", traced.of_gap(result, pair)),
     }
 
 
@@ -102,6 +108,15 @@ def _default_margin(groups: Sequence[Sequence[Arm]]) -> float:
     return MARGIN_DRIFTS * NVIDIA_DRIFT if apart else DEFAULT_MARGIN
 
 
+def arm_named(given: str, names: Sequence[str]) -> str:
+    """Return the name that --baseline means. The value alone will do for a name such as mode=1."""
+    ending = {name for name in names if name.endswith((f"={given}", f" {given}"))}
+    if given not in names and len(ending) != 1:
+        known = ", ".join(dict.fromkeys(names)) or "none"
+        raise InputError(f"--baseline: there is no arm {given!r}; the arms are: {known}")
+    return given if given in names else ending.pop()
+
+
 def summarize(recording: Recording, baseline: str | None = None, margin: float | None = None) -> Summary:
     if recording.meta.kind == SWEEP:
         if baseline is not None:
@@ -112,15 +127,19 @@ def summarize(recording: Recording, baseline: str | None = None, margin: float |
     groups, study = grouped(recording, margin or meta.margin or DEFAULT_MARGIN)
     margin = margin or meta.margin or _default_margin(groups)
     arms = [arm for group in groups for arm in group]
-    if baseline is not None and all(arm.name != baseline for arm in arms):
-        known = ", ".join(dict.fromkeys(arm.name for arm in arms)) or "none"
-        raise InputError(f"--baseline: there is no arm {baseline!r}; the arms are: {known}")
-    baseline = baseline or meta.baseline
+    baseline = meta.baseline if baseline is None else arm_named(baseline, [arm.name for arm in arms])
     compared = [(pair, group) for group in groups for pair in pairs(group, baseline, margin)]
     if study and study.observed and (study.sorting.tracking or not study.observed.slow.profile):
         compared[0] = Pair(compared[0][0].baseline, compared[0][0].candidate, margin, study.identity), groups[0]
     grids = [square for pair, group in compared if (square := grid(pair, group))]
     pinned = meta.override_file or None
+    noted = [
+        *map(notes.of_shift, shifts),
+        *notes.of_arms(recording, arms),
+        *traced.notes(recording, arms),
+        *programs.notes(groups),
+        *notes.left_out(recording, groups, baseline),
+    ]
     return Summary(
         **header(meta),
         margin=margin,
@@ -133,13 +152,7 @@ def summarize(recording: Recording, baseline: str | None = None, margin: float |
         effects=grids[0].effects if grids else None,
         grids=grids,
         comparisons=[compare(pair, group) for pair, group in compared],
-        notes=[
-            *map(notes.of_shift, shifts),
-            *notes.of_arms(recording, arms),
-            *traced.notes(recording, arms),
-            *programs.notes(groups),
-            *notes.left_out(recording, groups, baseline),
-        ],
+        **with_details("notes", noted),
         findings=[
             *programs.findings(groups),
             *traced.alone(groups),

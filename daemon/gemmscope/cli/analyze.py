@@ -12,6 +12,7 @@ def analyze(
     telemetry: options.Telemetry = None,
     timezone: options.Timezone = None,
     device: options.LoggedDevice = None,
+    verbose: options.Verbose = False,
     as_json: options.Json = False,
 ) -> None:
     """Explain the gaps of a run, or where the time of a trace goes."""
@@ -21,4 +22,4 @@ def analyze(
 
     share = options.margin_share(margin)
     logs = options.trace_telemetry(telemetry, timezone, device)
-    output.print_summary(summarize(stored.load(run, output.warn, logs), baseline, share), as_json)
+    output.print_summary(summarize(stored.load(run, output.warn, logs), baseline, share), as_json, verbose)

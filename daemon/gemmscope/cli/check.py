@@ -18,6 +18,7 @@ def check(
     telemetry: options.Telemetry = None,
     timezone: options.Timezone = None,
     device: options.LoggedDevice = None,
+    verbose: options.Verbose = False,
     as_json: options.Json = False,
 ) -> None:
     """Fail if a run has regressed against a reference.
@@ -30,7 +31,7 @@ def check(
 
     logs = options.trace_telemetry(telemetry, timezone, device)
     result = workflow.check(run, against, options.margin_share(margin), junit, output.warn, logs)
-    output.print_result(result, report.check_lines(result), as_json)
+    output.print_result(result, report.check_lines(result, verbose), as_json)
     if as_json and result.outcome == "warning":
         output.warn(f"warning: {next(x.message for x in result.results if x.outcome == result.outcome)}")
     if status := STATUSES.get(result.outcome):

@@ -10,7 +10,9 @@ from gemmscope.cli.options import levels, words
 
 def compare(
     context: Context,
-    commands: Annotated[list[str], Argument(metavar='"CMD" "CMD"...', help="For bash. The first is the baseline.")],
+    commands: Annotated[
+        list[str], Argument(metavar='"CMD" "CMD"...', help="For bash, or cmd on Windows. The first is the baseline.")
+    ],
     rounds: Annotated[
         int | None, Option("-n", metavar="N", min=1, max=1000, help="Launches of each. [3 to 10, until it is clear]")
     ] = None,
@@ -28,6 +30,7 @@ def compare(
     device: measuring.Device = None,
     margin: options.Margin = None,
     name: options.Name = None,
+    verbose: options.Verbose = False,
     as_json: options.Json = False,
 ) -> None:
     """Run commands interleaved, and explain the gaps between them."""
@@ -35,4 +38,6 @@ def compare(
 
     settings = measuring.launch_options(context)
     arms = workflow.arms_of(commands, levels(names), levels(data), len(settings.regions))
-    output.print_run(measuring.in_session(workflow.compare, arms, rounds, settings, probe=not no_probe), as_json)
+    output.print_run(
+        measuring.in_session(workflow.compare, arms, rounds, settings, probe=not no_probe), as_json, verbose
+    )

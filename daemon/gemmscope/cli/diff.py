@@ -10,6 +10,7 @@ def diff(
     telemetry: options.Telemetry = None,
     timezone: options.Timezone = None,
     device: options.LoggedDevice = None,
+    verbose: options.Verbose = False,
     as_json: options.Json = False,
 ) -> None:
     """Explain what changed from the first run or trace to the second."""
@@ -18,4 +19,4 @@ def diff(
 
     logs = options.trace_telemetry(telemetry, timezone, device)
     result = workflow.load_runs(before, after, options.margin_share(margin), output.warn, logs).diff()
-    output.print_result(result, report.diff_lines(result), as_json)
+    output.print_result(result, report.diff_lines(result, verbose), as_json)

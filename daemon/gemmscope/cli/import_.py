@@ -35,6 +35,7 @@ def import_(
     shape: Annotated[Several, text("MxNxK", "Column-major sizes, or one for all three.")] = None,
     dtype: Annotated[str | None, text("TYPE", "fp32, tf32, fp16, bf16, fp64 or fp8.")] = None,
     name: options.Name = None,
+    verbose: options.Verbose = False,
     as_json: options.Json = False,
 ) -> None:
     """Make a run from telemetry logs and your own timings.
@@ -55,4 +56,4 @@ def import_(
     recording = import_.join(request, output.warn, options.history_folder)
     summary = summarize(recording)
     import_.store(recording)
-    output.print_summary(summary, as_json)
+    output.print_summary(summary, as_json, verbose)

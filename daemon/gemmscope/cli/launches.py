@@ -27,6 +27,7 @@ def launches(
     device: measuring.Device = None,
     margin: options.Margin = None,
     name: options.Name = None,
+    verbose: options.Verbose = False,
     as_json: options.Json = False,
 ) -> None:
     """Find why only some launches of a command are slow."""
@@ -37,4 +38,4 @@ def launches(
         options.require_new_file("--override-file", override_file)
     forcing = workflow.Forcing(hipblaslt_revision, override_file)
     recording = measuring.in_session(workflow.launches, argv, count, forcing, settings, probe=not no_probe)
-    output.print_run(recording, as_json)
+    output.print_run(recording, as_json, verbose)

@@ -33,6 +33,7 @@ def words(metavar: str, help: str) -> Any:
 
 
 Json = Annotated[bool, Option("--json", help="Print one JSON document.")]
+Verbose = Annotated[bool, Option("--verbose", "-v", help="Also print the details: all evidence, notes and columns.")]
 Run = Annotated[
     str, Argument(metavar="RUN", help="A run's id or its start, last, example, a recording folder, or traces.")
 ]

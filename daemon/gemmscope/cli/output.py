@@ -34,7 +34,7 @@ def print_result(document: object, lines: Iterable[str], as_json: bool) -> None:
         print("".join(f"{printable(line)}\n" for line in lines), end="")
 
 
-def print_summary(summary: "Summary", as_json: bool) -> None:
+def print_summary(summary: "Summary", as_json: bool, verbose: bool = False) -> None:
     if as_json:
         print_json(summary)
         return
@@ -42,15 +42,15 @@ def print_summary(summary: "Summary", as_json: bool) -> None:
 
     from gemmscope.report import terminal
 
-    Console(highlight=False, soft_wrap=True).print(terminal.render(summary), end="")
+    Console(highlight=False, soft_wrap=True).print(terminal.render(summary, verbose), end="")
 
 
-def print_run(recording: "Recording", as_json: bool) -> None:
+def print_run(recording: "Recording", as_json: bool, verbose: bool = False) -> None:
     """Print the summary of a run that has just ended, well or not."""
     from gemmscope.analysis.summarize import summarize
 
     summary = summarize(recording)
-    print_summary(summary, as_json)
+    print_summary(summary, as_json, verbose)
     if summary.status != "done":
         warn(f"run {summary.run_id} {summary.status}: {summary.error}")
         raise Exit(1)

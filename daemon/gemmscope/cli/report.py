@@ -24,6 +24,7 @@ def report(
     telemetry: options.Telemetry = None,
     timezone: options.Timezone = None,
     device: options.LoggedDevice = None,
+    verbose: options.Verbose = False,
     as_json: options.Json = False,
 ) -> None:
     """Write a run as an HTML page, or as Markdown for an issue."""
@@ -33,7 +34,7 @@ def report(
     share = options.margin_share(margin)
     logs = options.trace_telemetry(telemetry, timezone, device)
     source = workflow.of_run(run, against, baseline, share, logs)
-    text = source.html() if form == "html" else source.markdown(keep_names)
+    text = source.html() if form == "html" else source.markdown(keep_names, verbose)
     run_id = source.recording.meta.run_id
     if file:
         workflow.save(text, file)

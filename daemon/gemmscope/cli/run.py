@@ -39,6 +39,7 @@ def run(
     seed: Annotated[int | None, text("N", "For the data and the order of trials. [0]")] = None,
     no_probe: Annotated[bool, Option("--no-probe", help="With --tool: leave out the clock probe.")] = False,
     name: options.Name = None,
+    verbose: options.Verbose = False,
     as_json: options.Json = False,
 ) -> None:
     """Run an experiment, store it, and explain its gaps.
@@ -49,4 +50,4 @@ def run(
 
     request = measuring.request(context)
     recording = measuring.in_session(workflow.run, *request.experiments(), notes=request.notes, probe=not no_probe)
-    output.print_run(recording, as_json)
+    output.print_run(recording, as_json, verbose)

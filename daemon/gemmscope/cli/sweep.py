@@ -19,7 +19,7 @@ def sweep(
     device: options.Device = None,
     python: options.Python = None,
     launcher: options.Launcher = None,
-    budget: Annotated[str | None, text("TIME", "The most time for trials. [the screen, and 1.3 times that]")] = None,
+    budget: Annotated[str | None, text("TIME", "The most time for trials. [twice the first pass]")] = None,
     name: options.Name = None,
     as_json: options.Json = False,
 ) -> None:

@@ -24,6 +24,7 @@ def tune(
     launcher: options.Launcher = None,
     budget: Annotated[str | None, text("TIME", "For the screen and the trials. [43s a problem; CPU: 8s]")] = None,
     margin: options.Margin = None,
+    verbose: options.Verbose = False,
     as_json: options.Json = False,
 ) -> None:
     """Find the kernel that is fastest in sustained use, and pin it."""
@@ -35,7 +36,7 @@ def tune(
     result = measuring.in_session(workflow.tune, request, pin, notes=request.notes)
     summary, pins = summarize(result.recording), [*map(vars, result.pins)]
     document = vars(summary) | {"tuning": {"problems": result.problems, "pins": pins, "notes": result.notes}}
-    output.print_result(document, report.lines(result.problems, summary, pins, result.notes), as_json)
+    output.print_result(document, report.lines(result.problems, summary, pins, result.notes, verbose), as_json)
     if result.failure:
         output.warn(result.failure)
         raise Exit(1)

@@ -27,6 +27,7 @@ def watch(
     no_logs: measuring.NoLogs = False,
     device: measuring.Device = None,
     name: options.Name = None,
+    verbose: options.Verbose = False,
     as_json: options.Json = False,
 ) -> None:
     """Run a command once, and show its time, kernels and telemetry."""
@@ -35,4 +36,4 @@ def watch(
     settings = measuring.launch_options(context)
     # Not live, since a bar would draw over the command's output.
     recording = measuring.in_session(workflow.watch, argv, settings, _echo, live=False, probe=not no_probe)
-    output.print_run(recording, as_json)
+    output.print_run(recording, as_json, verbose)

@@ -205,8 +205,9 @@ class Comparison:
     clock_cause: Cause | None = None
     likely: Verdict | None = None
     parts: list[Part] = field(default_factory=list)
-    kernels: list[KernelChange] | None = None  # with `account`, None without times for each kernel
-    account: list[AccountLine] | None = None
+    kernels: list[KernelChange] | None = None  # None without times for each kernel
+    account: list[AccountLine] | None = None  # None where the gap is not split
+    details: list[str] = field(default_factory=list)  # those of `evidence` that a short answer leaves out
 
 
 @dataclass(frozen=True)
@@ -305,3 +306,4 @@ class Summary:
     launches: Launches | None = None
     points: list[SweepPoint] | None = None  # with `cliffs`, None unless it is a sweep
     cliffs: list[Cliff] | None = None
+    details: list[str] = field(default_factory=list)  # those of `notes` that a short answer leaves out

@@ -1,4 +1,4 @@
-"""Traced arms as text: the account of a gap, and the heaviest kernels of one arm."""
+"""The answer for one comparison as text: headline, cause, account and next step; and the heaviest kernels of an arm."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -7,7 +7,7 @@ from gemmscope.analysis.explain.words import counted
 from gemmscope.analysis.kernel_names import short_name
 from gemmscope.model.summary import ArmSummary, Comparison, PartKind, Summary, Verdict
 from gemmscope.model.timing import STEP, TRACE
-from gemmscope.report import pasted, wording
+from gemmscope.report import pasted, plain, wording
 from gemmscope.report.text import WIDTH, fixed, number, paragraph, table
 
 _MOST_KERNELS = 10
@@ -25,9 +25,9 @@ _CAUSES = {
 class StepUnit:
     """Times in the unit and with the digits that suit one step."""
 
-    def __init__(self, step_us: float) -> None:
+    def __init__(self, step_us: float, fine: bool = False) -> None:
         self.name, self.us = ("s", 1e6) if step_us >= 1e6 else ("ms", 1e3) if step_us >= 1e3 else ("µs", 1.0)
-        self._digits = max(0, 2 - math.floor(math.log10(max(step_us / self.us, 0.1))))
+        self._digits = max(0, 2 - math.floor(math.log10(max(step_us / self.us, 0.1)))) + fine
 
     def plain(self, us: float, more_digits: int = 0) -> str:
         return f"{us / self.us:.{self._digits + more_digits}f}"
@@ -45,10 +45,15 @@ def sides(summary: Summary, comparison: Comparison) -> tuple[ArmSummary, ArmSumm
     return arms[comparison.baseline], arms[comparison.candidate]
 
 
+def _unit(summary: Summary, comparison: Comparison) -> StepUnit:
+    """Return the baseline's unit. One call is timed more closely than a traced step, so it gets one more digit."""
+    return StepUnit(sides(summary, comparison)[0].time_us, fine=comparison.kernels is None)
+
+
 def cause(comparison: Comparison, margin: float) -> str:
     """Return the verdict as a sentence that names each sure part on the gap's side, the largest first."""
-    if comparison.verdict in (Verdict.INCONCLUSIVE, Verdict.NO_DIFFERENCE):
-        return wording.cause(comparison, margin)
+    if comparison.kernels is None or comparison.verdict in (Verdict.INCONCLUSIVE, Verdict.NO_DIFFERENCE):
+        return wording.cause(comparison, margin, short=True)
     gap = comparison.time_ratio.value - 1
     first, *rest = (x for x in comparison.parts if x.share * gap > 0)
     least = max(margin, _MINOR_CAUSE * abs(gap))
@@ -64,44 +69,70 @@ def cause(comparison: Comparison, margin: float) -> str:
 def size(summary: Summary, comparison: Comparison) -> str:
     """Return the gap in time, with its interval."""
     baseline, candidate = sides(summary, comparison)
-    unit, half_width = StepUnit(baseline.time_us), comparison.time_ratio.half_width
+    unit, half_width = _unit(summary, comparison), comparison.time_ratio.half_width
     spread = "no interval" if half_width is None else f"±{unit.plain(half_width * baseline.time_us)}"
     of_step = baseline.timing in (TRACE, STEP.name) and max(baseline.steps or 0, candidate.steps or 0) > 1
     each = " a step" if of_step else ""
     return f"{unit.signed(candidate.time_us - baseline.time_us)} {unit.name}{each}, {spread}"
 
 
-def headline(summary: Summary, comparison: Comparison) -> str:
+def _gap(summary: Summary, comparison: Comparison) -> str:
     candidate, baseline = comparison.candidate, comparison.baseline
     if comparison.verdict is Verdict.NO_DIFFERENCE:
         within = f"within the {100 * summary.margin:g}% margin"
         return f"{candidate} and {baseline} do not differ ({size(summary, comparison)}), {within}."
-    gap = f"{candidate} {wording.gap(comparison)} {baseline} ({size(summary, comparison)})."
-    return f"{gap} {cause(comparison, summary.margin)}"
+    return f"{candidate} {wording.gap(comparison)} {baseline} ({size(summary, comparison)})."
+
+
+def headline(summary: Summary, comparison: Comparison) -> str:
+    same = comparison.verdict is Verdict.NO_DIFFERENCE
+    return _gap(summary, comparison) + ("" if same else f" {cause(comparison, summary.margin)}")
+
+
+def headline_lines(summary: Summary, comparison: Comparison) -> list[str]:
+    """Return the headline. If it needs more than a line, the cause starts its own."""
+    whole, gap = headline(summary, comparison), _gap(summary, comparison)
+    pieces = [gap, whole.removeprefix(gap).lstrip()] if paragraph(whole)[1:] else [whole]
+    return [line for piece in pieces for line in paragraph(piece, fold=lambda word: True)]
+
+
+def in_plain_words(summary: Summary, comparison: Comparison) -> str:
+    """Return the plain sentence about the cause, unless the headline says as much."""
+    if Verdict.NO_DIFFERENCE in (comparison.verdict, comparison.likely):
+        return ""
+    return plain.sentence(comparison, *sides(summary, comparison), summary.margin)
 
 
 def entries(summary: Summary, comparison: Comparison, most: int | None = None) -> list[tuple[str, str]]:
     """Return each line's size and text, but for those that round to nothing. Beyond `most`, the smallest share one."""
-    unit, lines = StepUnit(sides(summary, comparison)[0].time_us), comparison.account or []
-    kept = sorted(lines, key=lambda line: -abs(line.us))[:most]
-    rest_us = sum(line.us for line in lines if line not in kept)
-    rows = [*((line.us, line.text) for line in lines if line in kept), (rest_us, "smaller changes, which --json lists")]
+    unit, account = _unit(summary, comparison), comparison.account or []
+    kept = sorted(account, key=lambda line: -abs(line.us))[:most]
+    rest_us = sum(line.us for line in account if line not in kept)
+    rows = [
+        *((line.us, line.text) for line in account if line in kept),
+        (rest_us, "smaller changes, which --json lists"),
+    ]
     return [(f"{unit.signed(us)} {unit.name}", text) for us, text in rows if unit.shows(us)]
 
 
-def body(summary: Summary, comparison: Comparison, most: int | None = None) -> Iterator[str]:
-    """Yield what stands under the headline: the account, the evidence and the next steps."""
+def lines(summary: Summary, comparison: Comparison, verbose: bool, most: int | None = None) -> Iterator[str]:
+    """Yield the account, with the evidence under its texts."""
     rows = entries(summary, comparison, most)
     width = max((len(amount) for amount, _ in rows), default=0)
     indent = " " * (width + 4 if rows else 2)
-    yield ""
     for amount, text in rows:
         yield from paragraph(text, f"  {amount:>{width}}  ", indent, fold=lambda word: True)
-    yield from paragraph(" ".join(comparison.evidence), indent)
-    yield ""
+    yield from paragraph(wording.evidence(comparison, verbose), indent, fold=lambda word: True)
+
+
+def body(summary: Summary, comparison: Comparison, verbose: bool, most: int | None = None) -> Iterator[str]:
+    """Yield what stands under the headline, up to a blank line: the cause, the account and the next steps."""
+    yield from (*paragraph(in_plain_words(summary, comparison), fold=lambda word: True), "")
+    if middle := list(lines(summary, comparison, verbose, most)):
+        yield from (*middle, "")
     if comparison.next_steps:
         words, command = pasted.split_command(f"Next: {' '.join(comparison.next_steps)}")
-        yield from (*paragraph(words, hanging="  "), *command)
+        yield from (*paragraph(words, hanging="  ", fold=lambda word: True), *command, "")
 
 
 def steps_line(arms: Sequence[ArmSummary]) -> str:

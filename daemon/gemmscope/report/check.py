@@ -9,7 +9,7 @@ from gemmscope.analysis.explain.words import arm_on_problem, counted
 from gemmscope.analysis.runs.check import Check, CheckResult
 from gemmscope.analysis.runs.regression import Outcome
 from gemmscope.model.summary import Comparison
-from gemmscope.report import pasted, wording
+from gemmscope.report import account, pasted, wording
 from gemmscope.report.diff import account_lines, changes_lines, is_one_account, notes_lines
 from gemmscope.report.text import paragraph
 
@@ -36,19 +36,18 @@ def _explained(check: Check) -> list[tuple[CheckResult, Comparison | None]]:
     return list(zip_longest(check.results, check.comparisons))
 
 
-def _details(result: CheckResult, comparison: Comparison | None) -> Iterator[str]:
+def _details(check: Check, result: CheckResult, comparison: Comparison | None, verbose: bool) -> Iterator[str]:
     yield from paragraph(f"{_WORDS[result.outcome]}: {_sentence(result, comparison)}", hanging="  ")
-    if comparison and result.outcome is not Outcome.PASS:
-        for line in comparison.account or ():
-            yield from paragraph(f"{line.us:+.1f} µs: {line.text}", "  ", "    ")
-        yield from paragraph(" ".join(comparison.evidence), "  ")
+    if comparison and (verbose or result.outcome is not Outcome.PASS):
+        yield from paragraph(account.in_plain_words(check, comparison), "  ")
+        yield from account.lines(check, comparison, verbose)
     if comparison and comparison.next_steps and result.outcome in _TROUBLES:
         words, lines = pasted.respelt(f"Next: {' '.join(comparison.next_steps)}")
         yield from (*paragraph(words, "  "), *lines)
 
 
-def check_lines(check: Check) -> Iterator[str]:
-    if is_one_account(check):
+def check_lines(check: Check, verbose: bool = False) -> Iterator[str]:
+    if is_one_account(check) and not verbose:
         messages = " ".join(x.message for x in check.results if x.outcome is check.outcome)
         yield from account_lines(check, paragraph(f"{_WORDS[check.outcome]}: {messages}", hanging="  "))
         return
@@ -57,10 +56,10 @@ def check_lines(check: Check) -> Iterator[str]:
         count = sum(result.outcome is check.outcome for result in check.results)
         yield from (f"{_WORDS[check.outcome]}: {count} of {counted(len(check.results), 'check')}.", "")
     for entry in gravest_first:
-        yield from (*_details(*entry), "")
+        yield from (*_details(check, *entry, verbose), "")
     yield from changes_lines(check)
     yield f"The margin is {100 * check.margin:g}%."
-    yield from notes_lines(check)
+    yield from notes_lines(check, verbose)
 
 
 def _case(group: str, name: str, trouble: str | None, message: str, details: str) -> ElementTree.Element:
@@ -84,7 +83,7 @@ def as_junit(check: Check) -> str:
     cases = []
     for result, comparison in _explained(check):
         group, name = result.problem or "gemmscope", result.arm or result.message
-        details = "\n".join([*_details(result, comparison), *changes_lines(check)])
+        details = "\n".join([*_details(check, result, comparison, verbose=True), *changes_lines(check)])
         cases.append(_case(group, name, _TROUBLES.get(result.outcome), _sentence(result, comparison), details))
     return _suite(f"{check.run_id} against {check.against}", cases)
 

@@ -39,8 +39,8 @@ def changes_lines(diff: Diff) -> Iterator[str]:
         yield "Nothing changed in what both runs recorded of their conditions."
 
 
-def notes_lines(diff: Diff) -> Iterator[str]:
-    for note in diff.notes:
+def notes_lines(diff: Diff, verbose: bool) -> Iterator[str]:
+    for note in (x for x in diff.notes if verbose or x not in diff.details):
         yield from paragraph(note, "Note: ", "  ")
     yield from paragraph(f"Run {diff.run_id} against {diff.against}")
 
@@ -58,34 +58,32 @@ def _overall(diff: Diff) -> str:
 
 
 def is_one_account(diff: Diff) -> bool:
-    return len(diff.comparisons) == 1 and diff.comparisons[0].account is not None
+    return len(diff.comparisons) == 1 and diff.comparisons[0].kernels is not None
 
 
 def account_lines(diff: Diff, lead: Sequence[str] = ()) -> list[str]:
     """Return two traced arms on one screen. Changes and notes get the lines that the account leaves."""
     comparison = diff.comparisons[0]
-    head, foot = [*lead, *paragraph(account.headline(diff, comparison))], paragraph(account.steps_line(diff.arms))
+    head, foot = [*lead, *account.headline_lines(diff, comparison)], paragraph(account.steps_line(diff.arms))
+    notes = wording.notes(diff, verbose=False)
     for most in range(max(1, len(comparison.account or ())), 0, -1):
-        body = list(account.body(diff, comparison, most))
-        if (
-            len(lines := [*head, *body, *[""] * bool(body[-1]), *foot])
-            <= _ONE_SCREEN - _FOR_NOTES * bool(diff.notes) - 1
-        ):
+        lines = [*head, *account.body(diff, comparison, False, most), *foot]
+        if len(lines) < _ONE_SCREEN - _FOR_NOTES * bool(notes):
             break
     changed = [f"Changed: {'; '.join(map(change, diff.changes[:_MOST_BRIEF]))}."] if diff.changes else []
-    rest = [paragraph(x, hanging="  ") for x in (*(f"Note: {note}" for note in diff.notes), *changed)]
+    rest = [paragraph(x, hanging="  ") for x in (*(f"Note: {note}" for note in notes), *changed)]
     while rest and len(lines) + len(rest[0]) + bool(rest[1:]) <= _ONE_SCREEN:
         lines += rest.pop(0)
-    return [*lines, f"--json has {counted(len(rest), 'more note')}."] if rest else lines
+    return [*lines, f"--verbose has {counted(len(rest), 'more note')}."] if rest else lines
 
 
-def diff_lines(diff: Diff) -> Iterator[str]:
-    if is_one_account(diff):
+def diff_lines(diff: Diff, verbose: bool = False) -> Iterator[str]:
+    if is_one_account(diff) and not verbose:
         yield from account_lines(diff)
         return
     if len(diff.comparisons) != 1:
         yield from [*paragraph(_overall(diff)), ""]
     if diff.comparisons:
-        yield from terminal.render(diff, with_notes=False).plain.splitlines()
+        yield from terminal.render(diff, verbose, with_notes=False).plain.splitlines()
     yield from changes_lines(diff)
-    yield from notes_lines(diff)
+    yield from notes_lines(diff, verbose)

@@ -7,6 +7,22 @@ from gemmscope.report.text import fixed, number, time_unit
 
 Columns = dict[str, list[str]]
 TIME, CYCLES = "µs ms s", "kcycles Mcycles"  # one of each is present
+SHORT = f"{TIME} TFLOP/s MHz W"
+LEGEND = {
+    "arm": "one of the things compared",
+    "trials": "how often it was timed, in turn with the others",
+    "kcycles": "thousands of GPU clock cycles for one call, which is the work whatever the clock",
+    "Mcycles": "millions of GPU clock cycles for one call, which is the work whatever the clock",
+    "limited": "the share of the time in which the driver reported a limit on the clock",
+    "r(clock)": "the correlation of throughput with the clock, within trials",
+    "sensitivity": "1 if throughput follows the clock, and 0 if it does not depend on it",
+    "error": "the relative error of the result",
+}
+
+
+def short(arms: Sequence[ArmSummary]) -> Columns:
+    """Return the few columns of a short answer."""
+    return pick(columns(arms), SHORT + " error" * any(arm.correct is False for arm in arms))
 
 
 def _error(arm: ArmSummary) -> str:

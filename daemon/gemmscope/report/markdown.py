@@ -53,12 +53,14 @@ def _more(count: int, what: str) -> Iterator[str]:
         yield f"Left out for length: {count} of the {what}."
 
 
-def _table(arms: Sequence[ArmSummary], first: Sequence[str]) -> Iterator[str]:
+def _table(arms: Sequence[ArmSummary], first: Sequence[str], verbose: bool) -> Iterator[str]:
     kept = sorted(arms, key=lambda arm: arm.name not in first)[:_MOST_ROWS]
     shown = [arm for arm in arms if arm in kept]
-    columns = figures.pick(figures.columns(shown), f"trials {figures.TIME} TFLOP/s MHz W °C error")
+    columns = (
+        figures.pick(figures.columns(shown), f"trials {figures.SHORT} °C error") if verbose else figures.short(shown)
+    )
     rows = [_row([code(arm.name), *cells]) for arm, *cells in zip(shown, *columns.values(), strict=True)]
-    yield "\n".join([_row(["arm", *columns]), "|---" + "|--:" * len(columns) + "|", *rows])
+    yield "\n".join([_row(["", *columns]), "|---" + "|--:" * len(columns) + "|", *rows])
     yield from _more(len(arms) - len(shown), "arms")
 
 
@@ -73,7 +75,7 @@ def _sweep(summary: Summary) -> Iterator[str]:
     groups = sweep.groups(summary)
     for group in groups[: sweep.MOST_GROUPS]:
         yield f"**{sentence(group.headline)}**"
-        yield "\n".join(f"- {sentence(text)}" for text in (group.evidence, f"Next: {group.next_steps}"))
+        yield from (sentence(group.evidence), sentence(f"Next: {group.next_steps}" * bool(group.next_steps)))
     yield from _more(len(groups) - sweep.MOST_GROUPS, "kinds of cliff, which are less deep")
     if points := summary.points:
         rows = [
@@ -83,7 +85,7 @@ def _sweep(summary: Summary) -> Iterator[str]:
         yield from _more(len(points) - _MOST_POINTS, "shapes")
 
 
-def _blocks(summary: Summary, repeat: facts.Repeat) -> Iterator[str]:
+def _blocks(summary: Summary, repeat: facts.Repeat, verbose: bool) -> Iterator[str]:
     problems, ranked = wording.by_problem(summary), wording.ranked(summary.comparisons, summary.arms)
     shown = ranked[:_MOST_COMPARISONS]
     if unfinished := wording.unfinished(summary):
@@ -93,21 +95,19 @@ def _blocks(summary: Summary, repeat: facts.Repeat) -> Iterator[str]:
     yield from _sweep(summary)
     for comparison in shown:
         where = f"{comparison.problem}: " if len(problems) > 1 and comparison.problem else ""
-        traced = comparison.account is not None
-        headline = account.headline(summary, comparison) if traced else wording.headline(comparison, summary.margin)
-        yield f"**{sentence(where + headline)}**"
+        yield f"**{sentence(where + account.headline(summary, comparison))}**"
+        yield sentence(account.in_plain_words(summary, comparison))
         if entries := account.entries(summary, comparison):
             rows = [[amount, sentence(text)] for amount, text in entries]
-            yield "\n".join(map(_row, [["a step", "from"], ["--:", "---"], *rows]))
+            yield "\n".join(map(_row, [["change", "from"], ["--:", "---"], *rows]))
         steps, pasted_lines = pasted.respelt(f"Next: {' '.join(comparison.next_steps)}" * bool(comparison.next_steps))
-        yield "\n".join(f"- {sentence(text)}" for text in (" ".join(comparison.evidence), steps) if text)
-        yield _fenced(pasted_lines)
+        yield from (sentence(wording.evidence(comparison, verbose)), sentence(steps), _fenced(pasted_lines))
     yield from _more(len(ranked) - len(shown), "comparisons, with smaller gaps or no cause")
     named = [(x.problem, name) for x in shown for name in (x.baseline, x.candidate)]
     yield from (sentence(wording.effects(x)) for x in summary.grids if (x.problem, x.other_both) in named)
     for problem in list(dict.fromkeys([*(x.problem for x in shown), *problems]))[:_MOST_PROBLEMS]:
         yield sentence(wording.heading(problems[problem]))
-        yield from _table(problems[problem], [name for where, name in named if where == problem])
+        yield from _table(problems[problem], [name for where, name in named if where == problem], verbose)
         if len(problems[problem]) == 1 and problems[problem][0].kernels:
             yield _heaviest(problems[problem][0])
     yield from _more(len(problems) - _MOST_PROBLEMS, "problems’ tables")
@@ -122,7 +122,7 @@ def _blocks(summary: Summary, repeat: facts.Repeat) -> Iterator[str]:
         ]
         yield "\n".join(map(_row, [["problem", "logged kernel", "trials"], ["---"] * 3, *rows]))
         yield from _more(len(varied) - _MOST_ROWS, "logged kernels that varied")
-    yield from (f"Note: {sentence(note)}" for note in wording.notes(summary))
+    yield from (f"Note: {sentence(note)}" for note in wording.notes(summary, verbose))
     if environment := list(facts.environment(summary.environment)):
         lines = (f"- {sentence(label)}: {code(text[:_MOST_CHARACTERS] or '-')}" for label, text in environment[:20])
         yield from ("<details><summary>Environment</summary>", "\n".join(lines))
@@ -132,5 +132,5 @@ def _blocks(summary: Summary, repeat: facts.Repeat) -> Iterator[str]:
     yield f"gemmscope run {code(summary.run_id)}. Intervals are 95%."
 
 
-def render(summary: Summary, repeat: facts.Repeat) -> str:
-    return "\n\n".join(filter(None, [*_blocks(summary, repeat), MARK])) + "\n"
+def render(summary: Summary, repeat: facts.Repeat, verbose: bool = False) -> str:
+    return "\n\n".join(filter(None, [*_blocks(summary, repeat, verbose), MARK])) + "\n"

@@ -8,9 +8,11 @@ from gemmscope.analysis.kernels.race import DEFAULT
 from gemmscope.analysis.kernels.tune import SCREEN, Candidate, Tuning
 from gemmscope.formats import shell
 from gemmscope.model.summary import Summary
+from gemmscope.report import account, figures
 from gemmscope.report.text import fixed, number, paragraph, printable, table
 
 _MOST_WRONG = 8  # that are listed
+_DETAILED = ("kcycles", "pJ/FLOP")
 
 
 def _row(x: Candidate) -> tuple[str, ...]:
@@ -18,14 +20,15 @@ def _row(x: Candidate) -> tuple[str, ...]:
     return x.id, x.stage, *costs, fixed(x.error, ".0e") + ("" if x.correct else " FAILED"), number(x.burst_us)
 
 
-def _problem(tuning: Tuning, summary: Summary) -> Iterator[str]:
+def _problem(tuning: Tuning, summary: Summary, verbose: bool) -> Iterator[str]:
     arms = [arm for arm in summary.arms if arm.problem == tuning.problem]
     yield from [*paragraph(" on ".join([tuning.problem, *filter(None, (x.device_name for x in arms[:1]))])), ""]
     yield from paragraph(headline(tuning, summary.margin))
     names = [arm.name for arm in arms if arm.factors.get("kernel") == tuning.challenger]
     for comparison in summary.comparisons:
         if comparison.problem == tuning.problem and comparison.candidate in names:
-            yield from paragraph(" ".join(comparison.evidence), "  ")
+            yield from paragraph(account.in_plain_words(summary, comparison))
+            yield from ("", *account.lines(summary, comparison, verbose))
     solution = None if tuning.pick in (None, DEFAULT) else tuning.entrant(tuning.pick).solution
     if solution and not str(tuning.pick).endswith(solution):  # else its id has said it, with its library
         yield from paragraph(f"Solution: {solution}", "  ")
@@ -33,16 +36,24 @@ def _problem(tuning: Tuning, summary: Summary) -> Iterator[str]:
     wrong = [x for x in tuning.kernels if x.stage == SCREEN and not x.correct]
     shown = [x for x in tuning.kernels if x.stage != SCREEN] + wrong[:_MOST_WRONG]
     header = ("kernel", "stage", "µs", "kcycles", "pJ/FLOP", "error", "burst µs")
-    yield from table(header, [*map(_row, shown)], (0, 1))
+    columns = [at for at, name in enumerate(header) if verbose or name not in _DETAILED]
+    header_row, *rows = ([row[at] for at in columns] for row in (header, *map(_row, shown)))
+    yield from table(header_row, rows, (0, 1))
+    if verbose and any(x.cycles for x in shown):
+        yield from paragraph(f"kcycles: {figures.LEGEND['kcycles']}.", hanging="  ")
     failed = sum(not x.correct for x in tuning.kernels)
     yield from (f"Screened: the default and {len(tuning.kernels) - 1} candidates. Failed their check: {failed}.", "")
 
 
 def lines(
-    tunings: Sequence[Tuning], finals: Summary, pins: Sequence[Mapping[str, Any]], notes: Sequence[str]
+    tunings: Sequence[Tuning],
+    finals: Summary,
+    pins: Sequence[Mapping[str, Any]],
+    notes: Sequence[str],
+    verbose: bool = False,
 ) -> Iterator[str]:
     for tuning in tunings:
-        yield from _problem(tuning, finals)
+        yield from _problem(tuning, finals, verbose)
     for pin in pins:
         yield printable(f"{pin['file']}: {pin['status']}")
         yield from paragraph(pin["detail"], "  ")

@@ -35,17 +35,6 @@ _HELD_BY = {
     "ramp": "a start from idle",
 }
 _LEAST_NAMED = 0.05  # of the largest part
-GLOSS = "(the code that does the multiplication)"
-PLAIN = {
-    Verdict.NO_DIFFERENCE: "Any gap between the two is smaller than the {margin} margin.",
-    Verdict.POWER_MANAGEMENT: "During {slow}, {lowered}.",
-    Verdict.KERNEL_SELECTION: f"{{slow}} ran another kernel {GLOSS}, and that one is slower here.",
-    Verdict.BOTH: f"The two ran different kernels {GLOSS}. Besides that, during {{throttled}}, {{lowered}}.",
-    Verdict.CONTENTION: "During {slow}, another program was using the same GPU.",
-    Verdict.LAUNCH_OVERHEAD: "During {slow}, the GPU waited for the host to hand it work.",
-    Verdict.OTHER_WORK: "Some or all of this gap would remain if both ran at the same clock.",
-    Verdict.INCONCLUSIVE: "There is too little evidence to name a cause.",
-}
 WINNER = {True: "The faster kernel changes with the data.", False: "The same kernel is faster on both data.", None: ""}
 NO_TRIAL = "There is no finished trial."
 
@@ -75,18 +64,22 @@ def _part(part: Part, comparison: Comparison) -> str:
     return f"a higher {clock} ({size}{f'; {held_by} held {comparison.baseline} back' if held_by else ''})"
 
 
-def cause(comparison: Comparison, margin: float) -> str:
-    """Return the verdict as a sentence. Where several parts count, it names them by size, and with their signs."""
-    verdict, held_by = comparison.likely or comparison.verdict, clock_held_by(comparison)
-    why = ""
-    if verdict is Verdict.POWER_MANAGEMENT and held_by:
+def _why(comparison: Comparison) -> str:
+    held_by = clock_held_by(comparison)
+    if (comparison.likely or comparison.verdict) is Verdict.POWER_MANAGEMENT and held_by:
         capped = comparison.clock_cause is Cause.POWER_CAP
         clock = "the clock" if comparison.time_ratio.value >= 1 else f"the clock of {comparison.baseline}"
-        why = f", as {held_by} {f'held {clock} down' if capped else f'lowered {clock}'}"
-    elif comparison.clock_cause is Cause.KERNEL:
-        why = f", as the slower kernel draws more power and {held_by} lowered the clock"
+        return f", as {held_by} {f'held {clock} down' if capped else f'lowered {clock}'}"
+    if comparison.clock_cause is Cause.KERNEL:
+        return f", as the slower kernel draws more power and {held_by} lowered the clock"
+    return ""
+
+
+def cause(comparison: Comparison, margin: float, short: bool = False) -> str:
+    """Return the verdict as a sentence. It is `short` where the plain sentence and the account follow it."""
+    verdict = comparison.likely or comparison.verdict
     if comparison.likely:
-        return f"Inconclusive, but likely {VERDICTS[verdict]}{why}."
+        return f"Inconclusive, but likely {VERDICTS[verdict]}{_why(comparison)}."
     if verdict in (Verdict.INCONCLUSIVE, Verdict.NO_DIFFERENCE):
         return f"{VERDICTS[verdict].capitalize()}."
     least = max([margin, *(_LEAST_NAMED * abs(x.share) for x in comparison.parts)])
@@ -97,7 +90,7 @@ def cause(comparison: Comparison, margin: float) -> str:
     ]
     if counting[1:] and comparison.clock_cause is not Cause.KERNEL:
         return f"Causes: {', and '.join(_part(part, comparison) for part in counting)}."
-    return f"Cause: {VERDICTS[verdict]}{why}."
+    return f"Cause: {VERDICTS[verdict]}{'' if short else _why(comparison)}."
 
 
 def headline(comparison: Comparison, margin: float) -> str:
@@ -131,8 +124,13 @@ def unfinished(summary: Summary) -> str | None:
     return f"{sentence} Its finished trials follow." if sentence and (summary.arms or summary.points) else sentence
 
 
-def notes(summary: Summary) -> list[str]:
-    return summary.notes if summary.arms or summary.points else [NO_TRIAL, *summary.notes]
+def notes(summary: Summary, verbose: bool = True) -> list[str]:
+    shown = [x for x in summary.notes if verbose or x not in summary.details]
+    return shown if summary.arms or summary.points else [NO_TRIAL, *shown]
+
+
+def evidence(comparison: Comparison, verbose: bool) -> str:
+    return " ".join(x for x in comparison.evidence if verbose or x not in comparison.details)
 
 
 def by_problem(summary: Summary) -> dict[str, list[ArmSummary]]:

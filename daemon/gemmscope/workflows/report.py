@@ -14,7 +14,7 @@ from typing import Any
 import yaml
 from pydantic import BaseModel
 
-from gemmscope.analysis.summarize import summarize
+from gemmscope.analysis.summarize import arm_named, summarize
 from gemmscope.experiment.spec.file import FLAG_FACTORS, Experiment, ProblemSpec, Vary
 from gemmscope.formats import shell
 from gemmscope.formats.text import legible
@@ -135,21 +135,23 @@ class Report:
             return sweep.render(self.summary, self._repeat())
         return page.render(self.recording, self.summary, self._repeat())
 
-    def markdown(self, keep_names: bool = False) -> str:
+    def markdown(self, keep_names: bool = False, verbose: bool = False) -> str:
         report = self if keep_names else self._anonymous()
         if (again := report._repeat()) != self._repeat():
             again = replace(again, lead=f"{_STAND_INS} {again.lead}")
-        return markdown.render(report.summary, again)
+        return markdown.render(report.summary, again, verbose)
 
     def _anonymous(self) -> "Report":
         if self.baseline is not None and all(trial.arm != self.baseline for trial in self.recording.trials):
-            return self  # the analysis will refuse it, and should name the arms as the user knows them
+            # Settled first, so that a refusal names the arms as the user knows them.
+            return self._as_stand_ins(arm_named(self.baseline, [arm.name for arm in self.summary.arms]))
+        return self._as_stand_ins(self.baseline)
+
+    def _as_stand_ins(self, baseline: str | None) -> "Report":
         user = ""
         with contextlib.suppress(KeyError, OSError):  # a container's user may have no name
             user = getpass.getuser()
-        given = replace(
-            self.recording, meta=self.recording.meta.updated(given=[self.reference, self.baseline, *self.flags])
-        )
+        given = replace(self.recording, meta=self.recording.meta.updated(given=[self.reference, baseline, *self.flags]))
         recording = without_names(given, user, socket.gethostname())
         reference, baseline, *flags = recording.meta.to_json()["given"]
         return Report(recording, reference, baseline, self.margin, flags)

@@ -96,7 +96,11 @@ def _took(state: Health) -> str:
     elif arm.evidence.of_step:
         took = f"{arm.name} took {time} a step"
     elif arm.evidence.placed:
-        took = f"{arm.name} took {time} for one repeat of {arm.level('part') or 'its region'}"
+        took = (
+            f"In {arm.name}, the region {part} took {time}"
+            if (part := arm.level("part"))
+            else f"{arm.name} took {time} in its region"
+        )
     else:
         busy = f", with the GPU busy for {arm.length_s:.1f} s" if arm.on_gpu else ""
         verb = "ran for" if arm.evidence.is_cut else "took" if arm.evidence.holds_all_calls else "reported"

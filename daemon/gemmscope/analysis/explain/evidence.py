@@ -13,7 +13,15 @@ from gemmscope.analysis.attribute.limiter import Limiter, at_power_limit
 from gemmscope.analysis.attribute.pair import Pair
 from gemmscope.analysis.attribute.rules import Reason
 from gemmscope.analysis.explain.logged import logged_evidence, unseen_kernel
-from gemmscope.analysis.explain.words import counted, first_few, in_place_of, kernel_in_place_of, percent, signed
+from gemmscope.analysis.explain.words import (
+    Detail,
+    counted,
+    first_few,
+    in_place_of,
+    kernel_in_place_of,
+    percent,
+    signed,
+)
 from gemmscope.analysis.identity import Identity, KernelSet
 from gemmscope.analysis.kernel_names import short_name
 from gemmscope.analysis.measure.arm import DRIVER, Arm
@@ -24,12 +32,35 @@ from gemmscope.worker.protocol import BLOCKING
 
 _CLOSE = 0.03  # work factors within this rule out a cache, whose effects are larger
 _SAME_SIZE = 0.005  # a factor and its part that differ by less need no word on why
+_LOOSE = 0.5  # of the gap: with a wider interval for the clock, the account's lines must not stand alone
 _NAMED_KERNELS = 3
+_STEADY = "The clock hardly moved within trials"
 _CONFLICTS = {
     Conflict.CYCLES_AND_DRIVER: "The cycles and the driver's clock contradict each other, so no clock is believed.",
     Conflict.FIXED_COUNTER: "The cycles ran at one fixed rate while the load moved, so they are no clock.",
     Conflict.STUCK_DRIVER: "The driver's clock did not fall where the GPU was throttled, so it is not believed.",
 }
+
+
+def has_account(result: Attribution) -> bool:
+    """Return whether there is a gap, and the clock's share in it has an interval."""
+    pair = result.pair
+    return bool(pair.split and math.isfinite(pair.split.work.reach)) and pair.time.beyond(pair.margin)
+
+
+def names_swap(result: Attribution) -> bool:
+    """Return whether the account names the kernel that ran in place of another."""
+    pair, by_kernel = result.pair, result.reason.verdict in (Verdict.KERNEL_SELECTION, Verdict.BOTH)
+    swapped = pair.identity is Identity.CHANGED and not (_by_logs(pair) or added_kernels(pair.slow, pair.fast))
+    return by_kernel and swapped and has_account(result)
+
+
+def _by_logs(pair: Pair) -> bool:
+    return bool(pair.slow.log or pair.slow.launched) and not any((*pair.slow.kernels, *pair.fast.kernels))
+
+
+def _detail(text: str, in_account: bool) -> str:
+    return Detail(text) if in_account else text
 
 
 def _span(interval: Interval) -> str:
@@ -51,7 +82,7 @@ def _unshared(own: KernelSet, other: KernelSet) -> KernelSet:
     return KernelSet.of(_listed(calls) or "none", " ".join(launch for _, launch in calls))
 
 
-def _kernel_change(pair: Pair) -> str:
+def kernel_change(pair: Pair) -> str:
     """Return any indices and the two names; or else the parts of the solutions that differ."""
     both = pair.baseline.kernels, pair.candidate.kernels
     old, new = _unshared(*both), _unshared(*both[::-1])
@@ -67,14 +98,15 @@ def _kernel_change(pair: Pair) -> str:
     return named or "its name differs only far from its start"
 
 
-def _kernel(pair: Pair, reason: Reason) -> Iterator[str]:
-    if (pair.slow.log or pair.slow.launched) and not any((*pair.slow.kernels, *pair.fast.kernels)):
+def _kernel(result: Attribution) -> Iterator[str]:
+    pair, reason = result.pair, result.reason
+    if _by_logs(pair):
         yield from logged_evidence(pair, reason)
     elif added := added_kernels(pair.slow, pair.fast):
         more = counted(added.total(), "more kernel")
         yield f"{pair.slow.name} runs the kernels of {pair.fast.name}, and {more} ({_listed(added)})."
     elif pair.identity is Identity.CHANGED:
-        yield f"Another kernel ran ({_kernel_change(pair)})."
+        yield _detail(f"Another kernel ran ({kernel_change(pair)}).", names_swap(result))
     elif pair.identity is Identity.SAME:
         one_solution_known = bool(pair.baseline.levels("solution")) != bool(pair.candidate.levels("solution"))
         if not one_solution_known and pair.baseline.levels("solution") != pair.candidate.levels("solution"):
@@ -103,27 +135,38 @@ def _power(pair: Pair, moved: str) -> str:
     if before and after:
         return f", and {moved} from {before} to {after}" if before != after else f", both at {after}"
     if before or after:
-        return f"; {pair.baseline.name} drew {before}" if before else f"; {pair.candidate.name} drew {after}"
+        return f"; {pair.baseline.name} was at {before}" if before else f"; {pair.candidate.name} was at {after}"
     return ""
 
 
-def _clock(pair: Pair, split: Split) -> Iterator[str]:
+def clock_change(pair: Pair, split: Split) -> str:
+    """Return the clocks and the power, for a line of the account."""
+    before, after = (f"{arm.clock_mhz(split.source):.0f}" for arm in (pair.baseline, pair.candidate))
+    source = "by the driver" if split.source == DRIVER else "on the chip"
+    draws = _draw(pair.baseline), _draw(pair.candidate)
+    power = f"; {draws[0]} -> {draws[1]}" if all(draws) and draws[0] != draws[1] else _power(pair, "power")
+    return f"{before} -> {after} MHz {source}{power}"
+
+
+def _clock(pair: Pair, split: Split, in_account: bool) -> Iterator[str]:
     before, after = (arm.clock_mhz(split.source) for arm in (pair.baseline, pair.candidate))
     source = "driver's" if split.source == DRIVER else "on-chip"
     if round(before) == round(after):
-        yield f"The {source} clock stayed at {after:.0f} MHz{_power(pair, 'power went')}."
+        yield _detail(f"The {source} clock stayed at {after:.0f} MHz{_power(pair, 'power went')}.", in_account)
     else:
-        yield f"The {source} clock went from {before:.0f} to {after:.0f} MHz{_power(pair, 'power')}."
+        yield _detail(
+            f"The {source} clock went from {before:.0f} to {after:.0f} MHz{_power(pair, 'power')}.", in_account
+        )
     if split.memory_drop:
         before, after = (arm.sensed("mem_mhz") or 0.0 for arm in (pair.baseline, pair.candidate))
         yield f"The memory clock went from {before:.0f} to {after:.0f} MHz."
 
 
-def of_limiter(limiter: Limiter | None) -> Iterator[str]:
+def of_limiter(limiter: Limiter | None, decided: bool = False) -> Iterator[str]:
     if not limiter or limiter.name == "memory_clock":
         return
     if limiter.rose:  # one that both arms report is no evidence
-        yield f"Limiter: {limiter.name.replace('_', ' ')}, reported {limiter.share:.0%} of the time."
+        yield _detail(f"Limiter: {limiter.name.replace('_', ' ')}, reported {limiter.share:.0%} of the time.", decided)
     elif limiter.share is None:
         yield {
             "power": "Limiter: power, inferred from the draw at its limit; none was reported.",
@@ -145,15 +188,17 @@ def _shares(result: Attribution, split: Split) -> Iterator[str]:
         most = math.expm1(pair.as_candidate(split.drop).value)
         yield f"That changes the time by {most:+.1%} if the work follows the clock, which is not known."
         return
-    yield f"Clock {_span(pair.as_candidate(split.clock))}; work at equal clock {_span(pair.as_candidate(split.work))}."
+    clock, work = (_span(pair.as_candidate(x)) for x in (split.clock, split.work))
+    tight = split.clock.high - split.clock.low < _LOOSE * abs(pair.time.value)
+    yield _detail(f"Clock {clock}; work at equal clock {work}.", tight and has_account(result))
     if abs(split.clock.value * split.work.value) > _SAME_SIZE:
-        yield f"Those two multiply, whereas the parts are shares of the time of {pair.baseline.name}, and add up."
+        yield Detail("Those two factors multiply, whereas the lines of the account add up.")
     if (
         reason is Reason.CLOCK or result.likely is Verdict.POWER_MANAGEMENT
     ) and pair.margin < split.work.high < math.inf:
         yield f"Up to {percent(split.work.high)} of other work could hide in this gap."
     if result.clock_cause is Cause.KERNEL:
-        yield f"The gap goes through the clock: the kernel of {pair.slow.name} draws more power for its work."
+        yield Detail(f"The gap goes through the clock: the kernel of {pair.slow.name} draws more power for its work.")
     busy = mean(pair.slow.busy_share()) if not pair.slow.evidence.steady_loop and split.source == DRIVER else None
     if abs(split.drop.value) > _CLOSE and busy is not None and busy < GPU_BUSY:
         yield f"The clock counts only while the GPU works, which in {pair.slow.name} was {busy:.0%} of the time."
@@ -163,13 +208,14 @@ def _shares(result: Attribution, split: Split) -> Iterator[str]:
 
 def _clock_doubts(pair: Pair, split: Split, reason: Reason) -> Iterator[str]:
     if reason in (Reason.CLOCK, Reason.CLOCK_UNPROVEN, Reason.KERNEL_AND_CLOCK) and pair.limiter:
-        yield from {
-            "cycles": ["The clock hardly moved within trials; equal cycles show that the kernel follows it."],
-            "shape": ["The clock hardly moved within trials; the shape is compute-bound, so it should follow it."],
-            "none": ["The clock hardly moved within trials, so the kernel's sensitivity to it is unknown."],
-        }.get(split.shown_by, [])
+        told: dict[str, list[str]] = {
+            "cycles": [Detail(f"{_STEADY}; equal cycles show that the kernel follows it.")],
+            "shape": [Detail(f"{_STEADY}; the shape is compute-bound, so it should follow it.")],
+            "none": [f"{_STEADY}, so the kernel's sensitivity to it is unknown."],
+        }
+        yield from told.get(split.shown_by, [])
     if split.source == DRIVER and reason not in (Reason.WITHIN_MARGIN, Reason.ONE_TRIAL):
-        yield f"The intervals allow for a driver's clock that is up to {math.expm1(split.source_bias):.0%} off."
+        yield Detail(f"The intervals allow for a driver's clock that is up to {math.expm1(split.source_bias):.0%} off.")
 
 
 def _surroundings(pair: Pair, waited_for_host: bool) -> Iterator[str]:
@@ -202,17 +248,17 @@ def evidence(result: Attribution) -> Iterator[str]:
     yield from _surroundings(pair, result.waited_for_host)
     if reason is Reason.WORK and pair.neighbours_unseen:
         yield "The GPU's processes were not recorded, so a neighbour is not excluded."
-    yield from _kernel(pair, reason)
+    yield from _kernel(result)
     if result.legs:
-        yield from _grid(pair, result.legs)
+        yield from (_detail(text, has_account(result)) for text in _grid(pair, result.legs))
     differing = [name for name in pair.differing if name != "setup" or not pair.slow.launched]  # two commands always do
     if added_kernels(*arms):  # as was just said
         differing.remove(WORKLOAD)
     if (reason in (Reason.WORK, Reason.CONFOUNDED) and differing) or "cache" in differing or WORKLOAD in differing:
         yield f"They differ in: {', '.join(differing)}."
     if split := pair.split:
-        yield from _clock(pair, split)
-        yield from of_limiter(result.limiter)
+        yield from _clock(pair, split, has_account(result))
+        yield from of_limiter(result.limiter, reason.verdict is not Verdict.INCONCLUSIVE)
         yield from _shares(result, split)
         yield from _clock_doubts(pair, split, reason)
     elif pair.conflict and reason is not Reason.WITHIN_MARGIN:
@@ -226,4 +272,4 @@ def evidence(result: Attribution) -> Iterator[str]:
         yield f"The GPU went from {before_c:.0f} to {after_c:.0f} °C, and drew no more power where it was warmer."
     if (allowed := drift(pair.slow, pair.fast)) and reason is not Reason.ONE_TRIAL:
         share = f"{round(100 * allowed, 1):g}%"
-        yield f"The arms were not interleaved, so drift may differ between them; {share} is allowed for it."
+        yield Detail(f"The arms were not interleaved, so drift may differ between them; {share} is allowed for it.")

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 
 from gemmscope.analysis import thresholds
-from gemmscope.analysis.explain.words import duration, first_few
+from gemmscope.analysis.explain.words import Detail, duration, first_few
 from gemmscope.analysis.measure.arm import Arm
 from gemmscope.analysis.measure.interval import mean
 from gemmscope.analysis.measure.programs import outside_steps
@@ -45,11 +45,11 @@ def findings(groups: Sequence[Sequence[Arm]]) -> Iterator[str]:
 
 def _tracer(arms: Sequence[Arm]) -> Iterator[str]:
     if moved := _each((x, f"{x.tracing_cost:+.1%}") for x in arms if x.tracing_cost is not None):
-        yield f"The times are from launches without the tracer, which moved the step by {moved}."
+        yield Detail(f"The times are from launches without the tracer, which moved the step by {moved}.")
     if bounds := _each(
         (x, f"{x.profile.most_by_tracer_ns / x.time_ns:.1%}") for x in arms if x.whole and x.profile and not x.traced
     ):
-        yield f"The time is the traces', in which the GPU hardly waited: the tracer can have added at most {bounds}."
+        yield Detail(f"The times are from traces in which the GPU hardly waited. Tracing added at most {bounds}.")
     if unknown := first_few((x.name for x in arms if x.traced and x.profile and not x.untraced_step_ns), _NAMED):
         yield f"The time is from launches without the tracer. How far that moved the step is unknown for: {unknown}."
 
@@ -57,7 +57,8 @@ def _tracer(arms: Sequence[Arm]) -> Iterator[str]:
 def _of_group(arms: Sequence[Arm]) -> Iterator[str]:
     wholes = [x.whole for x in arms if x.whole and not x.whole.evidence.is_cut]
     if len(wholes) == len(arms):
-        yield f"The time is that of one step. The whole process took {_each((x, _process_time(x)) for x in arms)}."
+        took = _each((x, _process_time(x)) for x in arms)
+        yield Detail(f"The time is that of one step. The whole process took {took}.")
         if ran := _step_counts(arms):
             yield f"The steps number about {ran}. If those make one job on each side, compare it with --no-trace."
     if arms[1:] and all(x.traced and not x.profile for x in arms):

@@ -113,7 +113,7 @@ def _clock(result: Attribution, pair: TracedPair) -> Iterator[str]:
         if before_w and after_w:
             limit = f"; the limit is {limit_w:.0f} W" if limit_w else ""
             yield f"Power went from {before_w:.0f} to {after_w:.0f} W{limit}."
-        yield from evidence.of_limiter(result.limiter)
+        yield from evidence.of_limiter(result.limiter, result.reason.verdict is not Verdict.INCONCLUSIVE)
     if steps.memory_stretch:
         before, after = (arm.traces.sensed("mem_mhz") or 0.0 for arm in (pair.baseline, pair.candidate))
         yield f"The memory clock went from {before:.0f} to {after:.0f} MHz."

@@ -3,11 +3,24 @@
 import math
 import re
 from collections.abc import Iterable
+from typing import Any
 
 from gemmscope.analysis.kernel_names import short_name
 
 _NAME_CHARACTERS = 51  # NVIDIA's names up to this length say all that their short form does
 _COMPARED_CHARACTERS, _NAMED_PARTS = 4096, 3
+
+
+class Detail(str):
+    """A sentence that a short answer leaves out: it repeats the account, or tells of the method. Never a doubt."""
+
+    __slots__ = ()
+
+
+def with_details(key: str, sentences: Iterable[str]) -> dict[str, Any]:
+    """Return two fields of a summary: all the sentences under `key`, and the details among them."""
+    found = list(sentences)
+    return {key: [*map(str, found)], "details": [str(x) for x in found if isinstance(x, Detail)]}
 
 
 def percent(log_ratio: float) -> str:

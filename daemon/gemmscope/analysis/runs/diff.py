@@ -10,6 +10,7 @@ from gemmscope.analysis.attribute.causes import attribute
 from gemmscope.analysis.attribute.separate_runs import drift_of
 from gemmscope.analysis.attribute.traced_pair import separate_pair
 from gemmscope.analysis.explain import notes, programs, traced
+from gemmscope.analysis.explain.words import with_details
 from gemmscope.analysis.measure.alignment import aligned
 from gemmscope.analysis.measure.arm import Arm
 from gemmscope.analysis.measure.figures import figures, varied_factors
@@ -90,7 +91,7 @@ class Runs:
             effects=None,
             grids=[],
             comparisons=[*map(comparison, self.attributions)],
-            notes=list(dict.fromkeys(self._notes())),
+            **with_details("notes", dict.fromkeys(self._notes())),
             against=self.before.meta.run_id,
             changes=self._changes(),
         )

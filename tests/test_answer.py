@@ -1,0 +1,106 @@
+"""The form of an answer: headline, plain cause, account, next step; details on request; and the names of its sides."""
+
+import re
+import shlex
+
+import pytest
+
+from commands import ROOT, in_process, json_in_process, on_linux
+from gemmscope.analysis.summarize import arm_named
+from gemmscope.experiment.spec import command_names
+from gemmscope.model.errors import InputError
+from gemmscope.report.figures import LEGEND
+
+RECORDINGS = ROOT / "tests/recordings"
+FOLDERS = sorted([*RECORDINGS.glob("*/"), *ROOT.glob("tests/programs/recordings/*/")])
+
+
+def said(*arguments, **options):
+    return " ".join(in_process(*arguments, **options).stdout.replace("“", "").replace("”", "").split())
+
+
+def test_the_answer_comes_first_then_the_account_then_the_next_step():
+    headline, account, step, *_ = in_process("analyze", RECORDINGS / "hot").stdout.split("\n\n")
+    assert headline.splitlines() == [
+        "normal is 25.7% slower than ones (+0.348 ms, ±0.013). Cause: power management.",
+        "During normal, the GPU lowered its clock because it was too hot.",
+    ]
+    assert account.startswith("  +0.342 ms  clock: 1632 -> 1297 MHz on the chip; 521 W -> 659 W\n  +0.006 ms  ")
+    assert step.startswith("Next: Check the cooling")
+
+
+@pytest.mark.parametrize("form", [["analyze"], ["report"], ["report", "--format", "html"]], ids=str)
+def test_every_form_has_the_plain_sentence(form):
+    assert "During b, another program was using the same GPU." in said(*form, RECORDINGS / "neighbour")
+
+
+@pytest.mark.parametrize("folder", FOLDERS, ids=lambda path: path.name)
+def test_an_account_adds_up_and_verbose_leaves_nothing_out(folder):
+    summary, whole = json_in_process("analyze", folder), said("analyze", folder, "--verbose")
+    times_us = {arm["name"]: arm["time_us"] for arm in summary["arms"]}
+    for gap in summary["comparisons"]:
+        assert all(" ".join(text.split()) in whole for text in [*gap["evidence"], *gap["next_steps"]])
+        assert set(gap["details"]) <= set(gap["evidence"])
+        assert not [text for text in gap["details"] if re.search("not excluded|could hide|wrong result|unknown", text)]
+        if gap["account"]:
+            gap_us = times_us[gap["candidate"]] - times_us[gap["baseline"]]
+            assert sum(line["us"] for line in gap["account"]) == pytest.approx(gap_us, rel=0.01)
+    assert all(note in whole for note in summary["notes"])
+
+
+def test_a_term_is_printed_only_with_its_meaning():
+    short, whole = said("analyze", "example"), said("analyze", "example", "-v")
+    for term in ("arm", "kcycles", "r(clock)", "sensitivity"):
+        assert term not in short.split()
+        assert f"{term}: {LEGEND[term]}" in whole
+
+
+def test_a_loose_split_keeps_its_intervals_in_the_short_answer():
+    assert "Clock +21.1% (+0.0% to +43.3%)" in said("analyze", ROOT / "tests/programs/recordings/data")
+    assert "Clock " not in said("analyze", RECORDINGS / "hungry")
+
+
+@pytest.mark.parametrize(
+    ("commands", "names"),
+    [
+        (["python a/old.py", "python a/new.py"], ["old.py", "new.py"]),
+        (["python x.py --mode 0", "python x.py --mode 1"], ["mode=0", "mode=1"]),
+        (["python -u x.py 0", "python -u x.py 1"], ["x.py 0", "x.py 1"]),
+        (["A=b ./bench 1.5 fast", "A=b ./bench 2e3 fast"], ["bench 1.5", "bench 2e3"]),
+        (["bench --tf32 off", "bench --tf32 on"], ["tf32=off", "tf32=on"]),
+        (["N=0 bench", "N=1 bench"], ["N=0", "N=1"]),
+        (["bench --data ones", "bench --data normal"], ["ones", "normal"]),
+        (["true", "false"], ["true", "false"]),
+        (["bench", "bench"], ["bench", "bench-2"]),
+    ],
+    ids=str,
+)
+def test_sides_are_named_by_what_sets_them_apart(commands, names):
+    assert command_names.of_several([*map(shlex.split, commands)]) == names
+
+
+@pytest.mark.parametrize(
+    ("command", "name"),
+    [
+        ("/env/bin/python3.12 -u work/train.py --out a.py", "train.py"),
+        ("python -m pkg.serve", "pkg.serve"),
+        ("torchrun --nproc-per-node 8 train.py", "train.py"),
+        ("python -c 'import x' a.py", "python"),
+        ("./bench input.py", "bench"),
+    ],
+)
+def test_a_watched_program_is_named_after_its_script(command, name):
+    assert command_names.of_one(shlex.split(command)) == name
+
+
+def test_a_baseline_may_be_given_by_its_value_alone():
+    assert [arm_named(x, ["mode=0", "x.py 1", "a=2", "2"]) for x in "012"] == ["mode=0", "x.py 1", "2"]
+    with pytest.raises(InputError, match="the arms are: a=1, b=1"):
+        arm_named("1", ["a=1", "b=1"])
+
+
+@on_linux
+def test_compare_uses_those_names():
+    commands = [f"echo took {ms} ms" for ms in (1, 2)]
+    assert "echo 2 is 100.0% slower" in said("compare", "-n2", "--pattern", r"took (\d+)", *commands)
+    assert "echo 1 takes 50.0% less" in said("report", "last", "--baseline", "2")
