@@ -1,6 +1,6 @@
 """How quickly a cause and its size come, and how close that is to a long run's. It needs a GPU, and BF16 8192³.
 
-run [N]     ones against normal data, N times, between two long runs
+run [N]     ones against normal data, N times, with a long run before, amid and after them
 bench [N]   the same for torch.mm against a Triton kernel, in a Python that has both
 """
 
@@ -79,7 +79,8 @@ def main(how, repeats="10"):
         print(f"{found.verdict} at {cause_s:.2f} s; {ratio.value - 1:+.2%} ±{ratio.half_width:.2%} at {size_s:.1f} s")
 
     repeated = [({"seed": seed}, repeat) for seed in range(int(repeats))]
-    {"run": by_run, "bench": by_bench}[how]([(WARM_UP, id), (REFERENCE, reference), *repeated, (REFERENCE, reference)])
+    long, half = (REFERENCE, reference), len(repeated) // 2  # the gap drifts as the card warms up
+    {"run": by_run, "bench": by_bench}[how]([(WARM_UP, id), long, *repeated[:half], long, *repeated[half:], long])
     error = np.mean(ratios) / np.mean(references) - 1
     print(f"Of {repeats}: {sum(quick)} causes in {CAUSE_S} s, {sum(tight)} sizes in {SIZE_S} s; off by {error:+.2%}")
     return bool(min(np.mean(quick), np.mean(tight)) < SHARE or abs(error) > MEAN_ERROR)
