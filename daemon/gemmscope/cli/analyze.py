@@ -15,7 +15,7 @@ def analyze(
     verbose: options.Verbose = False,
     as_json: options.Json = False,
 ) -> None:
-    """Explain the gaps of a run, or where the time of a trace goes."""
+    """Explain a stored run, or show where a trace's time goes."""
     gc.disable()  # a large recording is millions of objects that all live until the exit
     from gemmscope.analysis.summarize import summarize
     from gemmscope.workflows import stored

@@ -26,7 +26,7 @@ SECTIONS = {
     "Read other tools' files": ("inspect", "import", "miopen"),
     "Work with stored runs": ("runs", "analyze", "report", "export", "diff", "check", "history"),
     "Run as a service": ("serve", "submit", "status", "top", "cancel", "pause", "resume", "fleet"),
-    "Ask the service's history": ("explain", "mark", "telemetry"),
+    "Query the service's history": ("explain", "mark", "telemetry"),
 }
 
 
@@ -54,14 +54,15 @@ class OfTheService(TellsOfRepeats):
         if set(args).isdisjoint(ctx.help_option_names):
             from gemmscope import system
 
-            if not system.RUNS_THE_SERVICE:  # before the user is asked to mend arguments that cannot help
+            if not system.RUNS_THE_SERVICE:  # before the user is asked to fix arguments in vain
                 raise RunError(f"`{ctx.command_path}` needs Linux, as the service and its clients do")
         return super().parse_args(ctx, args)
 
 
 app = typer.Typer(
     cls=Overview,
-    epilog="Start with `gemmscope run`, or `gemmscope analyze example` if you have no GPU. Each command has --help.",
+    epilog="Start with `gemmscope run`, or `gemmscope analyze example` if you have no GPU. Each command has --help,"
+    " which shows defaults in [brackets].",
     add_completion=False,
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
@@ -76,7 +77,7 @@ for name, about, commands in (
         group.command(cls=OfTheService if command in fleet.CLIENTS else TellsOfRepeats)(command)
 for name in {name for names in SECTIONS.values() for name in names} - {"miopen", "fleet"}:
     identifier = f"{name}_" if keyword.iskeyword(name) else name
-    of_service = name in (*SECTIONS["Run as a service"], *SECTIONS["Ask the service's history"])
+    of_service = name in (*SECTIONS["Run as a service"], *SECTIONS["Query the service's history"])
     module, kind = ("service", OfTheService) if of_service else (identifier, TellsOfRepeats)
     command = getattr(importlib.import_module(f"gemmscope.cli.{module}"), identifier)
     # The flags that follow a user's program are its own, even without the two dashes.
@@ -89,7 +90,7 @@ for name in {name for names in SECTIONS.values() for name in names} - {"miopen",
 def _top(
     context: typer.Context, version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False
 ) -> None:
-    """Explain why the same GEMM is slower here than there."""
+    """Explain why a GEMM or a GPU program is slower in one case than another."""
     if version or not context.invoked_subcommand:
         print(f"gemmscope {gemmscope.__version__}" if version else context.get_help())
         raise typer.Exit
@@ -107,7 +108,7 @@ def interrupted() -> int:
 
 
 def _arguments() -> list[str]:
-    """Return them with the wildcards in names of files expanded, which Windows' shells leave to the program."""
+    """Return the arguments, with wildcards in file names expanded: Windows' shells leave that to the program."""
     words, reading = sys.argv[1:], (*SECTIONS["Read other tools' files"], *SECTIONS["Work with stored runs"])
     if os.name != "nt" or not words or words[0] not in reading:
         return words
@@ -126,7 +127,7 @@ def run() -> int:
     except RunError as error:
         return _fail(FAILED, str(error))
     except MemoryError:
-        return _fail(FAILED, "this machine's memory does not suffice for that input")
+        return _fail(FAILED, "this machine has too little memory for that input")
     except typer.Abort:
         return interrupted()
     except OSError as error:

@@ -12,7 +12,7 @@ STATUSES = {"regression": 3, "undecided": 4}
 
 def check(
     run: options.Run,
-    against: Annotated[str, options.text("RUN", "The reference.")],
+    against: Annotated[str, options.text("RUN", "The reference run or traces.")],
     margin: options.RunsMargin = None,
     junit: Annotated[Path | None, Option(metavar="FILE", help="Also write JUnit XML.", readable=False)] = None,
     telemetry: options.Telemetry = None,

@@ -11,13 +11,23 @@ from gemmscope.cli.options import levels, words
 def compare(
     context: Context,
     commands: Annotated[
-        list[str], Argument(metavar='"CMD" "CMD"...', help="For bash, or cmd on Windows. The first is the baseline.")
+        list[str],
+        Argument(metavar='"CMD" "CMD"...', help="Commands for bash, or cmd on Windows. The first is the baseline."),
     ],
     rounds: Annotated[
-        int | None, Option("-n", metavar="N", min=1, max=1000, help="Launches of each. [3 to 10, until it is clear]")
+        int | None,
+        Option(
+            "-n",
+            metavar="N",
+            min=1,
+            max=1000,
+            help="Timed launches of each command. [3 to 10, until the result is clear]",
+        ),
     ] = None,
-    names: Annotated[list[str] | None, words("A,B", "What to call the commands.")] = None,
-    data: Annotated[list[str] | None, words("A,B", "The data that each runs on; one label if it is the same.")] = None,
+    names: Annotated[list[str] | None, words("A,B", "Names for the commands in the output.")] = None,
+    data: Annotated[
+        list[str] | None, words("A,B", "A label for each command's input data, or one label if all use the same.")
+    ] = None,
     pattern: measuring.Pattern = None,
     unit: measuring.Unit = None,
     region: measuring.Region = None,
@@ -33,7 +43,7 @@ def compare(
     verbose: options.Verbose = False,
     as_json: options.Json = False,
 ) -> None:
-    """Run commands interleaved, and explain the gaps between them."""
+    """Run commands in turns, and explain why one is slower."""
     from gemmscope.workflows import compare as workflow
 
     settings = measuring.launch_options(context)

@@ -1,11 +1,15 @@
 """`gemmscope diff`."""
 
+from typing import Annotated
+
+from typer import Argument
+
 from gemmscope.cli import options, output
 
 
 def diff(
-    before: options.Run,
-    after: options.Run,
+    before: Annotated[str, Argument(metavar="BEFORE", help=options.RUN_FORMS)],
+    after: Annotated[str, Argument(metavar="AFTER", help="What to compare with it, in the same forms.")],
     margin: options.RunsMargin = None,
     telemetry: options.Telemetry = None,
     timezone: options.Timezone = None,

@@ -11,14 +11,17 @@ from gemmscope.model.errors import bad_input
 
 
 def doctor(
-    bundle: Annotated[Path | None, text("FILE", "Also save the raw readings, without serial numbers or names.")] = None,
+    bundle: Annotated[
+        Path | None,
+        text("FILE", "Also save the raw readings as JSON for a bug report, without serial numbers or names."),
+    ] = None,
     python: options.Python = None,
     launcher: options.Launcher = None,
     as_json: options.Json = False,
 ) -> None:
     """Check what can be measured here, and how to fix the rest.
 
-    It tries each GPU for about ten seconds.
+    It tests each GPU for about ten seconds.
     """
     from gemmscope.report import doctor
     from gemmscope.workflows import doctor as workflow

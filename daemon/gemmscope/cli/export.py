@@ -13,7 +13,7 @@ def export(
     folder: Annotated[Path, Argument(metavar="DIR", help="A new or empty folder.")],
     as_json: options.Json = False,
 ) -> None:
-    """Write a run as a recording folder of CSV files."""
+    """Write a run as a folder of CSV files, which `analyze` can read."""
     from gemmscope.workflows import export as workflow
 
     run_id = workflow.export(run, folder, output.warn)

@@ -10,8 +10,10 @@ from typer import Argument, Exit, Option
 from gemmscope.cli import options, output
 from gemmscope.model.errors import InputError, RunError
 
-Config = Annotated[Path, options.text("FILE", "A service config, whose mqtt section names the broker and the account.")]
-Run = Annotated[str, Argument(metavar="RUN", help="A fleet run's id or its start, or last.")]
+Config = Annotated[
+    Path, options.text("FILE", "A service config file. Its mqtt section names the broker and the account.")
+]
+Run = Annotated[str, Argument(metavar="RUN", help="A fleet run's id or a prefix of it, or `last`.")]
 Timeout = Annotated[str, Option(metavar="TIME", help="How long to wait. Jobs that have not begun by then expire.")]
 _TIMEOUT, _TELL_PERIOD_S = "20min", 2.0
 
@@ -25,7 +27,7 @@ def _page(path: Path | None) -> Path | None:
 
 Page = Annotated[
     Path | None,
-    Option("--output", "-o", metavar="FILE.html", help="Also write a page.", readable=False, callback=_page),
+    Option("--output", "-o", metavar="FILE.html", help="Also write an HTML report.", readable=False, callback=_page),
 ]
 
 
@@ -36,7 +38,7 @@ def _timeout_s(text: str) -> float:
 
 
 def _show(path: Path, page: Path | None, as_json: bool) -> bool:
-    """Return whether any job is done."""
+    """Print a stored fleet run, and return whether any job is done."""
     from gemmscope.fleet import stored
     from gemmscope.report import fleet as report
 
@@ -77,7 +79,7 @@ def _follow(path: Path, config: Path | None, timeout_s: float, page: Path | None
 
 
 def nodes(config: Config, as_json: options.Json = False) -> None:
-    """List the nodes that the broker knows, with their GPUs."""
+    """List the nodes that the MQTT broker knows, with their GPUs."""
     from gemmscope.fleet import gather
     from gemmscope.report import fleet as report
 
@@ -86,9 +88,9 @@ def nodes(config: Config, as_json: options.Json = False) -> None:
 
 
 def run(
-    experiment: Annotated[Path, Argument(metavar="EXPERIMENT.yaml", readable=False)],
+    experiment: Annotated[Path, Argument(metavar="EXPERIMENT.yaml", help="An experiment file.", readable=False)],
     config: Config,
-    nodes: Annotated[list[str] | None, options.text("A,B", "Names, or globs such as 'rack1-*'. [all]")] = None,
+    nodes: Annotated[list[str] | None, options.text("A,B", "Node names, or globs such as 'rack1-*'. [all]")] = None,
     timeout: Timeout = _TIMEOUT,
     page: Page = None,
     as_json: options.Json = False,
@@ -102,12 +104,12 @@ def run(
 
 def resume(
     run: Run = "last",
-    config: Annotated[Path | None, options.text("FILE", "A service config. [the run's own]")] = None,
+    config: Annotated[Path | None, options.text("FILE", "A service config file. [the one that the run used]")] = None,
     timeout: Timeout = _TIMEOUT,
     page: Page = None,
     as_json: options.Json = False,
 ) -> None:
-    """Pick up a fleet run that was cut off, or that lacks nodes."""
+    """Continue a fleet run that was interrupted or is missing nodes."""
     from gemmscope.store import fleet_file
 
     _follow(fleet_file.locate(run), config, _timeout_s(timeout), page, as_json)
@@ -125,7 +127,7 @@ def _show_node(path: Path, node: str, as_json: bool) -> None:
 
 def show(
     run: Run = "last",
-    node: Annotated[str | None, options.text("NAME", "Show that node's own summaries instead.")] = None,
+    node: Annotated[str | None, options.text("NAME", "Show that node's own results instead of the fleet's.")] = None,
     page: Page = None,
     as_json: options.Json = False,
 ) -> None:

@@ -11,10 +11,15 @@ def history(
     name: Annotated[
         str | None,
         Argument(
-            metavar="NAME", callback=options.as_text, help="As `runs` lists it. [the last run's]", show_default=False
+            metavar="NAME",
+            callback=options.as_text,
+            help="The runs' name, as `gemmscope runs` lists it. [the last run's]",
+            show_default=False,
         ),
     ] = None,
-    margin: Annotated[str | None, options.text("SHARE", "Steps within this do not count. [the last run's]")] = None,
+    margin: Annotated[
+        str | None, options.text("SHARE", "Changes smaller than this are ignored. [the last run's margin]")
+    ] = None,
     as_json: options.Json = False,
 ) -> None:
     """Show when an experiment's results changed, and why."""

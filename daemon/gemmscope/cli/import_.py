@@ -20,19 +20,33 @@ def _one(flag: str, given: list[T] | None, remedy: str) -> T | None:
 
 
 def import_(
-    logs: Annotated[list[Path], Argument(metavar="LOG...", help="Monitors' logs, and any traces.", readable=False)],
+    logs: Annotated[
+        list[Path],
+        Argument(
+            metavar="LOG...", help="Logs from nvidia-smi, amd-smi or similar tools, and any traces.", readable=False
+        ),
+    ],
     timings: Annotated[
         list[Path] | None,
         Option(metavar="FILE", help="A CSV table of timed runs, or a recording folder.", readable=False),
     ] = None,
-    time: Annotated[Several, words("T,T", "Without a table, once for each log: one GEMM's time, as 1336us.")] = None,
-    arm: Annotated[Several, words("NAME", "With --time, once for each log. [the log's name]")] = None,
-    device: Annotated[Several, text("DEV", "The log's label, index or PCI address. [the busy GPU]")] = None,
+    time: Annotated[
+        Several, words("T,T", "Instead of --timings: the time of one GEMM, such as 1336us. One for each log.")
+    ] = None,
+    arm: Annotated[
+        Several, words("NAME", "With --time: a name for each side, one for each log. [the log's name]")
+    ] = None,
+    device: Annotated[
+        Several, text("DEV", "Which GPU in the log: its label, index or PCI address. [the busy one]")
+    ] = None,
     stretch: Annotated[
-        list[int] | None, text("N", "With --time: the stretch of work that was timed, once or for each log.")
+        list[int] | None,
+        text("N", "With --time: which busy stretch of the log was timed, from 1. One for all logs, or one each."),
     ] = None,
     timezone: options.Timezone = None,
-    shape: Annotated[Several, text("MxNxK", "Column-major sizes, or one for all three.")] = None,
+    shape: Annotated[
+        Several, text("MxNxK", "The timed GEMM's column-major sizes, or one number for all three.")
+    ] = None,
     dtype: Annotated[str | None, text("TYPE", "fp32, tf32, fp16, bf16, fp64 or fp8.")] = None,
     name: options.Name = None,
     verbose: options.Verbose = False,

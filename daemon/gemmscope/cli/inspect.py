@@ -28,19 +28,38 @@ def _following(flag: str, files: list[Path]) -> list[Path]:
 
 def inspect(
     files: Annotated[
-        Paths, Argument(metavar="FILE...", help="Output, logs or tuning files.", readable=False, show_default=False)
+        Paths,
+        Argument(
+            metavar="FILE...",
+            help="Benchmark output, library or monitor logs, or tuning files.",
+            readable=False,
+            show_default=False,
+        ),
     ] = None,
-    experiment: Annotated[Path | None, text("OUT.yaml", "Write the heaviest shapes as an experiment.")] = None,
-    timezone: Annotated[str | None, text("ZONE", "Of a monitor's times, as UTC or +02:00. [local]")] = None,
+    experiment: Annotated[
+        Path | None, text("OUT.yaml", "Write the heaviest shapes as an experiment file for `run` or `tune`.")
+    ] = None,
+    timezone: options.Timezone = None,
     as_json: options.Json = False,
-    fast: Annotated[Paths, Option(metavar="LOG...", help="Logs of fast launches, or a folder.", readable=False)] = None,
-    slow: Annotated[Paths, Option(metavar="LOG...", help="Logs of slow launches, or a folder.", readable=False)] = None,
-    pin: Annotated[Path | None, text("DIR", "Write hipBLASLt's override file for each side there.")] = None,
-    hipblaslt_revision: Annotated[str | None, text("REV", "For those files. Logs do not state it.")] = None,
+    fast: Annotated[
+        Paths,
+        Option(
+            metavar="LOG...", help="Library logs of a program's fast launches, or a folder of them.", readable=False
+        ),
+    ] = None,
+    slow: Annotated[
+        Paths, Option(metavar="LOG...", help="Library logs of its slow launches, or a folder of them.", readable=False)
+    ] = None,
+    pin: Annotated[
+        Path | None, text("DIR", "Write hipBLASLt override files there that force each side's kernels.")
+    ] = None,
+    hipblaslt_revision: Annotated[
+        str | None, text("REV", "With --pin: hipBLASLt's git revision, which logs do not state.")
+    ] = None,
 ) -> None:
     """Read and compare vendors' benchmarks, logs and tuning files.
 
-    To try the kernels of a fast and of a slow launch: gemmscope inspect FAST.log SLOW.log --pin DIR
+    To force the kernels of a fast or a slow launch: gemmscope inspect FAST.log SLOW.log --pin DIR
     """
     from gemmscope.report import inspect as report
     from gemmscope.workflows import inspect as workflow

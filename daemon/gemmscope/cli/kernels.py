@@ -17,7 +17,7 @@ def kernels(
     launcher: options.Launcher = None,
     as_json: options.Json = False,
 ) -> None:
-    """List the kernels that the library offers for a problem."""
+    """List the kernels that the library offers for a GEMM."""
     from gemmscope.report import listings
     from gemmscope.workflows import kernels as workflow
 

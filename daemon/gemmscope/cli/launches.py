@@ -12,9 +12,17 @@ from gemmscope.cli.options import text
 def launches(
     context: Context,
     argv: measuring.Argv,
-    count: Annotated[int, Option("-n", metavar="N", min=2, max=1000, help="How many launches.")] = 16,
-    override_file: Annotated[Path | None, text("FILE", "Where to pin the fast kernels. [in the home folder]")] = None,
-    hipblaslt_revision: Annotated[str | None, text("REV", "For that file. [asked of the loaded library]")] = None,
+    count: Annotated[int, Option("-n", metavar="N", min=2, max=1000, help="The number of timed launches.")] = 16,
+    override_file: Annotated[
+        Path | None,
+        text(
+            "FILE",
+            "Where to write the hipBLASLt override file that pins the fast kernels. [in gemmscope's data folder]",
+        ),
+    ] = None,
+    hipblaslt_revision: Annotated[
+        str | None, text("REV", "hipBLASLt's git revision, for that file. [read from the library]")
+    ] = None,
     pattern: measuring.Pattern = None,
     unit: measuring.Unit = None,
     region: measuring.Region = None,

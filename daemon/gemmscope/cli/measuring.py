@@ -15,16 +15,31 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 Argv = Annotated[list[str], Argument(metavar="-- CMD", help="The command and its arguments.", show_default=False)]
-Pattern = Annotated[str | None, words("REGEX", r"Take the time from the output, as 'took ([\d.]+) ms'.")]
-Unit = Annotated[str | None, words("UNIT", "ns, us, ms, s, min, or /s for a rate. If none follows the number.")]
-Region = Annotated[list[str] | None, words("NAME", "Time only this region. Give several to compare them.")]
-For = Annotated[str | None, Option("--for", metavar="TIME", help="End the program then, and count what it did so far.")]
-NoProbe = Annotated[bool, Option("--no-probe", help="Leave out the clock probe, which holds 262 MB of the GPU.")]
-Trace = Annotated[bool, Option("--trace/--no-trace", help="Take the kernels' times from a PyTorch program.")]
-Timeout = Annotated[str | None, text("TIME", "A launch that takes longer has failed. [no limit]")]
-NoLogs = Annotated[bool, Option("--no-logs", help="Leave the libraries' logs off; kernels are then unknown.")]
-Device = Annotated[str | None, text("DEV", "The GPU to watch: a PCI address, or its place among them. [the busy one]")]
-WarmUp = Annotated[int, Option("--warmup", metavar="N", min=0, max=100, help="Launches that are not counted.")]
+Pattern = Annotated[str | None, words("REGEX", r"Read the time from the program's output, such as 'took ([\d.]+) ms'.")]
+Unit = Annotated[
+    str | None, words("UNIT", "The unit for --pattern, if the output has none: ns, us, ms, s, min, or /s for a rate.")
+]
+Region = Annotated[
+    list[str] | None,
+    words("NAME", "Time only the code in `with gemmscope.region(NAME)`. Repeat it to compare regions."),
+]
+For = Annotated[
+    str | None,
+    Option("--for", metavar="TIME", help="Stop the program after this long, and use what it has done so far."),
+]
+NoProbe = Annotated[
+    bool,
+    Option("--no-probe", help="Do not start the process that measures the GPU's clock. It uses 262 MB of GPU memory."),
+]
+Trace = Annotated[bool, Option("--trace/--no-trace", help="Profile a PyTorch program, to get the time of each kernel.")]
+Timeout = Annotated[str | None, text("TIME", "Treat a launch that takes longer as failed. [no limit]")]
+NoLogs = Annotated[
+    bool, Option("--no-logs", help="Do not turn on the GPU libraries' logs, which name the kernels but slow each call.")
+]
+Device = Annotated[str | None, text("DEV", "The GPU to watch: a PCI address, or an index in PCI order. [the busy one]")]
+WarmUp = Annotated[
+    int, Option("--warmup", metavar="N", min=0, max=100, help="The number of warm-up launches, which are not timed.")
+]
 
 
 def in_session(
@@ -34,7 +49,7 @@ def in_session(
     notes: Sequence[str] = (),
     probe: bool = True,
 ) -> T:
-    """Call a workflow with a session that shows its progress, and that Ctrl-C ends in order."""
+    """Call a workflow with a session that shows its progress, and that Ctrl-C ends cleanly."""
     from gemmscope.cli.progress import Display
     from gemmscope.experiment.session import RunSession, run_interruptibly
 

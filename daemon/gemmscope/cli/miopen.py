@@ -9,11 +9,11 @@ from gemmscope.cli import options, output
 
 
 def diff(
-    old: Annotated[Path, Argument(metavar="OLD", help="A find-db.", readable=False)],
-    new: Annotated[Path, Argument(metavar="NEW", help="A later one.", readable=False)],
+    old: Annotated[Path, Argument(metavar="OLD", help="A MIOpen find-db file.", readable=False)],
+    new: Annotated[Path, Argument(metavar="NEW", help="A later find-db file.", readable=False)],
     as_json: options.Json = False,
 ) -> None:
-    """Show the winners that a find-db lost, what runs now, and the cost."""
+    """Show which fastest solvers a find-db lost, and what that costs."""
     from gemmscope.report import miopen as report
     from gemmscope.workflows import miopen
 
@@ -22,13 +22,19 @@ def diff(
 
 
 def audit(
-    database: Annotated[Path, Argument(metavar="DB", help="A find-db.", readable=False)],
-    perf_db: Annotated[list[Path] | None, options.text("FILE", "May be repeated. [the one beside DB]")] = None,
-    log: Annotated[list[Path] | None, options.text("FILE", "MIOpen's log, for the rows that it refused.")] = None,
-    write_clean: Annotated[Path | None, options.text("FOLDER", "Write copies there, without the stale rows.")] = None,
+    database: Annotated[Path, Argument(metavar="DB", help="A MIOpen find-db file.", readable=False)],
+    perf_db: Annotated[
+        list[Path] | None, options.text("FILE", "A perf-db to check DB against. Repeatable. [the one next to DB]")
+    ] = None,
+    log: Annotated[
+        list[Path] | None, options.text("FILE", "A MIOpen log, which shows the rows that MIOpen refused.")
+    ] = None,
+    write_clean: Annotated[
+        Path | None, options.text("FOLDER", "Write copies of the databases there, without the stale rows.")
+    ] = None,
     as_json: options.Json = False,
 ) -> None:
-    """Find stale and missing rows, and write a copy without the stale."""
+    """Find stale and missing rows in MIOpen's tuning databases."""
     from gemmscope.report import miopen as report
     from gemmscope.workflows import miopen
 

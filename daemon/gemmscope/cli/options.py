@@ -32,33 +32,51 @@ def words(metavar: str, help: str) -> Any:
     return Option(metavar=metavar, help=help, show_default=False, callback=as_text)
 
 
-Json = Annotated[bool, Option("--json", help="Print one JSON document.")]
+RUN_FORMS = "A run's id or a prefix of it, `last`, `example`, a folder from `export`, or a trace or folder of traces."
+Json = Annotated[bool, Option("--json", help="Print the result as one JSON document.")]
 Verbose = Annotated[bool, Option("--verbose", "-v", help="Also print the details: all evidence, notes and columns.")]
-Run = Annotated[
-    str, Argument(metavar="RUN", help="A run's id or its start, last, example, a recording folder, or traces.")
-]
+Run = Annotated[str, Argument(metavar="RUN", help=RUN_FORMS)]
 File = Annotated[
-    Path | None, Argument(metavar="EXPERIMENT.yaml", help="Flags replace its keys.", show_default=False, readable=False)
+    Path | None,
+    Argument(
+        metavar="EXPERIMENT.yaml",
+        help="An experiment file. Flags override its keys.",
+        show_default=False,
+        readable=False,
+    ),
 ]
-Shape = Annotated[list[str] | None, text("MxNxK", "Column-major sizes, or one for all. Repeatable. [8192; CPU: 512]")]
+Shape = Annotated[
+    list[str] | None,
+    text("MxNxK", "Column-major sizes, as in BLAS, or one number for all three. Repeatable. [8192; CPU: 512]"),
+]
 Dtype = Annotated[str | None, text("TYPE", "fp32, tf32, fp16, bf16, fp64 or fp8. [bf16; CPU: fp32]")]
-Trans = Annotated[str | None, text("XY", "Transposes of A and B: NN, NT, TN or TT. [TN]")]
-Batch = Annotated[int | None, text("N", "GEMMs in one strided batch.")]
-Device = Annotated[str | None, text("DEV", "auto, cpu, an index or a PCI address. [auto]")]
-Python = Annotated[str | None, text("PATH", "The Python that has PyTorch. [searched for]")]
-Launcher = Annotated[str | None, text("CMD", "A prefix for the worker, such as 'docker run -i ...' or srun.")]
-Name = Annotated[str | None, words("TEXT", "A name for the list of runs.")]
-Baseline = Annotated[str | None, words("ARM", "The arm to compare the others with.")]
-Margin = Annotated[str | None, text("SHARE", "Gaps within this count as no difference. [1%]")]
-RunsMargin = Annotated[str | None, text("SHARE", "Gaps within this do not count. [2%; 10% if the host sets the pace]")]
-StoredMargin = Annotated[str | None, text("SHARE", "Gaps within this count as no difference. [the run's own]")]
+Trans = Annotated[str | None, text("XY", "Transposes of A and B: NN, NT, TN or TT. [TN; in a file: NN]")]
+Batch = Annotated[int | None, text("N", "The number of GEMMs in a strided batch. [1]")]
+Device = Annotated[str | None, text("DEV", "Where to run: auto, cpu, or a GPU's index or PCI address. [auto]")]
+Python = Annotated[
+    str | None, text("PATH", "The Python that runs the GEMMs. On a GPU it needs PyTorch. [auto-detected]")
+]
+Launcher = Annotated[str | None, text("CMD", "A command that starts that Python, such as 'docker run -i ...' or srun.")]
+Name = Annotated[str | None, words("TEXT", "A name for the run, which `runs` lists and `history` groups by.")]
+Baseline = Annotated[str | None, words("NAME", "The side to compare the others with, as the output names it.")]
+Margin = Annotated[str | None, text("SHARE", "Gaps smaller than this count as no difference. [1%]")]
+RunsMargin = Annotated[
+    str | None, text("SHARE", "Gaps smaller than this count as no difference. [2%; 10% if host-bound]")
+]
+StoredMargin = Annotated[str | None, text("SHARE", "Gaps smaller than this count as no difference. [the run's own]")]
 Telemetry = Annotated[
     list[Path] | None,
-    Option(metavar="LOG", help="For traces: a monitor's log. Repeatable. [the service's history]", readable=False),
+    Option(
+        metavar="LOG",
+        help="For traces: a log from nvidia-smi, amd-smi or a similar tool. Repeatable. [the service's history]",
+        readable=False,
+    ),
 ]
-Timezone = Annotated[str | None, text("ZONE", "Of times that name none: UTC, +02:00, Asia/Tokyo. [local]")]
+Timezone = Annotated[
+    str | None, text("ZONE", "The zone of timestamps that have none, such as UTC, +02:00 or Asia/Tokyo. [local]")
+]
 LoggedDevice = Annotated[
-    str | None, text("DEV", "The traced GPU in the log: label, index or PCI address. [the busy one]")
+    str | None, text("DEV", "Which GPU of the --telemetry log was traced: label, index or PCI address. [the busy one]")
 ]
 
 
@@ -76,12 +94,12 @@ def trace_telemetry(logs: list[Path] | None, timezone: str | None, device: str |
 
 
 def levels(flags: list[str] | None) -> list[str]:
-    """A flag may be repeated, and may hold several levels between commas."""
+    """Return a flag's values. It may be repeated, and may hold several between commas."""
     return [level.strip() for flag in flags or [] for level in flag.split(",")]
 
 
 def require_new_file(flag: str, path: Path) -> None:
-    """Before the work, so that its result has a place and replaces nothing."""
+    """Refuse a path that exists or has no folder. Call it before the work, so that no result is lost."""
     if path.exists() or not path.parent.is_dir():
         raise InputError(f"{flag}: {path}: {'exists already' if path.exists() else 'there is no such folder'}")
 

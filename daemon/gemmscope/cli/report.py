@@ -12,15 +12,20 @@ from gemmscope.cli import options, output
 def report(
     run: options.Run,
     form: Annotated[
-        str | None, Option("--format", metavar="html|md", help="A page, or text for an issue. [by FILE's suffix; md]")
+        str | None,
+        Option("--format", metavar="html|md", help="An HTML page, or Markdown. [from the suffix of --output, else md]"),
     ] = None,
     file: Annotated[
         Path | None, Option("--output", "-o", metavar="FILE", help="Where to write it. [stdout]", readable=False)
     ] = None,
     baseline: options.Baseline = None,
     margin: options.StoredMargin = None,
-    keep_names: Annotated[bool, Option("--keep-names", help="Keep hosts, users and folders in Markdown.")] = False,
-    against: Annotated[str | None, options.text("TRACES", "For traces: those to compare them with.")] = None,
+    keep_names: Annotated[
+        bool, Option("--keep-names", help="Keep the host, user and folder names that Markdown hides.")
+    ] = False,
+    against: Annotated[
+        str | None, options.text("TRACES", "If RUN is traces: the baseline traces to compare them with.")
+    ] = None,
     telemetry: options.Telemetry = None,
     timezone: options.Timezone = None,
     device: options.LoggedDevice = None,

@@ -10,9 +10,10 @@ from gemmscope.model.errors import InputError
 
 
 def sample(
-    seconds: Annotated[float, Option(metavar="S", help="How long to sample.")] = 2.0, as_json: options.Json = False
+    seconds: Annotated[float, Option(metavar="S", help="How long to sample, in seconds.")] = 2.0,
+    as_json: options.Json = False,
 ) -> None:
-    """Read the sensors of every GPU, and run nothing."""
+    """Read every GPU's sensors, without running any work."""
     from gemmscope.experiment.session import run_interruptibly
     from gemmscope.report import listings
     from gemmscope.workflows import sample as workflow

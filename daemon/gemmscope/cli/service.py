@@ -35,7 +35,12 @@ def serve(
 
 
 def submit(
-    experiment: Annotated[str, Argument(metavar="EXPERIMENT.yaml", help="Or a name from the service's config.")],
+    experiment: Annotated[
+        str,
+        Argument(
+            metavar="EXPERIMENT.yaml", help="An experiment file, or an experiment's name in the service's config."
+        ),
+    ],
     wait: Annotated[bool, Option("--wait", help="Wait for the run, and print its summary.")] = False,
     as_json: options.Json = False,
 ) -> None:
@@ -64,7 +69,7 @@ def status(as_json: options.Json = False) -> None:
 
 
 def top(as_json: options.Json = False) -> None:
-    """Show the status live, until Ctrl-C."""
+    """Show the service's status live, until Ctrl-C."""
     if as_json or not sys.stdout.isatty():
         status(as_json)
         return
@@ -78,7 +83,7 @@ def top(as_json: options.Json = False) -> None:
 
 
 def cancel(
-    run: Annotated[str, Argument(metavar="RUN", help="An id from `gemmscope status`, its start, or last.")],
+    run: Annotated[str, Argument(metavar="RUN", help="An id from `gemmscope status`, a prefix of it, or `last`.")],
     as_json: options.Json = False,
 ) -> None:
     """Drop a queued job, or stop a running one and keep its trials."""
@@ -87,16 +92,18 @@ def cancel(
 
 
 def pause(
-    keep_sampling: Annotated[bool, Option("--keep-sampling", help="Stop only the runs.")] = False,
+    keep_sampling: Annotated[
+        bool, Option("--keep-sampling", help="Pause only the runs, and keep reading the sensors.")
+    ] = False,
     as_json: options.Json = False,
 ) -> None:
-    """Stop the service's runs and sampling, and let go of the driver."""
+    """Pause the service's runs and sampling, and release the driver."""
     said = "Jobs are paused; sampling goes on" if keep_sampling else "Paused"
     output.print_result(_ask("hold" if keep_sampling else "pause"), [said], as_json)
 
 
 def resume(as_json: options.Json = False) -> None:
-    """Go on after a pause."""
+    """Resume the service after a pause."""
     output.print_result(_ask("resume"), ["Resumed"], as_json)
 
 
@@ -107,12 +114,16 @@ class MarkAction(StrEnum):
 
 
 def mark(
-    action: Annotated[MarkAction, Argument(metavar="start|stop|list")],
-    label: Annotated[str | None, Argument(metavar="LABEL", callback=options.as_text)] = None,
-    no_summary: Annotated[bool, Option("--no-summary", help="Only stop; a long mark takes time to read.")] = False,
+    action: Annotated[MarkAction, Argument(metavar="start|stop|list", help="Start or stop a mark, or list the marks.")],
+    label: Annotated[
+        str | None, Argument(metavar="LABEL", help="The mark's name, for start and stop.", callback=options.as_text)
+    ] = None,
+    no_summary: Annotated[
+        bool, Option("--no-summary", help="With stop: skip the summary, which is slow for a long mark.")
+    ] = False,
     as_json: options.Json = False,
 ) -> None:
-    """Summarise what the sensors see between a start and a stop."""
+    """Label a span of time, and summarise the GPUs' sensors over it."""
     if (action is MarkAction.list) != (label is None):
         raise InputError("mark: `start` and `stop` need a LABEL, and `list` takes none")
     if action is MarkAction.list:
@@ -139,15 +150,24 @@ def mark(
 
 
 def explain(
-    at: Annotated[str | None, text("WHEN", "As 14:02, 2pm, yesterday 14:02, or 2030-01-31 14:02.")] = None,
-    since: Annotated[str | None, text("WHEN", "Likewise, or a time ago, such as 2h. [24h]")] = None,
-    until: Annotated[str | None, text("WHEN", "Likewise. [now]")] = None,
-    job: Annotated[str | None, Option(metavar="ID", help="A Slurm job.", callback=options.as_text)] = None,
-    mark: Annotated[str | None, Option(metavar="LABEL", help="A mark.", callback=options.as_text)] = None,
-    device: Annotated[str | None, text("DEV", "A GPU's PCI address. [all]")] = None,
+    at: Annotated[
+        str | None, text("WHEN", "A moment, such as 14:02, 2pm, yesterday 14:02 or 2030-01-31 14:02.")
+    ] = None,
+    since: Annotated[str | None, text("WHEN", "The start of a span: a moment, or a time ago such as 2h. [24h]")] = None,
+    until: Annotated[str | None, text("WHEN", "The end of the span, in the same forms. [now]")] = None,
+    job: Annotated[
+        str | None, Option(metavar="ID", help="Explain the time of this Slurm job.", callback=options.as_text)
+    ] = None,
+    mark: Annotated[
+        str | None,
+        Option(
+            metavar="LABEL", help="Explain the span that `gemmscope mark` gave this label.", callback=options.as_text
+        ),
+    ] = None,
+    device: Annotated[str | None, text("DEV", "Only the GPU with this PCI address. [all]")] = None,
     as_json: options.Json = False,
 ) -> None:
-    """Say what ran on the GPUs at some time, and what held it back."""
+    """Show what ran on the GPUs at a given time, and what slowed it."""
     from gemmscope.report import episodes
     from gemmscope.service import explain
 
@@ -157,11 +177,13 @@ def explain(
 
 def telemetry(
     file: Annotated[Path, Argument(metavar="FILE.csv", help="A new file.")],
-    since: Annotated[str | None, text("WHEN", "As 2h, 14:02, or 2030-01-31 14:02. [the oldest]")] = None,
-    until: Annotated[str | None, text("WHEN", "Likewise. [now]")] = None,
+    since: Annotated[
+        str | None, text("WHEN", "The start, such as 2h (ago), 14:02 or 2030-01-31 14:02. [the oldest sample]")
+    ] = None,
+    until: Annotated[str | None, text("WHEN", "The end, in the same forms. [now]")] = None,
     as_json: options.Json = False,
 ) -> None:
-    """Write the service's background telemetry as CSV."""
+    """Write the service's stored sensor readings as CSV."""
     from gemmscope.service import client, moments
 
     count = client.export_samples(*moments.between(since, until), file, output.warn)

@@ -16,18 +16,20 @@ def tune(
     dtype: options.Dtype = None,
     trans: options.Trans = None,
     batch: options.Batch = None,
-    data: Annotated[str | None, text("PATTERN", "The data that kernels are ranked on. [normal]")] = None,
-    library: Annotated[str | None, text("NAME", "rocblas tunes its solutions, and not hipBLASLt's.")] = None,
-    pin: Annotated[Path | None, text("DIR", "Write the files that pin the picks there, and verify them.")] = None,
+    data: Annotated[str | None, text("PATTERN", "The values in the matrices, such as ones or normal. [normal]")] = None,
+    library: Annotated[str | None, text("NAME", "On AMD, give rocblas to tune rocBLAS instead of hipBLASLt.")] = None,
+    pin: Annotated[
+        Path | None, text("DIR", "Write files there that force the chosen kernels, and test that they work.")
+    ] = None,
     device: options.Device = None,
     python: options.Python = None,
     launcher: options.Launcher = None,
-    budget: Annotated[str | None, text("TIME", "For the screen and the trials. [43s a problem; CPU: 8s]")] = None,
+    budget: Annotated[str | None, text("TIME", "The time limit for measuring. [43s a shape; CPU: 8s]")] = None,
     margin: options.Margin = None,
     verbose: options.Verbose = False,
     as_json: options.Json = False,
 ) -> None:
-    """Find the kernel that is fastest in sustained use, and pin it."""
+    """Find the fastest kernel under sustained load, and pin it."""
     from gemmscope.analysis.summarize import summarize
     from gemmscope.report import tune as report
     from gemmscope.workflows import tune as workflow
