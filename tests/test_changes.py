@@ -232,7 +232,7 @@ def test_junit_keeps_text_as_text_and_replaces_only_its_own_file(tmp_path):
         workflow.check("absent", old, None, file, print)
     assert "absent" in file.read_text()
     file.write_text("mine")
-    for path, cause in ((file, "exists already"), (tmp_path, "Is a directory")):
+    for path, cause in ((file, "exists already"), (tmp_path, "Is a directory|denied")):
         with pytest.raises(InputError, match=cause):
             workflow.check(new, old, None, path, print)
     assert file.read_text() == "mine"

@@ -15,7 +15,7 @@ from typer.testing import CliRunner
 
 import awkward
 from awkward import AWKWARD, NAMES, with_meta
-from commands import ROOT, as_json, in_process
+from commands import ROOT, as_json, in_process, on_linux
 from gemmscope.analysis.summarize import summarize
 from gemmscope.cli.app import app
 from gemmscope.experiment.spec.file import Experiment
@@ -147,7 +147,7 @@ def test_a_name_goes_wherever_it_stands_and_arms_stay_apart(monkeypatch):
     recording = with_meta(awkward.named(["alice-build", "bob-build", "USER1-build"]), command=command)
     text = Report(recording, "x").markdown(verbose=True)
     assert re.findall(r"(?m)^\| `(.*)` \|", text) == ["USER2-build", "USER3-build", "USER1-build"]
-    assert "PATH=/usr/lib:/opt/bin DIR1/USER2 DIR1/USER3" in text
+    assert "PATH=/usr/lib:/opt/bin DIR1/USER2 DIR1/USER3" in text.replace('"', "")  # Windows' shells get quotes
     assert "work at equal clock" in text  # our own words are nobody's name
 
 
@@ -185,6 +185,7 @@ SHAPE = {"m": 64, "n": 32, "k": 16, "dtype": "fp32"}
         {"problem": SHAPE, "vary": {"data": [{"a": "/a.npy", "b": "/b.npy"}]}, "trial_time": "1s", "seed": 4},
     ],
 )
+@on_linux
 def test_the_command_repeats_the_experiment(content, tmp_path, monkeypatch):
     """A real shell reads the command, and `run` reads what the shell passed on."""
     experiment = Experiment.model_validate(content)
@@ -201,7 +202,8 @@ def test_the_command_repeats_the_experiment(content, tmp_path, monkeypatch):
 
 
 def test_a_bare_folder_is_analysed_again():
-    assert repeat(Recording(), "my run", "b", 0.02).command == "gemmscope analyze 'my run' --baseline b --margin 2%"
+    command = repeat(Recording(), "my run", "b", 0.02).command
+    assert command.replace('"', "'") == "gemmscope analyze 'my run' --baseline b --margin 2%"
 
 
 def test_only_an_earlier_report_is_overwritten(tmp_path):
@@ -210,7 +212,7 @@ def test_only_an_earlier_report_is_overwritten(tmp_path):
         report.save(text, file)
         assert file.read_text() == text
     file.write_text("my notes")
-    for target, cause in ((file, "no gemmscope report"), (tmp_path, "directory"), (tmp_path / "a/b", "No such")):
+    for target, cause in ((file, "no gemmscope report"), (tmp_path, "directory|denied"), (tmp_path / "a/b", "No such")):
         with pytest.raises(InputError, match=cause):
             report.save("new", target)
     assert [path.read_text() for path in tmp_path.iterdir()] == ["my notes"]
