@@ -15,7 +15,7 @@ import sys
 from collections.abc import Callable, Collection, Iterator, Sequence
 from ctypes import wintypes
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any
 
 import psutil
 
@@ -212,7 +212,7 @@ def knock(name: str) -> tuple[int, int] | None:
     return None
 
 
-def _needs_linux(*_: object, **__: object) -> NoReturn:
+def _needs_linux(*_: object, **__: object) -> Any:  # with NoReturn, mypy could not type what callers assign
     raise OSError("this needs Linux")
 
 
