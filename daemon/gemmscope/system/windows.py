@@ -218,4 +218,5 @@ def _needs_linux(*_: object, **__: object) -> Any:  # with NoReturn, mypy could 
 
 # For the service and its clients, which say so before they get here.
 holders_of = in_container = process_owner = is_us_or_root = stay_modest = on_hang_up = _needs_linux
-try_file_lock = peer = local_socket = send_datagram = group_name = _needs_linux
+try_file_lock = peer = send_datagram = group_name = _needs_linux
+local_socket: Callable[..., socket.socket] = _needs_linux
