@@ -143,6 +143,9 @@ def test_stored_runs_are_analysed_once(monkeypatch):
     said = " ".join(gemmscope("history").stdout.split())
     assert said.startswith("nightly, 7 finished runs: the latest change is in normal on bf16")
     assert "(run day-006). Cause: another kernel." in said
+    assert "ran other GPU code" in said and "kcycles: thousands of GPU clock cycles" in said
+    assert "not interleaved" not in said
+    assert "not interleaved" in " ".join(gemmscope("history", "--verbose").stdout.split())
 
     (home.home() / "history/day-001.json").write_text('{"of": ')
     home.path_of("damaged").write_text("no database")

@@ -20,6 +20,7 @@ def history(
     margin: Annotated[
         str | None, options.text("SHARE", "Changes smaller than this are ignored. [the last run's margin]")
     ] = None,
+    verbose: options.Verbose = False,
     as_json: options.Json = False,
 ) -> None:
     """Show when an experiment's results changed, and why."""
@@ -27,4 +28,4 @@ def history(
     from gemmscope.workflows import history as workflow
 
     result = workflow.of_name(name, options.margin_share(margin), output.warn)
-    output.print_result(result, report.lines(result), as_json)
+    output.print_result(result, report.lines(result, verbose), as_json)

@@ -104,8 +104,12 @@ def in_plain_words(summary: Summary, comparison: Comparison) -> str:
 
 
 def entries(summary: Summary, comparison: Comparison, most: int | None = None) -> list[tuple[str, str]]:
+    return _entries(_unit(summary, comparison), comparison, most)
+
+
+def _entries(unit: StepUnit, comparison: Comparison, most: int | None) -> list[tuple[str, str]]:
     """Return each line's size and text, but for those that round to nothing. Beyond `most`, the smallest share one."""
-    unit, account = _unit(summary, comparison), comparison.account or []
+    account = comparison.account or []
     kept = sorted(account, key=lambda line: -abs(line.us))[:most]
     rest_us = sum(line.us for line in account if line not in kept)
     rows = [
@@ -116,8 +120,12 @@ def entries(summary: Summary, comparison: Comparison, most: int | None = None) -
 
 
 def lines(summary: Summary, comparison: Comparison, verbose: bool, most: int | None = None) -> Iterator[str]:
+    return lines_in(_unit(summary, comparison), comparison, verbose, most)
+
+
+def lines_in(unit: StepUnit, comparison: Comparison, verbose: bool, most: int | None = None) -> Iterator[str]:
     """Yield the account, with the evidence under its texts."""
-    rows = entries(summary, comparison, most)
+    rows = _entries(unit, comparison, most)
     width = max((len(amount) for amount, _ in rows), default=0)
     indent = " " * (width + 4 if rows else 2)
     for amount, text in rows:

@@ -7,7 +7,7 @@ from statistics import median
 from gemmscope.analysis.explain.words import arm_on_problem, counted
 from gemmscope.analysis.runs.conditions import LIBRARY
 from gemmscope.analysis.runs.history import COUNTED, ODD, SHARED, WORK_ALONE, WRONG, History, HistoryRun, Series, Step
-from gemmscope.report import wording
+from gemmscope.report import account, figures, plain, wording
 from gemmscope.report.diff import change, change_list
 from gemmscope.report.text import fixed, number, paragraph, table, time_unit
 
@@ -25,9 +25,9 @@ _CAUSES = {
     "device": "the clock of another device",
     "regime": "the clock, through another regime",
     "clock": "the clock",
-    "unknown": "not settled",
+    "unknown": "inconclusive",
 }
-LEFT_OUT = {ODD: "Odd, and not repeated", SHARED: "Shared the GPU", WRONG: "Failed the result check"}
+LEFT_OUT = {ODD: "Outlier, not repeated", SHARED: "Shared the GPU", WRONG: "Failed the result check"}
 
 
 def _day(entry: HistoryRun | Step) -> str:
@@ -40,7 +40,7 @@ def title_of(series: Series) -> str:
 
 def headline(step: Step) -> str:
     when, work = f"on {_day(step)} (run {step.run_id})", step.comparison.work_factor
-    doubt = "" if step.confirmed else " It is one run so far, and may be an odd one."
+    doubt = "" if step.confirmed else " It is only one run so far, and may be an outlier."
     what = f"The time moved by {(time := wording.change(step.time_ratio))}"
     if work and step.comparison.reason in WORK_ALONE:
         what = f"The work at equal clock moved by {wording.change(work)}, and the time by {time},"
@@ -56,12 +56,13 @@ def answer(history: History) -> str:
         step, series = max(steps, key=lambda x: (x[0].started_ns, abs(x[0].time_ratio.value - 1)))
         return f"{lead} the latest change is in {title_of(series)}. {headline(step)}{warning}"
     if all(sum(run.state == COUNTED for run in series.runs) < _FEW for series in history.series):
-        return f"{lead} too few alike to tell a change from scatter. `gemmscope diff` compares two.{warning}"
+        return f"{lead} too few comparable runs to tell a change from noise. `gemmscope diff` compares two.{warning}"
     scatter = max(series.scatter or 0.0 for series in history.series)
     return f"{lead} no change stands out from a scatter of up to {scatter:.1%} from run to run.{warning}"
 
 
 def _levels(series: Series) -> list[str]:
+    """Return a table with a row of medians for each period between steps."""
     starts, stretches = {step.run_id for step in series.steps}, list[list[HistoryRun]]()
     for run in (run for run in series.runs if run.state == COUNTED):
         if run.run_id in starts or not stretches:
@@ -80,12 +81,15 @@ def _levels(series: Series) -> list[str]:
     return table(("from", "to", "runs", unit, "kcycles", "MHz", "W", "°C"), [row(x) for x in stretches], (0, 1))
 
 
-def _step(step: Step) -> Iterator[str]:
-    comparison = step.comparison
+def _step(step: Step, series: Series, margin: float, verbose: bool) -> Iterator[str]:
+    comparison, runs = step.comparison, {run.run_id: run for run in series.runs}
+    before, after = runs[comparison.baseline], runs[comparison.candidate]
+    old, new = (plain.Side(run.run_id, series.device, run.power_w) for run in (before, after))
+    # The plain sentence is about a gap in time, which a step in the work alone does not have.
+    cause = "" if comparison.reason in WORK_ALONE else plain.sentence(comparison, old, new, margin)
     yield from paragraph(headline(step))
-    yield from paragraph(
-        f"Typical runs are {comparison.baseline} and {comparison.candidate}. {' '.join(comparison.evidence)}", "  "
-    )
+    yield from paragraph(f"Typical runs are {old.name} before and {new.name} after. {cause}", "  ")
+    yield from account.lines_in(account.StepUnit(before.time_us, fine=comparison.kernels is None), comparison, verbose)
     if step.changes:
         yield from change_list("Changed with that run:", step.changes, "  ")
     if step.cause in ("heat", "cap") and any(x.kind == LIBRARY for x in step.changes):
@@ -99,19 +103,23 @@ def _latest(title: str, entries: Sequence[str]) -> list[str]:
     return ["", *paragraph(f"{title}:{more} {'; '.join(entries[-_LATEST:])}.", hanging="  ")] if entries else []
 
 
-def _series(series: Series) -> Iterator[str]:
+def _series(series: Series, margin: float, verbose: bool) -> Iterator[str]:
     yield from ("", *paragraph(title_of(series)), *_levels(series))
     for step in series.steps:
-        yield from ("", *_step(step))
+        yield from ("", *_step(step, series, margin, verbose))
     starts = {step.run_id for step in series.steps}
     for state, title in LEFT_OUT.items():
         yield from _latest(title, [run.run_id for run in series.runs if run.state == state])
     quiet = [run for run in series.runs if run.state == COUNTED and run.run_id not in starts]
-    yield from _latest("Changed without a step", [f"{_day(run)}, {change(x)}" for run in quiet for x in run.changes])
+    yield from _latest(
+        "Changed, with no step in the results", [f"{_day(run)}, {change(x)}" for run in quiet for x in run.changes]
+    )
 
 
-def lines(history: History) -> Iterator[str]:
+def lines(history: History, verbose: bool = False) -> Iterator[str]:
     yield from paragraph(answer(history))
     for series in history.series:
-        yield from _series(series)
+        yield from _series(series, history.margin, verbose)
+    if any(run.cycles for series in history.series for run in series.runs if run.state == COUNTED):
+        yield from ("", *paragraph(f"kcycles: {figures.LEGEND['kcycles']}.", hanging="  "))
     yield from _latest("Left out, as they did not finish", history.unfinished)

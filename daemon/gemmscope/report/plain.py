@@ -1,5 +1,7 @@
 """The cause of a gap in one sentence, for a reader who does not know the tool."""
 
+from typing import NamedTuple
+
 from gemmscope.analysis.thresholds import MORE_POWER
 from gemmscope.model.recording import CPU
 from gemmscope.model.summary import ArmSummary, Cause, Comparison, PartKind, Verdict
@@ -27,7 +29,16 @@ _WHY_LOWER = {
 _BY_CAUSE = {Cause.HEAT: "because it was hotter", Cause.POWER_CAP: "to stay within a lower power limit"}
 
 
-def _template(comparison: Comparison, slow: ArmSummary, fast: ArmSummary) -> str:
+class Side(NamedTuple):
+    """What the sentence needs of one side, for callers that have no ArmSummary."""
+
+    name: str
+    device: str | None
+    power_w: float | None
+    kernel: str | None = None
+
+
+def _template(comparison: Comparison, slow: ArmSummary | Side, fast: ArmSummary | Side) -> str:
     verdict, gap = comparison.verdict, comparison.time_ratio.value - 1
     leading = next((x.part for x in comparison.parts if x.share * gap > 0), None)
     if verdict is Verdict.OTHER_WORK and leading is PartKind.ADDED_WORK:
@@ -53,7 +64,7 @@ def _lowered(comparison: Comparison) -> str:
 
 
 def sentence(
-    comparison: Comparison, baseline: ArmSummary, candidate: ArmSummary, margin: float, name: str = "{}"
+    comparison: Comparison, baseline: ArmSummary | Side, candidate: ArmSummary | Side, margin: float, name: str = "{}"
 ) -> str:
     """Return the sentence, with each arm's name in the form `name`."""
     slow, fast = (candidate, baseline) if comparison.time_ratio.value >= 1 else (baseline, candidate)
