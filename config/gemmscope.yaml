@@ -21,14 +21,14 @@
 
 # telemetry:
 #   period: 80ms                  # between background samples; runs sample on their own
-#   keep: 7d                      # the oldest samples go at this age,
+#   keep: 7d                      # the oldest samples are deleted at this age,
 #   max_size: 1GB                 # or at this size; runs are never removed
 #   probe: false                  # counts each chip's own cycles; it holds some 260 MB on each GPU
 ##  replay: path/to/recording     # shows a recording's samples, labelled as a replay, in place of the sensors
 
 # episodes:
 #   publish_users: false          # whether user names may leave this machine
-##  expected: [power_cap]         # what is meant to be so here: heat, limiter, power_cap or low_clock
+##  expected: [power_cap]         # causes that are normal on this machine: heat, limiter, power_cap or low_clock
 
 # jobs:
 #   tolerated_processes: 0        # other processes that a GPU may have and still count as free, such as a desktop
@@ -43,7 +43,7 @@
 ##  launcher: apptainer exec --rocm pytorch.sif
 ##  env: {HIPBLASLT_WORKSPACE_SIZE: "131072"}
 
-## Schedules, `submit` and MQTT jobs can ask for these by name. Each stands here, or is the path of a file.
+## Schedules, `submit` and MQTT jobs can ask for these by name. Each is written here, or is the path of a file.
 # experiments:
 #   nightly:
 #     problem: {m: 8192, n: 8192, k: 8192, dtype: bf16, trans_a: T}

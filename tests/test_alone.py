@@ -110,7 +110,7 @@ def test_a_host_that_may_set_the_pace_is_not_cleared():
             "busy card",
         ),
         ({"mhz": 1650, "power_w": 480, "power_limit_w": 600}, [], "costs this load nothing"),
-        ({"mhz": 1650, "power_w": 560, "power_limit_w": 600}, [], "may have touched"),
+        ({"mhz": 1650, "power_w": 560, "power_limit_w": 600}, [], "may have reached"),
         ({"name": "Other", "power_w": 300, "power_limit_w": 300}, [], "whose default was not recorded"),
         ({"mhz": 500, "power_w": 250, "limiters": ("hardware",)}, ["limiter"], "power supply"),
         ({"power_w": 600, "limiters": ("thermal", "hardware")}, ["heat"], "cooling"),
@@ -120,7 +120,7 @@ def test_a_host_that_may_set_the_pace_is_not_cleared():
         ({"mhz": 1000, "power_w": 350, "limiters": None}, ["low_clock"], "check the cooling"),
         ({"name": MI300X, "power_w": 400, "power_limit_w": 750, "limiters": ()}, ["low_clock"], "--perf-level AUTO"),
         ({"mhz": 1450, "power_w": 450, "limiters": ()}, [], "may have been set"),
-        ({"mhz": 1000, "power_w": 350, "limiters": ("current",)}, [], "limit of current"),
+        ({"mhz": 1000, "power_w": 350, "limiters": ("current",)}, [], "board's current limit"),
         ({"mhz": 1000, "power_w": 150, "load": {"idle": 0.8}}, ["host"], "at most 80% of the time"),
         ({"mhz": 1980, "power_w": 450, "load": {"idle": 0.3}}, [], "nothing abnormal"),
         ({"limiters": None}, [], "heat is not excluded"),
@@ -152,7 +152,7 @@ def test_the_bound_uses_the_sensitivity_and_allows_for_the_drivers_clock():
 
 def test_more_than_the_peak_is_a_wrong_shape_or_card():
     arm, text = answer(simulated(shape=(8192, 8192, 8192)))
-    assert arm.peak_share > 1 and "is not what we think" in text
+    assert arm.peak_share > 1 and "must be misidentified" in text
 
 
 def test_a_card_that_boosts_may_pass_its_peak():

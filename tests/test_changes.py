@@ -148,7 +148,7 @@ def test_work_that_easier_data_may_hide_never_passes_silently():
         (NORMAL, cut("same/first", slice(1)), "undecided", "One trial"),
         (NORMAL, altered(NORMAL, work=1.02), "undecided", "crosses the margin"),
         (NORMAL, altered(NORMAL, clock=0.9, cycles=False, sample={"core_mhz": None}), "undecided", "no clock"),
-        (cut("data"), NORMAL, "undecided", "no arm like it"),
+        (cut("data"), NORMAL, "undecided", "no matching arm"),
         (NORMAL, cut("kernel/a"), "undecided", "nothing in common"),
         (NORMAL, Recording(meta=RunMeta(run_id="x", status="failed", error="no GPU")), "undecided", "failed: no GPU"),
         (NORMAL, altered(NORMAL, status="interrupted"), "undecided", "was interrupted"),

@@ -52,7 +52,7 @@ def test_a_logger_that_drifts_is_aligned():
 
 def test_telemetry_that_no_one_shift_fits_is_left_out_and_clears_no_neighbour():
     summary = summarize(shifted(real("neighbour"), 8.2))
-    assert "no one shift fits" in summary.notes[0]
+    assert "no single shift fits" in summary.notes[0]
     assert [x.power_w for x in summary.arms] == [None, None]
     assert summary.comparisons[0].verdict == "inconclusive"
 
@@ -120,11 +120,11 @@ def test_an_imported_log_whose_clock_is_off(tmp_path, offset_s):
 @pytest.mark.parametrize(
     ("run", "said"),
     [
-        (lambda: with_cycles_at(real("data"), 1500), "they are no clock"),
-        (lambda: stuck(with_cycles_at(real("data"), 1500), 1500), "they are no clock"),
-        (lambda: stuck(with_cycles_at(real("hot"), 1755), 1980), "they are no clock"),
+        (lambda: with_cycles_at(real("data"), 1500), "does not show the clock"),
+        (lambda: stuck(with_cycles_at(real("data"), 1500), 1500), "does not show the clock"),
+        (lambda: stuck(with_cycles_at(real("hot"), 1755), 1980), "does not show the clock"),
         (lambda: with_cycles_at(real("data"), 100), "contradict each other"),
-        (lambda: stuck(with_cycles_at(real("hot"), None), 1980), "it is not believed"),
+        (lambda: stuck(with_cycles_at(real("hot"), None), 1980), "it is not trusted"),
     ],
 )
 def test_sources_that_contradict_each_other_lower_the_claim(run, said):

@@ -250,7 +250,7 @@ def test_a_clock_far_under_the_cards_usual_is_found_without_a_known_top():
     cut((700, LIGHT), cutter=(learnt := new_cutter("another card")))
     for reading, abnormal in ((slow, True), (LIGHT | {"core_mhz": 1600}, False), (BUSY, False)):
         last = cut((60, reading), cutter=new_cutter("another card", UsualClocks(learnt.usual.rows())))[-1]
-        assert (last.abnormal, "against a usual 1980 MHz at that draw" in finding(last)) == (abnormal, abnormal)
+        assert (last.abnormal, "against a usual 1980 MHz at that power" in finding(last)) == (abnormal, abnormal)
 
 
 def test_the_probes_clock_tightens_the_cost():

@@ -73,7 +73,7 @@ def test_only_heat_within_the_time_asked_about_is_blamed(home):
         assert "At another time in this episode it was, by heat" in text
         assert "cost" not in text and "cooling" not in text
     text = said(since=typed(100), until=typed(200))
-    assert "In that time, heat held the GPU back for 20 s. That cost between nothing and 5 s." in text
+    assert "In that time, heat held the GPU back for 20 s. That cost between 0 and 5 s." in text
     assert "Heat held the GPU at a reported 1280 MHz for 120 s" in said(since=typed(-5), until=typed(400))
 
 
@@ -138,7 +138,7 @@ def test_without_a_service_nothing_goes_on(home):
 
 def test_an_unknown_gpu_is_refused_and_damaged_samples_are_not_needed(home):
     record(home, (30, HOT))
-    with pytest.raises(InputError, match=r"no record of a GPU 0000:09:00\.0; there are of: gpu"):
+    with pytest.raises(InputError, match=r"no record of a GPU 0000:09:00\.0; recorded GPUs: gpu"):
         said(device="0000:09:00.0")
     os.truncate(home / background.FILE, 5000)
     warnings = []

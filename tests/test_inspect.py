@@ -75,13 +75,13 @@ def test_case_2_from_logs_that_windows_saved(shown):
         (m, [["140215"], ["140220"], None]) for m in (8192, 1024)
     ]
     assert shown(fast=LOG, slow=slow).startswith(
-        "The solution differs on 2 of 3 problems in common. problem fast slow fp32 8192×1034×5120 T,N 140215 140220"
+        "The solution differs on 2 of 3 shared problems. problem fast slow fp32 8192×1034×5120 T,N 140215 140220"
     )
 
 
 def test_a_log_that_says_less_does_not_differ(shown):
     calls = "".join(line for line in LOG.splitlines(keepends=True) if "function" not in line)
-    assert shown(a=LOG, b=calls).startswith("The solution is the same on every problem in common (3).")
+    assert shown(a=LOG, b=calls).startswith("The solution is the same on all 3 shared problems.")
     pins = hipblaslt_override.text("0a1b", [replace(PIN, dtype="fp32", solution="140220")])
     assert shown(a=LOG, b=pins).startswith("The solution differs on 1 of 1 problem")
 
@@ -97,7 +97,7 @@ def test_the_same_solution_in_more_time(shown):
     assert "c is 38.5% slower than a" in shown(a=a, b=a, c=b)
     near = a.replace("4.21", "4.31")
     assert shown(a=a, b=near, as_json=True)["differences"] == []
-    assert "The times are within 5% on every problem timed in common (1)." in shown(a=a, b=near)
+    assert "The times are within 5% on the one shared problem with times." in shown(a=a, b=near)
     [swapped] = shown(a=a, b=near.replace("Rest", "1x1"), as_json=True)["differences"]
     assert swapped["time_ratio"] == pytest.approx(431 / 421)
 
@@ -139,7 +139,7 @@ def test_convolutions_without_commands_are_told_apart(shown):
     a, b = ((OWN / f"miopen-no-command-{side}.txt").read_text() for side in "ab")
     for texts in ({"a": a, "b": b}, {"a": a.partition("stats")[0], "b": b.partition("stats")[0]}):
         assert shown(**texts, as_json=True)["differences"] == []
-        assert "no problem in common" in shown(**texts)
+        assert "do not name the solutions of any shared problem" in shown(**texts)
     assert shown(a=a, b=a.replace("0.61", "1.22"), as_json=True)["differences"][0]["time_ratio"] == 2
 
 
@@ -214,11 +214,11 @@ def typed(operands, compute):
     ("text", "reason"),
     [
         (HEADER + ROW, "whole file is ignored: its first line must be"),
-        ("\n" + OVERRIDE, "the version stands on line 2"),
+        ("\n" + OVERRIDE, "the version is on line 2"),
         (OVERRIDE.replace("4e\n", "4e \n"), "none after the revision"),
         (OVERRIDE.encode("utf-16"), "whole file is ignored: it is saved as UTF-16"),
         (OVERRIDE.replace("\n", "\r\n"), "ignored on Linux"),
-        (OVERRIDE + ROW.replace("1024", "8"), "Line 4 is ignored by ROCm 7: the line before it is no header"),
+        (OVERRIDE + ROW.replace("1024", "8"), "Line 4 is ignored by ROCm 7: the line before it is not a header"),
         (VERSION + ROW, "Line 2 is ignored by ROCm 7"),
         (OVERRIDE.replace(",m,n,", ",M,N,"), "ROCm 7: its header does not hold"),
         ((OWN / "hipblaslt-override.txt").read_text(), "ROCm 6.4: it has 11 fields"),
@@ -237,7 +237,7 @@ def typed(operands, compute):
         (ROCBLAS.replace(",4321", ",4321,7"), "it has 16 fields"),
         (ROCBLAS.replace("f32_r", "fp32"), "compute_type is 'fp32'"),
         (ROCBLAS.replace("\nN", "\n  N"), "takes for T"),
-        (ROCBLAS.replace(",300,100,", ",3e2,100,"), "M is no whole number"),
+        (ROCBLAS.replace(",300,100,", ",3e2,100,"), "M is not a whole number"),
         (ROCBLAS.replace(",", ";"), "bare commas"),
         (OVERRIDE.replace(",", ";"), "bare commas"),
         ((OWN / "tunableop.csv").read_text().replace(",", ";"), "bare commas"),

@@ -59,7 +59,7 @@ def test_two_logs_give_a_file_for_each_side_and_accuse_nothing():
     ]
     assert (found["sides"]["chance"], len(found["differences"])) == (1, 3)
     assert "Two logs alone do not show which of the differing choices matters" in said("--fast", "a", "--slow", "b")
-    assert "same on every problem in common (3)" in said(FILES[0], "a")  # the check that it advises
+    assert "same on all 3 shared problems" in said(FILES[0], "a")  # the check that it advises
 
 
 @pytest.mark.parametrize("local", [(Shell.SH,), (Shell.CMD, Shell.POWERSHELL)], ids=["Linux", "Windows"])
@@ -113,7 +113,7 @@ def test_the_ways_to_name_the_sides(typed):
         ("a unnamed --pin pins", "unnamed: no slow log says which solution"),
         ("a b --pin c", "is not a folder"),
         ("a b --pin pins --experiment c", "exists already"),
-        ("a b --pin pins --hipblaslt-revision é", "is no revision"),
+        ("a b --pin pins --hipblaslt-revision é", "is not a revision"),
         ("a b --hipblaslt-revision abc", "--pin"),
     ],
 )
@@ -167,7 +167,7 @@ def test_nothing_is_written_that_would_test_nothing(slow, cause):
 
 def test_a_choice_that_one_slow_launch_shares_is_not_pinned():
     text = said("--fast", log("a"), log("b"), "--slow", log("c", SLOW), log("d"), "--pin", "pins")
-    assert "No one choice parts" in text and not Path("pins").exists()
+    assert "No single choice separates" in text and not Path("pins").exists()
 
 
 def test_logs_that_lack_something_are_named():

@@ -185,7 +185,9 @@ def test_launches_with_other_shapes_made_no_other_choice():
 def test_one_slow_launch_is_named_with_its_choice_and_accuses_nothing():
     summary = sorted_launches([1] * 11 + [2], [{LARGE: at // 11} for at in range(12)])
     assert tracking(summary) == []
-    assert "Trial 11 stands apart as slow, and it alone chose as it did for 8192×8192×8192" in summary.findings[0]
+    assert (
+        "Trial 11 stands out as slow, and only it made its choice of kernel for 8192×8192×8192" in summary.findings[0]
+    )
 
 
 @pytest.mark.parametrize(("beside", "pinned"), [("", 2), (" 77", 0)])

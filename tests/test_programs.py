@@ -153,9 +153,9 @@ def test_a_failing_command_is_never_timed_as_fast():
         ("echo took 1.2e+03 ms", {"pattern": r"([\d.]+) ms"}, "only a part of the number"),
         ("echo took 12.5 ms", {"pattern": r"took (\d+)", "unit": "ms"}, "only a part of the number"),
         ("echo 'error: NO solution found!'", {}, "ran no GEMM"),
-        ("echo took 0 ms", {"pattern": r"took (\S+)"}, "no time or rate above zero"),
-        ("echo took nan ms", {"pattern": r"took (\S+)"}, "no time or rate above zero"),
-        ("echo took 1,336 ms", {"pattern": r"took (\S+)"}, "no time or rate above zero"),
+        ("echo took 0 ms", {"pattern": r"took (\S+)"}, "not a time or rate above zero"),
+        ("echo took nan ms", {"pattern": r"took (\S+)"}, "not a time or rate above zero"),
+        ("echo took 1,336 ms", {"pattern": r"took (\S+)"}, "not a time or rate above zero"),
     ],
 )
 def test_no_time_comes_from_a_bad_launch(script, options, error):

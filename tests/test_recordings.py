@@ -70,7 +70,7 @@ def test_without_a_list_of_processes_a_neighbour_is_not_excluded():
         recording("neighbour"), samples=[replace(x, other_processes=None) for x in recording("neighbour").samples]
     )
     found = compare(blind, "b")
-    assert "a neighbour is not excluded" in " ".join(found.evidence)
+    assert "another process is not excluded" in " ".join(found.evidence)
     assert found.next_steps[0].startswith("Make sure that nothing else uses the GPU")
     assert "neighbour" not in " ".join(compare(recording("cache"), "b").evidence)
 

@@ -212,7 +212,11 @@ def test_only_an_earlier_report_is_overwritten(tmp_path):
         report.save(text, file)
         assert file.read_text() == text
     file.write_text("my notes")
-    for target, cause in ((file, "no gemmscope report"), (tmp_path, "directory|denied"), (tmp_path / "a/b", "No such")):
+    for target, cause in (
+        (file, "not a gemmscope report"),
+        (tmp_path, "directory|denied"),
+        (tmp_path / "a/b", "No such"),
+    ):
         with pytest.raises(InputError, match=cause):
             report.save("new", target)
     assert [path.read_text() for path in tmp_path.iterdir()] == ["my notes"]

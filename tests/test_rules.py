@@ -52,7 +52,7 @@ def test_limiter(baseline, candidate, limiter, wording):
 def test_a_clock_that_is_still_rising_is_a_ramp():
     summary = summarize(record({"a": Load(), "b": Load(ramp=0.4)}))
     assert (summary.comparisons[0].verdict, summary.comparisons[0].limiter) == ("power_management", "ramp")
-    assert "had not settled" in " ".join(summary.notes)
+    assert "was still changing" in " ".join(summary.notes)
 
 
 def test_the_memory_clock_explains_only_a_memory_bound_gemm():
@@ -216,7 +216,7 @@ def test_two_clocks_that_contradict_each_other_name_no_cause():
 def test_a_swing_that_outlasts_the_trials_widens_the_interval():
     summary = summarize(record({"a": Load(), "b": Load(swing=0.05, period_s=2)}))
     assert summary.comparisons[0].verdict == "inconclusive"
-    assert "had not settled" in summary.notes[0]
+    assert "was still changing" in summary.notes[0]
 
 
 def test_a_draw_above_the_limit_cannot_last():
@@ -281,7 +281,7 @@ def test_arms_on_several_devices_are_compared_on_each():
 
 
 def test_what_is_not_compared_is_told():
-    assert "no partner: a (8192×" in summarize(record({"a": Load(), "b": Load(trial={"m": 64})})).notes[0]
+    assert "no counterpart: a (8192×" in summarize(record({"a": Load(), "b": Load(trial={"m": 64})})).notes[0]
 
 
 def test_a_full_queue_is_no_launch_overhead():

@@ -257,7 +257,7 @@ def test_what_does_not_go_with_traces_is_refused(tmp_path):
             stored.load(str(reference), pytest.fail, telemetry)
     with pytest.raises(InputError, match="is not the traces of one program"):
         of_run("example", str(TRACES / "base"), None, None, TraceTelemetry(pytest.fail))
-    with pytest.raises(InputError, match="--time: does not go with traces"):
+    with pytest.raises(InputError, match="--time: cannot be used with traces"):
         import_.join(import_.ImportRequest([TRACES / "base"], times=["1ms"]), pytest.fail)
     none = trace(MODEL).start_ns[:0]
     with pytest.raises(InputError, match="a summary table has no steps"):

@@ -83,7 +83,7 @@ def test_where_nothing_repeats_the_whole_is_compared():
     (comparison,) = result.comparisons
     assert (comparison.reason, comparison.likely, comparison.time_ratio.low) == ("one_step", "kernel_selection", None)
     assert comparison.kernels[0].us == approx(3000, rel=0.02)
-    assert "the whole trace is taken for a" in result.notes[0] and result.outcome == "undecided"
+    assert "the whole trace is used for a" in result.notes[0] and result.outcome == "undecided"
 
 
 def test_a_step_that_is_several_of_the_others_is_not_more_work():

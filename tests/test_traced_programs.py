@@ -56,7 +56,7 @@ def test_the_time_leaves_out_what_the_tracer_costs():
     summary, found, notes = compared("", "waits")
     assert (found.verdict, found.parts[0].part) == ("launch_overhead", "idle")
     assert (summary.arms[1].time_us, summary.arms[1].tracing_cost) == pytest.approx((8000, 3 / 8), rel=0.1)
-    assert "without the tracer, which moved the step" in notes
+    assert "without the tracer, which changed the step" in notes
 
 
 def test_a_program_that_allocates_nothing_is_timed_by_its_traces_only_while_its_gpu_never_waits():

@@ -148,7 +148,7 @@ async def test_a_default_that_is_as_good_is_kept(machine, tmp_path, monkeypatch)
     result = await tune(RunSession(SILENT), request(tmp_path), tmp_path / "pins")
     assert (result.problems[0].outcome, result.problems[0].pick) == ("default_as_good", "default")
     assert "Keep the default: none beats it by more than the 1% margin" in shown(result)
-    assert f"A burst on ones would have picked kernel {HUNGRY}, which takes 5." in shown(result)
+    assert f"all-ones data would have picked kernel {HUNGRY}, which takes 5." in shown(result)
     assert not (tmp_path / "pins").exists()
 
 
@@ -156,7 +156,7 @@ async def test_a_screen_that_runs_out_of_time_says_how_many_it_left_out(machine,
     result = await tune(RunSession(SILENT), request(tmp_path, budget="1ms"), None)
     (found,) = result.problems
     assert found.left_out + len(found.kernels) == 1 + 39 > found.left_out > 30
-    assert f"{found.left_out} kernels left out" in shown(result)
+    assert f"{found.left_out} kernels untried" in shown(result)
 
 
 def test_on_the_cpu(tmp_path):
@@ -165,7 +165,7 @@ def test_on_the_cpu(tmp_path):
     text += "budget: 60s\nprecision: 50%\nmargin: 5%"
     out = " ".join(gemmscope("tune", experiment(tmp_path, text), "--device", "cpu").stdout.split())
     assert "Screened: the default and 3 candidates. Failed their check: 0." in out
-    assert "it set aside the levels of: data" in out
+    assert "it ignored the levels of: data" in out
     assert {(x.data, x.part) for x in stored.load("last", print).trials} == {
         ("ones", "burst"),
         ("normal", "race"),

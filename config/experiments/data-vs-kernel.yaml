@@ -3,7 +3,7 @@ name: data-vs-kernel
 
 # One problem, or a list. Sizes and transposes are column-major, as in BLAS and the vendors' logs.
 problem: {m: 8192, n: 8192, k: 8192, dtype: bf16, trans_a: T, trans_b: N}   # also batch, lda, ldb, ldc
-# convolution: 64-56-56-3x3-64-56-56-32-1x1-1x1-1x1-0-NCHW-FP16-F   # in its place, for the tool miopendriver
+# convolution: 64-56-56-3x3-64-56-56-32-1x1-1x1-1x1-0-NCHW-FP16-F   # instead of a problem, for the tool miopendriver
 
 # Each combination of levels is an arm, and the first levels make the baseline.
 vary:
@@ -25,7 +25,7 @@ precision: 1%     # stop once the intervals are this tight,
 margin: 1%        # a gap within this is no difference
 seed: 0
 timeout: 60s      # a worker that is silent for this long has hung
-# trial_time: 3s  # in place of the length that the lead-in and the power controller's period call for
+# trial_time: 3s  # a fixed length; by default it adapts to the warm-up and the power controller's period
 
 # For every arm:
 # python: venv/bin/python

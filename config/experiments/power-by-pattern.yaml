@@ -1,5 +1,5 @@
-# The patterns of Gregersen, Patel and Choukse, "Input-Dependent Power Usage in GPUs". They kept off the tensor cores,
-# as fp32 does here. Read the tables' watts, or their pJ/FLOP where the card is at its limit.
+# The patterns of Gregersen, Patel and Choukse, "Input-Dependent Power Usage in GPUs". They used no tensor cores,
+# and nor does fp32 here. Read the tables' watts, or their pJ/FLOP where the card is at its limit.
 problem:
   - {m: 2048, n: 2048, k: 2048, dtype: fp32}
   - {m: 2048, n: 2048, k: 2048, dtype: fp16}

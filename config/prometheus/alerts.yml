@@ -17,7 +17,7 @@ groups:
           summary: "Heat limits GPU {{ $labels.device }} on {{ $labels.instance }}"
       - alert: GpuIsHeldBack
         expr: gemmscope_gpu_abnormal{cause!="heat"} == 1
-        keep_firing_for: 15m  # across the rests between jobs; needs Prometheus 2.42
+        keep_firing_for: 15m  # across the pauses between jobs; needs Prometheus 2.42
         annotations:
           summary: "GPU {{ $labels.device }} on {{ $labels.instance }} has been held back ({{ $labels.cause }}); `gemmscope explain` says more"
       - alert: GemmSlowerThanLastWeek
@@ -31,7 +31,7 @@ groups:
           1.15 * quantile by (name, experiment, problem, arm) (0.5,
             gemmscope_arm_time_seconds{configured="true"} * on (instance, device) group_left (name) gemmscope_gpu_info)
         annotations:
-          summary: "GPU {{ $labels.device }} on {{ $labels.instance }} is over 15% slower than its like; `gemmscope fleet run` says why"
+          summary: "GPU {{ $labels.device }} on {{ $labels.instance }} is over 15% slower than the median of its model; `gemmscope fleet run` says why"
       - alert: ExperimentFailed
         expr: gemmscope_last_run_success{configured="true"} == 0
         annotations:

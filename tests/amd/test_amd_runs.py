@@ -25,7 +25,7 @@ def machine(tmp_path):
     [
         ("1.9", {"power_w": 750, "power_share": 0.9}, "power", "Limiter: power, reported"),
         ("1.6", {"power_w": 600, "thermal_share": 0.7}, "thermal", "Limiter: thermal, reported"),
-        ("1.5", {"power_w": 749}, "power", "Limiter: power, inferred from the draw at its limit"),
+        ("1.5", {"power_w": 749}, "power", "Limiter: power, inferred since power was at its limit"),
     ],
 )
 def test_a_lower_clock_is_found_without_stamps(machine, table, noisy, limiter, wording):

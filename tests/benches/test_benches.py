@@ -111,7 +111,7 @@ def test_case_3_never_picks_a_wrong_kernel(calls):
     winner, listed, split_k = summary["findings"]
     assert winner.startswith("rocblas-bench is the fastest that passed its check")
     assert "lead over ck-gemm-universal+split-k may come from their data" in winner
-    assert "lead over ck-gemm-universal and ck-gemm is more than data" in winner
+    assert "lead over ck-gemm-universal and ck-gemm is more than different data" in winner
     assert "Do not use ck-gemm-universal+failed" in winner
     assert re.search(r"rocblas-bench 9\.0\d+ µs \(passed, error 0.0017\)", listed)
     assert re.search(r"2 ways it is 1\.68 .*\(passed\).* 32 ways it is 3\.5\d .*\(FAILED, error 0.38\)", split_k)

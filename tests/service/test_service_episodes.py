@@ -47,7 +47,7 @@ def test_the_hot_recording_raises_one_episode_that_outlasts_a_restart(service, b
     service.stop()
     text = said("explain", "--at", time.strftime("%H:%M", time.localtime(turned["end_ns"] / 1e9)))
     assert all(x in text for x in ("1 of 1 episode of work was abnormal: heat.", "Next: Check the cool", "REPLAY"))
-    assert "The means at that time" in text
+    assert "Mean readings at that time" in text
     assert [x["state"] for x in as_json("explain", "--since", "10 minutes ago")["episodes"]] == ["closed"]
     assert "no episode and no readings" in said("explain", "--at", "2h")
 

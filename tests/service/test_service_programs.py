@@ -55,7 +55,7 @@ def test_a_scheduled_comparison_is_a_job_like_any_other(service, broker, subscri
     service.start(**settings, experiments=experiments)
     assert f"ended with status 3; see failures/{fails}.txt" in outcome(fails)["error"]
     assert "(hidden) hush3" in (home / f"failures/{fails}.txt").read_text()
-    assert "no usable time" in outcome(odd)["error"]
+    assert "not a usable time" in outcome(odd)["error"]
     assert outcome(gone)["error"] == "the service's config no longer has a program 'gone'"
     assert "directory: No such file" in outcome(lost)["error"]
     kept = [path.read_bytes() for path in home.rglob("*") if path.is_file()]

@@ -57,7 +57,7 @@ class _Tuner:
             if len(finalists) < len(contenders):
                 advice = ". A larger --budget lets more in" if room < _MOST_FINALISTS else ""
                 self._note(
-                    f"{len(contenders)} kernels were close in the screen, and the best {len(finalists)} raced{advice}"
+                    f"{len(contenders)} kernels were close when screened; the best {len(finalists)} went on{advice}"
                 )
             correct = await self._bursts(finalists)
             burst_pick = next(iter(correct), None)
@@ -78,8 +78,8 @@ class _Tuner:
         screen = Screen(problem=asdict(gemm), **reply)
         if screen.left_out:
             self._note(
-                f"the screen's {seconds:.3g} s ended with {screen.left_out} kernels left out."
-                " A larger --budget gives it more"
+                f"the screening ran out of its {seconds:.3g} s with {screen.left_out} kernels untried."
+                " A larger --budget gives it more time"
             )
         earlier = self._session.recording.meta.tuning
         await self._session.save(tuning=[*earlier, screen], baseline=DEFAULT, arms=[DEFAULT])

@@ -36,6 +36,6 @@ def lines(report: Mapping[str, Any]) -> Iterator[str]:
         ]
         yield from ["", *(f"  {line}" for line in table(("field", "present", "refresh ms", "read µs"), rows, (0, 1)))]
         state = "under load" if gpu["under_load"] else "while idle"
-        yield from paragraph(f"Measured {state}. A field whose value held still shows no refresh.", "  ")
+        yield from paragraph(f"Measured {state}. A field whose value did not change shows no refresh rate.", "  ")
     for alarm in alarms(report):
         yield from ["", *paragraph(alarm)]

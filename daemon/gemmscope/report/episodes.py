@@ -85,7 +85,7 @@ def _without_work(found: Explanation) -> str:
     if not covered.judged_s:
         return "nothing was judged" if covered.unjudged_s else "the service has no episode and no readings"
     if any(map(suggests_work, found.readings or ())):
-        return "no work is on record, though the draw suggests some"
+        return "no work is on record, though the power suggests some"
     return f"no work was seen in {explain.span(max(1, *covered.judged_s.values()))} of readings"
 
 
@@ -126,7 +126,7 @@ def _headline(found: Explanation) -> str:
 
 def _told(episode: Episode, part: Within) -> Iterator[str]:
     name = f" ({episode.card.name})" if episode.card.name else ""
-    going = ", and going on" if episode.state == "open" else ""
+    going = ", and still running" if episode.state == "open" else ""
     yield from ("", *paragraph(f"{episode.device}{name}, {times(episode.start_ns, episode.end_ns)}{going}", "", "  "))
     yield from paragraph(explain.finding_within(episode, part), "  ")
     yield from paragraph(f"Ran: {who(episode.processes)}.", "  ") if episode.processes else ()
@@ -170,7 +170,7 @@ def lines(found: Explanation) -> Iterator[str]:
         yield from ("", *_rows(episodes[-_MOST_ROWS:], found))
         yield from ["These are the latest; --json has all."] * (len(episodes) > _MOST_ROWS)
     if found.readings:
-        yield from ("", "The means at that time:", *_readings(found.readings))
+        yield from ("", "Mean readings at that time:", *_readings(found.readings))
     replay = ["The readings of replay- devices are a REPLAY of a recording."] * any(x.replay for x in episodes)
     yield from (line for note in [*replay, *found.notes] for line in ("", *paragraph(note, "Note: ", "  ")))
 

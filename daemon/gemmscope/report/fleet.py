@@ -26,8 +26,8 @@ CAUSES = {
     Cause.UNEXPLAINED: "not found",
 }
 LEGEND = (
-    "Scatter is the standard deviation without the outliers. A GPU stands out by its time alone beyond the limit;"
-    " one with more work, a lower cap, heat or a neighbour is found sooner."
+    "Scatter is the standard deviation without the outliers. Beyond the limit, a GPU's time alone marks it as slow."
+    " A smaller gap is enough if it also shows more work, a lower power limit, heat or another process."
 )
 _EXPLAINED, _ARM_CHARACTERS = 20, 28
 
@@ -70,7 +70,7 @@ class FleetResult:
         compared = {(x.node, x.device) for group in self.comparison.groups if group.members[1:] for x in group.members}
         kind, slow = "CPUs" if all(device == "cpu" for _, device in compared) else "GPUs", len(self.slow)
         if not compared:
-            return "No two like devices were measured, so nothing is compared."
+            return "No two comparable devices were measured, so nothing is compared."
         if not slow:
             return f"None of {len(compared)} {kind} stands out as slow."
         return f"{slow} of {len(compared)} {kind} {'is' if slow == 1 else 'are'} slow."

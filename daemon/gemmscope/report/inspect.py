@@ -125,24 +125,29 @@ def _block(names: Sequence[str], difference: Difference) -> Iterator[str]:
     short = dict(zip(every, short_names(every, 3 * WIDTH), strict=True))
     for title, side, names_of_side in zip(titles, sides, own, strict=True):
         if side:
-            shared = f", beside the {len(common)} that all have" if common else ""
+            shared = f", besides the {len(common)} that all files have" if common else ""
             yield from paragraph(f"{title}{shared}:", "  ")
             yield from (line for name in names_of_side[:ROW_LIMIT] for line in paragraph(short[name], "    "))
             yield from more(len(names_of_side), ROW_LIMIT) if names_of_side else ["    no other"]
 
 
+def _of_shared(count: int, total: int) -> str:
+    if count < total:
+        return f"{count:,} of {total:,} shared problems"
+    return "the one shared problem" if total == 1 else f"all {total:,} shared problems"
+
+
 def _headline(comparison: FileComparison, swapped: int, retimed: int) -> Iterator[str]:
     if retimed:
-        timed = counted(comparison.timed, "problem")
-        yield f"The time changed by more than {TIME_MARGIN:.0%} on {retimed:,} of {timed} timed in common."
+        yield f"The time changed by more than {TIME_MARGIN:.0%} on {_of_shared(retimed, comparison.timed)} with times."
     if swapped:
-        yield f"The solution differs on {swapped:,} of {counted(comparison.named, 'problem')} in common."
+        yield f"The solution differs on {_of_shared(swapped, comparison.named)}."
     elif not comparison.named:
-        yield "The files name a solution for no problem in common."
+        yield "The files do not name the solutions of any shared problem."
     elif not retimed:
-        yield f"The solution is the same on every problem in common ({comparison.named:,})."
+        yield f"The solution is the same on {_of_shared(comparison.named, comparison.named)}."
     if comparison.timed and not retimed:
-        yield f"The times are within {TIME_MARGIN:.0%} on every problem timed in common ({comparison.timed:,})."
+        yield f"The times are within {TIME_MARGIN:.0%} on {_of_shared(comparison.timed, comparison.timed)} with times."
 
 
 def _differences(names: Sequence[str], comparison: FileComparison, are_traces: bool) -> Iterator[str]:
@@ -165,8 +170,8 @@ def _differences(names: Sequence[str], comparison: FileComparison, are_traces: b
         return
     if retimed:
         yield from paragraph(
-            "One time a side shows neither the noise nor the cause: the clock, the data or a neighbour can each move"
-            ' it. To find the cause: gemmscope compare "COMMAND A" "COMMAND B"'
+            "One time for each side shows neither the noise nor the cause: the clock, the data or another process can"
+            ' each change it. To find the cause: gemmscope compare "COMMAND A" "COMMAND B"'
         )
         yield ""
     if swapped:
@@ -271,7 +276,7 @@ def _results(groups: dict[Subject, list[Record]]) -> Iterator[str]:
     ]
     said = f"{counted(len(every), 'timed result')}."
     if len(shown) < len(every):
-        said += " The table has the fastest sound one of each problem."
+        said += " The table has the fastest usable result of each problem."
     if unsound := sum(not is_sound(x) for x in every):
         said += f" Failed or impossible: {unsound}."
     if any(x.details.get("best") and x.correct is False for x in every):
@@ -323,7 +328,7 @@ def _pins(contents: FileContents) -> Iterator[str]:
     elif contents.ignored:
         said += f" The library may ignore some of this file.{_WHEN_IGNORED.get(contents.format, '')}"
     else:
-        said += " No fault of form was found. It holds only for the library build that it was made with."
+        said += " No formatting error was found. It works only for the library build that it was made with."
     yield from paragraph(said)
     yield from (line for note in contents.notes[:ROW_LIMIT] for line in paragraph(note, "  ", "    "))
     rows = ((subject(x).label, number(x.time_us), x.library or "-") for x in records)

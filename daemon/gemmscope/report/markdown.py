@@ -76,7 +76,7 @@ def _sweep(summary: Summary) -> Iterator[str]:
     for group in groups[: sweep.MOST_GROUPS]:
         yield f"**{sentence(group.headline)}**"
         yield from (sentence(group.evidence), sentence(f"Next: {group.next_steps}" * bool(group.next_steps)))
-    yield from _more(len(groups) - sweep.MOST_GROUPS, "kinds of cliff, which are less deep")
+    yield from _more(len(groups) - sweep.MOST_GROUPS, "kinds of cliff, which are smaller")
     if points := summary.points:
         rows = [
             [sentence(x.problem), number(x.tflops), code(short_name(x.kernel or "-"))] for x in points[:_MOST_POINTS]

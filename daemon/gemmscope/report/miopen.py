@@ -14,7 +14,7 @@ _SHOWN = 20
 _BASES = {None: "", "old_file": "", "scaled": " (scaled)", "across_files": " (across files)"}
 _MEANINGS = {
     "scaled": "Scaled: the ratio of the two files' times, divided by that of the key's other solvers.",
-    "across_files": "Across files: the ratio of the two files' times, which holds only if like machines took them.",
+    "across_files": "Across files: the ratio of the two files' times, valid only if they are from similar machines.",
 }
 _CAUTIONS = {
     SIZE_GAP: "Only builds of MIOpen that limit CK by bytes refuse it in the size gap. With any other, the copy may be"
@@ -100,8 +100,8 @@ def _written(copies: Sequence[CleanCopy]) -> Iterator[str]:
     yield from (f"  {line}" for line in shell.settings(variables, export=False))
     originals = " and ".join(dict.fromkeys(str(Path(copy.source).parent.absolute()) for copy in copies))
     yield from paragraph(
-        f"It finds a database by the name that it gave it. It will no longer look in {originals}, so copy its other"
-        " files from there."
+        f"MIOpen finds a database by its file name, so keep the names. It will no longer look in {originals}, so copy"
+        " its other files from there."
     )
     reasons = {row.reason for copy in copies for row in copy.left_out}
     for reason in sorted(reasons):
@@ -114,14 +114,15 @@ def audit(result: Audit) -> Iterator[str]:
         f"In the size gap (under 2^31 elements, but 2^31 bytes or more): {len(gap):,} of {counted(result.keys, 'key')}."
     )
     if winners := [entry.slowdown for entry in gap if entry.ck_winner]:
-        headline += f" CK winners, which MIOpen may refuse there: {len(winners):,}.{_cost(winners)}"
+        refused = "the fastest solver is from Composable Kernel (CK), which MIOpen may refuse at that size"
+        headline += f" For {len(winners):,} of those, {refused}.{_cost(winners)}"
     elif gap:
-        headline += " None has a CK winner, so none is at risk."
+        headline += " For none of those is the fastest solver from Composable Kernel (CK), so none is at risk."
     yield from _section(headline, [(entry.key, _at_risk(entry)) for entry in gap])
     yield ""
     perf_dbs = " or ".join(result.perf_dbs)
     if missing is None:
-        yield from paragraph("No perf-db lies beside it, so rows were not checked. Name one with --perf-db.")
+        yield from paragraph("There is no perf-db next to it, so rows were not checked. Name one with --perf-db.")
     elif missing:
         headline = f"For {counted(len(missing), 'key')}, the winner has no row in {perf_dbs}, and so runs untuned."
         yield from _section(headline, [(row.key, row.solver) for row in missing])
@@ -130,7 +131,7 @@ def audit(result: Audit) -> Iterator[str]:
     for note in result.notes:
         yield from ("", *paragraph(note))
     if (refused := result.refused_rows) is not None:
-        headline = f"By the log, MIOpen refused {counted(len(refused), 'row')}."
+        headline = f"According to the log, MIOpen refused {counted(len(refused), 'row')}."
         yield from ("", *_section(headline, [_refusal(row) for row in refused]))
     if result.written is not None:
         yield from ("", *_written(result.written))

@@ -1,4 +1,4 @@
-"""Fast and slow launches' logs for the terminal: what parts them, how much that shows, and how to try each side."""
+"""Fast and slow launches' logs for the terminal: what separates them, how sure that is, and how to try each side."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -24,19 +24,19 @@ def _shapes(sides: LoggedSides, sites: Sequence[Site]) -> str:
 
 
 def _weight(sides: LoggedSides) -> Iterator[str]:
-    """Yield how much it shows that some choices part the sides."""
+    """Yield how strong the evidence is that some kernel choices separate the sides."""
     sorting = sides.sorting
     if len(sides.fast) == len(sides.slow) == 1:
         yield (
             "Two logs alone do not show which of the differing choices matters, or that any does: choices also vary"
-            " to no effect. More logs set those aside: give them with --fast and --slow."
+            " with no effect. More logs rule those out: give them with --fast and --slow."
         )
         return
     odds = f"p = {sorting.chance:.2g}, allowing for every choice that varied"
     if sorting.beyond_chance:
         yield f"That is unlikely to be chance ({odds})."
     else:
-        yield f"With so few logs that may be chance ({odds}); it takes four to six a side."
+        yield f"With so few logs that may be chance ({odds}); it takes four to six for each side."
     if len(sorting.tracking) > 1:
         yield "These choices move together, so the logs do not show which of them matters."
     yield "Something else that varies with the choice is not excluded until each side is forced."
@@ -48,7 +48,7 @@ def _answer(sides: LoggedSides) -> Iterator[str]:
         yield f"The fast and the slow side ran other solutions for {_shapes(sides, [*sorting.tracking])}."
         yield from _weight(sides)
     elif sorting.others:
-        yield "No one choice parts the fast logs from the slow. Several together may, or something that is not logged."
+        yield "No single choice separates the fast logs from the slow. Several together may, or something not logged."
     elif len(unshared) < len(sorting.log.picks):
         yield "All logs ran the same solutions on the shapes that they share, so they do not show the cause."
     else:
@@ -113,7 +113,7 @@ def _trying(pins: Sequence[SidePin]) -> Iterator[str]:
     copied = "" if Shell.CMD in shell.local() else "On Windows, first change to a folder with copies of the files. "
     yield from paragraph(
         f"{copied}Start the program from that shell, four times a side. If its speed follows the file, these choices"
-        " are the cause, and the fast file is the fix. If not, see that the file held: set HIPBLASLT_LOG_MASK to 161,"
+        " are the cause, and the fast file is the fix. If not, check that it was used: set HIPBLASLT_LOG_MASK to 161,"
         " and give the file and the new log to `gemmscope inspect`, which must find the same solutions."
     )
 

@@ -115,7 +115,7 @@ def _check_known(device: str, folder: Path, warn: Warn) -> None:
                 break
     if device not in known:
         others = ", ".join(sorted(known)) or "none"
-        raise InputError(f"--device: there is no record of a GPU {device:.40}; there are of: {others}")
+        raise InputError(f"--device: there is no record of a GPU {device:.40}; recorded GPUs: {others}")
 
 
 def _only(found: Explanation, device: str, folder: Path, warn: Warn) -> None:
@@ -154,6 +154,6 @@ def explain(
         _only(found, device, folder, warn)
     if not running and any(x.state == "open" for x in found.episodes):
         found.episodes = [x.closed() for x in found.episodes]
-        found.notes.append("No service answers. The work that it last saw ends here where it was last stored.")
+        found.notes.append("No service answers, so the latest work is shown only as far as it was stored.")
     _add_samples(found, folder, bool(moment and moment.lasts_s <= _READINGS_S), warn)
     return found

@@ -70,9 +70,11 @@ def _episodes(status: State) -> Iterator[Metric]:
     now = {(x.device, cause) for x in episodes for cause in x.faults_since(x.end_ns - RECOVERED_NS)}
     raised = {(x["device"], x["cause"]): x["count"] for x in status["abnormal_episodes"]}
     each = [({"device": x["device"], "cause": cause}, (x["device"], cause)) for x in status["gpus"] for cause in CAUSES]
-    yield _metric("gpu_abnormal", "Whether this has lately held the GPU back", ((at, x in now) for at, x in each))
+    yield _metric(
+        "gpu_abnormal", "Whether this cause has recently held the GPU back", ((at, x in now) for at, x in each)
+    )
     counts = ((at, raised.get(key, 0)) for at, key in each)
-    yield _metric("gpu_abnormal_episodes_total", "Episodes that this has made abnormal", counts)
+    yield _metric("gpu_abnormal_episodes_total", "Abnormal episodes with this cause", counts)
 
 
 def _results(results: Sequence[State]) -> Iterator[Metric]:
@@ -88,7 +90,7 @@ def _results(results: Sequence[State]) -> Iterator[Metric]:
         yield _metric(name, text, ((at, arm[key]) for at, arm in arms), factor)
     pairs = [(at | {"problem": x["problem"], "arm": x["candidate"]}, x) for at, run in runs for x in run["comparisons"]]
     ratios = ((at, entry["time_ratio"]["value"]) for at, entry in pairs)
-    yield _metric("arm_time_ratio", "The arm's time over the baseline's", ratios)
+    yield _metric("arm_time_ratio", "The arm's time divided by the baseline's", ratios)
     verdicts = ((at | {"verdict": x["verdict"]}, 1) for at, x in pairs)
     yield _metric("arm_verdict_info", "The verdict on that ratio", verdicts)
 
@@ -97,10 +99,10 @@ def _own(status: State) -> Iterator[Metric]:
     mqtt, sampling = status["mqtt"] or {}, status["sampling"]
     for name, text, value in (
         ("healthy", "Whether sampling is alive and the store can be written", status["healthy"]),
-        ("paused", "Whether the service has let go of the driver", status["state"] == "paused"),
+        ("paused", "Whether the service has released the driver", status["state"] == "paused"),
         ("replay", "Whether the readings come from a recording", status["replay"]),
         ("sampling_lag_seconds", "How overdue the slowest source is", sampling["lag_s"]),
-        ("loop_lag_seconds", "How late the service's last turn was", sampling["loop_lag_s"]),
+        ("loop_lag_seconds", "How late the service's event loop last ran", sampling["loop_lag_s"]),
         ("damaged_chunks", "Stored chunks of samples that cannot be read", status["store"].get("damaged_chunks")),
         ("mqtt_connected", "Whether the broker is connected", mqtt.get("connected")),
         ("mqtt_pending_samples", "Samples that wait for the broker", mqtt.get("pending")),

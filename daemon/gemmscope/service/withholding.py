@@ -29,7 +29,7 @@ class PrivateProgram(Program):
 
 def _error(run_id: str, whole: str) -> str:
     """Return it without the program's output. The owner finds that in a file."""
-    told = _QUOTES_OUTPUT.sub("--pattern: what it caught in the output is no usable time", whole.partition("\n")[0])
+    told = _QUOTES_OUTPUT.sub("--pattern: what it caught in the output is not a usable time", whole.partition("\n")[0])
     if told != whole:
         with contextlib.suppress(OSError):
             (folder := home.home() / _FOLDER).mkdir(exist_ok=True)

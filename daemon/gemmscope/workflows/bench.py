@@ -85,7 +85,7 @@ async def bench(session: RunSession, thread: CallersThread, functions: FunctionB
         session.uses(BENCH, place.device, name, gpu)
         session.workers[BENCH] = WorkerInfo(setup=arms[0].setup.label, device=place.device, **about)
         if not gpu:
-            unsensed = f"No sensors were found for GPU {address}: power, heat and neighbours are unknown."
+            unsensed = f"No sensors were found for GPU {address}: power, heat and other processes are unknown."
             session.notes.append(_ON_CPU if address == CPU else unsensed)
         async with session.sampler.own_worker(place.device, [os.getpid()], is_open=True):
             await thread.call(_prepare, functions, spec, arms)

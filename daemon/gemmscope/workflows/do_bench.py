@@ -60,7 +60,7 @@ def do_bench(
     if return_mode not in _MODES:
         raise ValueError(f"return_mode: {return_mode!r} is none of {', '.join(_MODES)}")
     if not (0 <= warmup < math.inf and 0 <= rep < math.inf):
-        raise ValueError(f"warmup and rep must be milliseconds, from 0 (got {warmup!r} and {rep!r})")
+        raise ValueError(f"warmup and rep must be milliseconds, 0 or more (got {warmup!r} and {rep!r})")
     if quantiles is not None and not all(0 <= x <= 1 for x in quantiles):
         raise ValueError(f"quantiles: must lie between 0 and 1 (got {quantiles!r})")
     seconds, tensors = max(1.0, warmup + rep) / 1e3, [] if grad_to_none is None else list(grad_to_none)

@@ -22,7 +22,7 @@ from gemmscope.workflows import traces
 from gemmscope.workflows.flags import shape_notes
 
 _UNSEEN = "A log does not show other processes on the GPU, so they are not excluded."
-_NO_SHAPE = "Give --shape: a lower clock costs time only as far as the GEMM is compute-bound, which its shape tells."
+_NO_SHAPE = "Give --shape: a lower clock costs time only as far as the GEMM is compute-bound, which its shape shows."
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ def _devices(recording: Recording, logs: Sequence[MonitorLog]) -> list[dict[str,
 def _of_traces(request: ImportRequest, sides: Sequence[Path], telemetry: traces.TraceTelemetry) -> Recording:
     others = {"timings": request.timings, "time": request.times, "stretch": request.stretches}
     if unfit := [flag for flag, x in (others | {"shape": request.shape, "dtype": request.dtype}).items() if x]:
-        raise InputError(f"--{unfit[0]}: does not go with traces, which hold their own times and shapes")
+        raise InputError(f"--{unfit[0]}: cannot be used with traces, which have their own times and shapes")
     if request.arms and not (len(set(filter(str.strip, request.arms))) == len(request.arms) == len(sides)):
         raise InputError(f"--arm: give each of the {len(sides)} traces or folders a name of its own, in their order")
     if len(request.devices) > 1:

@@ -87,7 +87,7 @@ def write_experiment(files: Sequence[FileContents], path: Path) -> list[str]:
         for cause, flops in left_out.items()
     ]
     if others := len({record.key for contents in files for record in contents.records} - {None}):
-        said.append(f"Left out problems that are no plain GEMM: {others}.")
+        said.append(f"Left out problems that are not plain GEMMs: {others}.")
     said.append("Bias, activation, beta and unusual output or compute types are not reproduced.")
     lines = [
         *paragraph(" ".join(["Written by gemmscope inspect, heaviest first.", *said]), "# "),

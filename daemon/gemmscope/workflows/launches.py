@@ -114,7 +114,7 @@ async def _confirm(session: RunSession, command: CommandTarget, forcing: Forcing
 
 
 def _traces_of_both_groups(command: CommandTarget, recording: Recording, most: int) -> StoppingRule[Target]:
-    """Trace further launches until a fast one and a slow one are among them, unless a logged choice parts the two."""
+    """Trace further launches until a fast one and a slow one are among them, unless a logged choice explains it."""
     for _ in range(most):
         study = LaunchStudy.of(recording, command.options.margin) if command.may_trace else None
         if not (study and study.observed) or study.sorting.tracking or study.observed.slow.traced:
@@ -126,7 +126,7 @@ async def launches(
     session: RunSession, argv: Sequence[str], count: int, forcing: Forcing, options: LaunchOptions
 ) -> Recording:
     if options.regions[1:]:
-        raise InputError("--region: launches judges one region; `gemmscope compare` sets several against each other")
+        raise InputError("--region: launches judges one region; `gemmscope compare` compares several")
     program = Program("launch", argv, data=_OWN_DATA)
     async with running(session, LAUNCHES, [program], options) as (command,):
         warm_up = _Launches(command, itertools.repeat("The warm-up"), int(_MAY_FAIL * count))

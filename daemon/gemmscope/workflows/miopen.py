@@ -50,7 +50,9 @@ def audit(
     configs = {str(x): read_perf_db(x, warn) for x in perf_dbs or _perf_db_beside(path)}
     result = find_db.audit(entries, configs)
     if result.missing_perf_rows and ".ufdb." in path.name:
-        note = "In a user's find-db that is usual, and no fault: a search times the default settings unless it tunes."
+        note = (
+            "In a user's find-db that is normal, and not a fault: a search times the default settings unless it tunes."
+        )
         both = " MIOpen looks in the system's perf-db as well as the user's: give each with --perf-db."
         result.notes.append(note + ("" if perf_dbs else both))
     if logs:

@@ -99,7 +99,7 @@ def repeat(
         return Repeat(lead, _command("analyze", reference, *flags))
     if flags:
         command += "\n" + _command("analyze", "last", *flags)
-    hidden = f", fill in what stands as {HIDDEN} and enter" if HIDDEN in command else ""
+    hidden = f", replace each {HIDDEN} and enter" if HIDDEN in command else ""
     return Repeat(f"To run this again{hidden}:", command)
 
 
@@ -177,7 +177,7 @@ def save(text: str, file: Path) -> None:
             return
         target = file.resolve()
         if target.exists() and target.stat().st_size and not _is_report(target):
-            raise InputError(f"{file}: exists already, and is no gemmscope report; remove it or choose another name")
+            raise InputError(f"{file}: exists already, and is not a gemmscope report; remove it or choose another name")
         draft = target.with_name(f".gemmscope-{os.getpid()}")
         try:
             draft.write_text(text, encoding="utf-8")

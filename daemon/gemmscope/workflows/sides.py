@@ -77,7 +77,7 @@ def _revision(sides: LoggedSides, given: str | None) -> tuple[str, RevisionSourc
 
 def _pin(sides: LoggedSides, folder: Path, given_revision: str | None) -> None:
     if not sides.sorting.tracking:
-        sides.notes.append("Nothing was written, since no choice parts the sides.")
+        sides.notes.append("Nothing was written, since no choice of kernel separates the sides.")
         return
     if sides.several_builds:
         sides.notes.append("Nothing was written, since an index holds for one build only.")
@@ -104,7 +104,7 @@ def inspect_sides(
     fast: Sequence[Path], slow: Sequence[Path], folder: Path | None, revision: str | None, zone: str | None, warn: Warn
 ) -> tuple[Inspected, LoggedSides]:
     if revision is not None and not re.fullmatch(r"[!-~]*", revision):
-        raise InputError(f"--hipblaslt-revision: {revision!r} is no revision, which is a word such as de5c1aebb6-dirty")
+        raise InputError(f"--hipblaslt-revision: {revision!r} is not a revision, such as de5c1aebb6-dirty")
     if folder:
         check_folder(folder, _FILES.values())
     result = inspect([*fast, *slow], zone, warn)

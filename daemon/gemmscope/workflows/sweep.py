@@ -35,7 +35,7 @@ class SweepRequest:
 
     def _pads(self) -> list[int]:
         if unfit := [x for x in self.pads if not (x.isascii() and x.isdigit() and len(x) < 10)]:
-            raise InputError(f"--pad: {unfit[0]!r} is not a number of elements, from 0")
+            raise InputError(f"--pad: {unfit[0]!r} is not a number of elements, 0 or more")
         return list(dict.fromkeys(map(int, self.pads or ["0"])))
 
     def experiment(self, usual_dtype: str, notes: list[str]) -> Experiment:

@@ -39,7 +39,7 @@ def _one_arm(experiment: Experiment) -> tuple[Experiment, list[str]]:
 
 async def tune(session: RunSession, request: Request, folder: Path | None) -> TuneResult:
     (for_gpu, unused), (for_cpu, _) = map(_one_arm, request.experiments())
-    notes = [f"tune varies only the kernel, so it set aside the levels of: {', '.join(unused)}."] if unused else []
+    notes = [f"tune varies only the kernel, so it ignored the levels of: {', '.join(unused)}."] if unused else []
     if folder:
         check_folder(folder, FILES)
     async with WorkerPool(session, for_gpu).running(for_cpu) as pool:

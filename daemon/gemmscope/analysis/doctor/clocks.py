@@ -34,7 +34,7 @@ def check_stamps(seen: Checkup) -> Diagnosis:
     counted = {load: mhz for load in LOADS if (mhz := chip_mhz(seen, load))}
     if len(counted) < len(LOADS):
         why = seen.faults.get("stamps") or "under a GEMM, they disagreed with each other or with the runtime's events"
-        return Diagnosis("stamps", False, why, "Runs still work, but a small fall of the clock stays inconclusive.")
+        return Diagnosis("stamps", False, why, "Runs still work, but a small drop in the clock stays inconclusive.")
     for load, mhz in counted.items():
         driver_mhz = level(seen, load, "core_mhz")
         detail = f"the chip counted {mhz:.0f} MHz under load"

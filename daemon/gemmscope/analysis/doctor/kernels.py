@@ -36,5 +36,5 @@ def check_names(seen: Checkup) -> Diagnosis:
         return Diagnosis("kernel names", False, detail, f"A change of kernel may stay inconclusive. {SEND}")
     if forced >= _SEVERAL and len(set(identities[1:])) == 1:
         detail = f"all {forced} candidates have one name and solution"
-        return misleading("kernel names", detail, f"A change of kernel would be put down to something else. {SEND}")
+        return misleading("kernel names", detail, f"A change of kernel would be blamed on something else. {SEND}")
     return Diagnosis("kernel names", True, f"every kernel has one; different kernels: {len(set(identities))}")

@@ -20,12 +20,12 @@ _ALWAYS = 0.9  # of the samples
 _LAST_QUARTER = 0.75
 # The fields that a verdict can rest on, and what follows from the lack of one.
 _WITHOUT = {
-    "core_mhz": "Without stamps, no gap can be put down to the clock.",
+    "core_mhz": "Without cycle stamps, no gap can be attributed to the clock.",
     "power_w": "There is no power, and no energy for each FLOP.",
     "power_limit_w": "Power at its limit cannot be recognised.",
     "temp_c": "Heat shows only through the limiters.",
     "limiters": "The limiter is inferred from power at its limit, or is unknown.",
-    "other_processes": "Neighbours go unseen; make sure that the GPU is yours alone.",
+    "other_processes": "Other processes cannot be seen; make sure that the GPU is yours alone.",
 }
 
 
@@ -83,7 +83,7 @@ def check_energy(seen: Checkup) -> Diagnosis:
     steps = [now for before, now in itertools.pairwise(counts) if now[1] != before[1]]
     remedy = f"Distrust power and energy figures. {SEND}"
     if seen.under_load and counts[1:] and not steps:
-        return misleading("energy", "the counter stood still under load", remedy)
+        return misleading("energy", "the counter did not advance under load", remedy)
     (from_ns, from_j), (to_ns, to_j) = (steps[0], steps[-1]) if steps else ((0, 0.0), (0, 0.0))
     powers_w = [x.power_w for x in samples if x.power_w is not None and from_ns <= x.t_ns <= to_ns]
     if to_ns - from_ns < _MIN_ENERGY_S * 1e9 or not powers_w:
@@ -121,14 +121,14 @@ def check_limiters(seen: Checkup) -> Iterator[Diagnosis]:
 def check_ranges(seen: Checkup) -> Iterator[Diagnosis]:
     """Yield only failures, of the readings that need no line of their own."""
     if (temp_c := level(seen, NORMAL, "temp_c")) is not None and not _LEAST_C <= temp_c <= _MOST_C:
-        yield misleading("temperature", f"{temp_c:.0f} °C under load", f"Distrust what is said of heat. {SEND}")
+        yield misleading("temperature", f"{temp_c:.0f} °C under load", f"Distrust any finding about heat. {SEND}")
     if not (busy := _rest_and_load(seen, "busy_share")):
         return
-    remedy = f"Distrust what is said of a program's idle time. {SEND}"
+    remedy = f"Distrust any finding about a program's idle time. {SEND}"
     batches = seen.phases[NORMAL].batches
     fed = sum(x.gpu_busy_ns or 0 for x in batches) >= thresholds.GPU_BUSY * sum(x.duration_ns for x in batches)
     if busy[0] >= thresholds.GPU_BUSY:
-        detail = f"{busy[0]:.0%} while our worker rested: another job ran, or the reading is stuck"
+        detail = f"{busy[0]:.0%} while our worker was idle: another job ran, or the reading is stuck"
         yield misleading("busy share", detail, remedy)
     elif fed and busy[1] < thresholds.MOSTLY_IDLE and not seen.ratings.get("partition"):
         yield misleading("busy share", f"{busy[1]:.0%} under a GEMM that left no gaps", remedy)
@@ -139,12 +139,12 @@ def check_processes(seen: Checkup) -> Iterator[Diagnosis]:
     counts = [count for load in LOADS for count in readings(seen, load, "other_processes")]
     if before is None or listed is None or not counts:
         return
-    others, remedy = statistics.median_low(counts), "Distrust what is said of neighbours. Try again with the GPU free."
+    others, remedy = statistics.median_low(counts), "Distrust any finding about other processes. Retry on a free GPU."
     if others > before:
         detail = f"the count of others rose from {before} to {others}: our worker is among them, or a job has started"
         yield misleading("processes", detail, f"{remedy} {SEND}")
     elif listed <= others:
-        detail = "the driver does not list our worker, so it may not list a neighbour either"
+        detail = "the driver does not list our worker, so it may not list other processes either"
         yield misleading("processes", detail, f"{remedy} In a container, share the host's process ids (--pid host).")
     else:
         yield Diagnosis("processes", True, f"the driver lists our worker, and {others or 'no'} more")

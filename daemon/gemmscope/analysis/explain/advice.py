@@ -13,7 +13,7 @@ from gemmscope.worker.protocol import BLOCKING
 
 _BY_LIMITER = {
     "thermal": "Check the cooling: air flow, inlet temperature and the neighbouring cards.",
-    "current": "The board's current limit holds the clock; only a lighter load lifts it.",
+    "current": "The board's current limit holds the clock down; only a lighter load raises it.",
     "hardware": "Check the power supply and its cables: the board asked for the slowdown.",
     "clock_setting": "Look for a locked clock or a performance level that someone has set.",
     "ramp": "Warm the GPU up for longer before timing.",
@@ -25,13 +25,13 @@ _BY_LIBRARY = {
     "cublaslt": "cuBLASLt has no override file: use the version and workspace of {}, or pass its algorithm.",
     "miopen": "Use the tuning database of {}; `gemmscope miopen diff` compares two.",
 }
-_ANY_LIBRARY = "Use the library's version and settings of {}."
+_ANY_LIBRARY = "Use the same library version and settings as {}."
 _PROFILERS = {"NVIDIA": "Nsight Compute", "AMD": "rocprof-compute"}
 _CACHE = "Time the cache state that you will run in: operands from memory take longer, and draw more power."
 _RECORD_CYCLES = "Record cycles, as `gemmscope run` does on a GPU, to separate the clock from the work."
 _BY_REASON = {
     Reason.ONE_TRIAL: "Record at least four trials of each arm, interleaved: one timing has no interval.",
-    Reason.ACROSS_MARGIN: "Record more trials (raise the budget), or choose a margin that this gap is clear of.",
+    Reason.ACROSS_MARGIN: "Record more trials (raise the budget), or choose a margin clearly above or below this gap.",
     Reason.NEIGHBOUR: "Repeat on a GPU that nothing else uses.",
     Reason.NEIGHBOUR_UNCLEAR: "Repeat on a GPU that nothing else uses.",
     Reason.GPU_IDLE: "Replay a graph, or batch the calls, so that the GPU does not wait for the host.",
@@ -39,14 +39,14 @@ _BY_REASON = {
     Reason.HOST_UNCLEAR: "Replay a graph in both arms, which takes the host out of the comparison.",
     Reason.MIXED_KERNELS: "Force one kernel in each arm, and compare those.",
     Reason.KERNEL_MINOR: "Compare the two in a profiler, which shows where the time goes.",
-    Reason.CONFOUNDED: "Run both kernels under the same conditions, on the same data; a grid separates the causes.",
-    Reason.GRID_UNCLEAR: "Record more trials: the grid's single steps are not yet clear.",
+    Reason.CONFOUNDED: "Run both kernels under the same conditions and on the same data, to separate the causes.",
+    Reason.GRID_UNCLEAR: "Record more trials: the effect of each change alone is not yet clear.",
     Reason.NO_CLOCK: _RECORD_CYCLES,
 }
 _MARK_REGION = "Time the work inside `with gemmscope.region():`, which counts its cycles and leaves start-up out."
 _FOR_PROGRAMS = {
     Reason.ACROSS_MARGIN: "Launch more often, or time the work alone: with --pattern, or `gemmscope.region`.",
-    Reason.GPU_IDLE: "Profile the host's side: start-up, data loading, or many small launches.",
+    Reason.GPU_IDLE: "Profile the host: start-up, data loading, or many small launches.",
     Reason.HOST_UNCLEAR: "Time the GPU's work alone, or compare the two in a profiler.",
     Reason.MIXED_KERNELS: "Run `gemmscope launches` with more launches, to find the choice that matters.",
     Reason.NO_CLOCK: "Keep the GPU busy for two seconds or more, where its sensors can be read. " + _MARK_REGION,
@@ -55,7 +55,7 @@ _FOR_PROGRAMS = {
 
 
 def clock_advice(pair: Pair, whole_gap: bool) -> str | None:
-    """Return the remedy for a lower clock; None if that is other data."""
+    """Return the remedy for a lower clock, or None if the cause is different data."""
     if pair.limiter and pair.limiter.name in _BY_LIMITER:
         return _BY_LIMITER[pair.limiter.name]
     if POWER_LIMIT in pair.clock_reasons:
@@ -74,12 +74,19 @@ def _data_advice(pair: Pair, whole_gap: bool) -> str:
     return f"Benchmark with the data that you will run on{size if whole_gap else ''}."
 
 
+def _kernel_of(name: str) -> str:
+    """Return the words for an arm's kernel. Some arms are named after theirs."""
+    if name == "default":
+        return "the default kernel"
+    return name if name.removeprefix("kernel").isdigit() and not name.isdigit() else f"the kernel of {name}"
+
+
 def _kernel_advice(pair: Pair, after_data: bool) -> str:
     if pair.fast.failed:
-        return f"Do not use the kernel of {pair.fast.name}: it is faster, but failed its check."
+        return f"Do not use {_kernel_of(pair.fast.name)}: it is faster, but failed its check."
     if pair.tf32_arm:
         return (
-            "Decide whether TF32's lower precision will do, and set it alike in both: in PyTorch,"
+            "Decide whether TF32's lower precision is enough, and set it the same in both: in PyTorch,"
             " torch.backends.cuda.matmul.allow_tf32."
         )
     if any(x.fallback for x in pair.changed_kernels(pair.slow)):
@@ -88,14 +95,14 @@ def _kernel_advice(pair: Pair, after_data: bool) -> str:
         return " ".join(_BY_LIBRARY.get(x, _ANY_LIBRARY).format(pair.fast.name) for x in sorted(libraries)[:2])
     if "data" in pair.differing or not pair.data_known:
         return f"Choose between the kernels on {'that data' if after_data else 'the data that you will run on'}."
-    return f"Use the kernel of {pair.fast.name}, if its data is like yours."
+    return f"Use {_kernel_of(pair.fast.name)}, if your data is like this run's."
 
 
 def _work_advice(pair: Pair) -> str:
     if pair.slow.sensed("other_processes"):
         return _BY_REASON[Reason.NEIGHBOUR]
     if added_kernels(pair.slow, pair.fast):
-        return f"Remove the further kernels of {pair.slow.name}, or fuse them with the others."
+        return f"Remove the extra kernels of {pair.slow.name}, or fuse them with the others."
     if "cache" in pair.differing:
         return _CACHE
     if pair.identity is Identity.UNKNOWN and not pair.slow.launched:
@@ -108,10 +115,10 @@ def _work_advice(pair: Pair) -> str:
 
 
 def _to_settle(pair: Pair, reason: Reason) -> str | None:
-    """Return the one step for a reason that has no more to it, if it is one."""
+    """Return the next step if the reason alone decides it, and otherwise None."""
     timed = pair.slow.evidence
     if pair.conflict and reason is Reason.NO_CLOCK:
-        return "Check the source of the clock: `gemmscope doctor` tries both the stamps and the driver's reading."
+        return "Check the source of the clock: `gemmscope doctor` tests the cycle counts and the driver's reading."
     if (
         reason is Reason.NO_CLOCK
         and timed.steady_loop
@@ -128,7 +135,7 @@ def _to_settle(pair: Pair, reason: Reason) -> str | None:
     if not (timed.placed or timed.holds_waiting) and pair.slow.reuse is None and pair.limiter:
         return "Give the shape, which can show that the GEMM follows the clock; or count cycles with `gemmscope run`."
     from_driver = pair.split is not None and pair.split.source == DRIVER
-    return _RECORD_CYCLES if from_driver else "Add an arm whose data makes the clock swing, such as normal."
+    return _RECORD_CYCLES if from_driver else "Add an arm whose data makes the clock vary, such as normal."
 
 
 def next_steps(result: Attribution) -> list[str]:

@@ -1,4 +1,4 @@
-"""The answer for an arm that has no partner: what is abnormal or that nothing is, its speed, and what to do."""
+"""The answer for an arm with nothing to compare it with: whether anything is abnormal, its speed, and what to do."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -52,7 +52,7 @@ def _faults(state: Health, causes: Sequence[Cause]) -> Iterator[str]:
     if Cause.HOST in causes:
         yield f"the GPU waited for its host {state.idle_share:.0%} of the time"
     if Cause.NEIGHBOUR in causes:
-        yield "another process had the GPU open, which costs time if it ran work too"
+        yield "another process had the GPU open, which costs time if it also ran work"
 
 
 def _normal(state: Health) -> str:
@@ -61,7 +61,7 @@ def _normal(state: Health) -> str:
     if state.at_limit and not state.at_top and arm.sensed("power_limit_w"):
         # Without the default, the limit itself cannot be called normal.
         usual = "as a busy card does" if arm.card.default_power_limit_w else "whose default was not recorded"
-        return f"the GPU ran at {_limit(arm)}, {usual}" + (f", which left it {clock}" if clock else "")
+        return f"the GPU ran at {_limit(arm)}, {usual}" + (f", with the clock at {clock}" if clock else "")
     readings = " and ".join(filter(None, ((draw := _draw(state)) and f"drew {draw}", clock and f"ran at {clock}")))
     return f"the GPU {readings or 'reported no unusual limiter'}"
 
@@ -74,13 +74,13 @@ def _remarks(state: Health) -> Iterator[str]:
         free = "power" not in limiters and arm.sensed("limited") is not None
         far = state.load is not None and state.load < thresholds.NEAR_LIMIT and arm.evidence.steady_loop
         outcome = (
-            "which costs this load nothing" if far or free or state.at_limit else "which the load may have touched"
+            "which costs this load nothing" if far or free or state.at_limit else "which the load may have reached"
         )
         yield f"the limit is under {default_limit(arm.card)}, {outcome}"
     if state.doubtful_clock:
-        yield "that clock is low for such a draw, and may have been set"
+        yield "that clock is low for this much power, and may have been set"
     elif "current" in limiters:
-        yield "it reached the board's limit of current, as a heavy load can"
+        yield "it reached the board's current limit, as a heavy load can"
     elif "power" in limiters and not state.at_limit and state.load and arm.card.vendor == NVIDIA:
         yield "healthy cards also report their power limiter under such a load"
     if arm.sensed("limited") is None:
@@ -113,11 +113,11 @@ def _took(state: Health) -> str:
         return took
     took += f", {share:.{0 if share >= 0.1 else 1}%} of this card's {problem.dtype} peak"
     if state.over_peak:
-        return f"{took}, so the shape, the type or the card is not what we think"
+        return f"{took}, so the shape, the type or the card must be misidentified"
     if share > 1:
         return f"{took}, which assumes {arm.card.peak_mhz:.0f} MHz"
     if (problem.reuse or math.inf) < thresholds.BALANCED_REUSE:
-        return f"{took}, though memory can hold such a shape far under it"
+        return f"{took}, though memory bandwidth can keep such a shape far below it"
     return took
 
 
@@ -133,7 +133,7 @@ def _next_step(state: Health, cause: Cause) -> str:
     if cause is Cause.HOST and arm.evidence.steady_loop:
         return "replay a graph, or batch the calls"
     if cause is Cause.HOST:
-        return "profile the host's side: start-up, data loading, or many small launches"
+        return "profile the host: start-up, data loading, or many small launches"
     if cause is Cause.NEIGHBOUR:
         shown = f"; `{_SHOW_PROCESSES[vendor]}` lists its processes" if vendor else ""
         return f"repeat on a GPU that nothing else uses{shown}"
@@ -146,7 +146,7 @@ def _answer(state: Health) -> str:
         return _judged(state)
     read_mhz = state.arm.clock_mhz(state.arm.clock_sources[0])
     return (
-        f"{_judged(state)} The clock's reading of {read_mhz:.0f} MHz does not fit that, so it is not believed;"
+        f"{_judged(state)} The clock's reading of {read_mhz:.0f} MHz does not fit that, so it is not trusted;"
         " `gemmscope doctor` checks its source."
     )
 
@@ -178,4 +178,4 @@ def findings(groups: Sequence[Sequence[Arm]], only_abnormal: bool) -> Iterator[s
     if rest := states[_ANSWERED:]:
         odd = first_few((arm_on_problem(x.arm.group, x.arm.name) for x in rest if x.causes), _NAMED, between="; ")
         outcome = f"something is abnormal in {odd}" if odd else "nothing abnormal was seen"
-        yield f"Among {counted(len(rest), 'more arm')} without a partner, {outcome}."
+        yield f"Among {counted(len(rest), 'more arm')} with nothing to compare with, {outcome}."

@@ -25,7 +25,7 @@ def remedy(cause: str, card: Ratings, limiters: Collection[str], unread: Sequenc
     if cause == Cause.HEAT:
         return "check the cooling: air flow, inlet temperature and the neighbouring cards"
     if cause == Cause.LIMITER and "hardware" in limiters:
-        return "check the power supply, its cables and the kernel's log"
+        return "check the power supply, its cables and the system's kernel log"
     if cause == Cause.POWER_CAP and card.limit_by_name:
         shown = f" (`{_SHOW_LIMITS[card.vendor]}`)" if card.vendor else ""
         return f"see which limit this board allows{shown}, and have it raised to that"

@@ -1,4 +1,4 @@
-"""The ground of a check's outcome, in a sentence."""
+"""The reason for a check's outcome, in a sentence."""
 
 from gemmscope.analysis.attribute.causes import Attribution
 from gemmscope.analysis.attribute.rules import Reason
@@ -8,7 +8,7 @@ from gemmscope.analysis.runs.regression import Ground, Outcome
 from gemmscope.model.summary import Verdict
 
 WRONG_RESULT = "It failed its result check."
-NO_LIKE_ARM = "The new run has no arm like it."
+NO_LIKE_ARM = "The new run has no matching arm."
 NOTHING_IN_COMMON = "The two runs have nothing in common."
 AGAINST_ITSELF = "The run was checked against itself."
 _BY_GROUND = {

@@ -55,7 +55,7 @@ def evidence(case: CliffCase) -> Iterator[str]:
             yield "Padding those alone does not close the gap; the sizes count too."
     elif case.cause is CliffCause.CACHE and case.cold_slowdown:
         sizes = " and ".join(f"{x.gemm.size_bytes / 2**20:.0f}" for x in (point, reference))
-        yield f"They hold {sizes} MiB. With both from memory, the gap is {math.expm1(case.cold_slowdown.value):+.0%}."
+        yield f"Their data take {sizes} MiB. With cold caches, the gap is {math.expm1(case.cold_slowdown.value):+.0%}."
     elif case.cause is CliffCause.LAST_WAVE and (waves := case.waves(point)) and (others := case.waves(reference)):
         yield (
             f"Its {waves.tiles} tiles take {counted(waves.count, 'wave')} on {waves.multiprocessors} multiprocessors,"
@@ -116,9 +116,9 @@ def finding(survey: Survey, cliffs: Sequence[CliffCase]) -> str:
 def notes(survey: Survey, samples: Sequence[Sample]) -> Iterator[str]:
     device = survey.points[0].first.device
     if any(sample.other_processes for sample in samples if sample.device == device):
-        yield "Another process had the GPU open. Its load is unknown, and could pass for a cliff."
+        yield "Another process had the GPU open. Its load is unknown, and could look like a cliff."
     if device != CPU:
-        yield "These are bursts. Sustained load may lower the clock; `gemmscope run` measures that."
+        yield "These times are from short bursts. Sustained load may lower the clock; `gemmscope run` measures that."
         if not survey.counted:
             yield "No cycles were counted, so a lower clock cannot be told from more work."
     if wrong := [x.name for x in survey.points if x.first.correct is False]:

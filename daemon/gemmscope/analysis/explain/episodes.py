@@ -22,8 +22,8 @@ _SHORT = {
 _UNJUDGED: dict[str, str] = {
     Unjudged.NO_CLOCK: "it was not read",
     Unjudged.NO_TOP: "this card's top clock is unknown",
-    Unjudged.NO_POWER: "it was low, and the draw or its limit is unknown",
-    Unjudged.NEAR_CAP: "the draw was near a lowered limit, which may have held it",
+    Unjudged.NO_POWER: "it was low, and the power or its limit is unknown",
+    Unjudged.NEAR_CAP: "power was near a lowered limit, which may have held it down",
     Unjudged.PARTLY_BUSY: "it was low on a partly busy GPU, which light work explains as well as a fault does",
 }
 _DOUBTFUL = "No card draws that much at such a clock, so the reading may be wrong."
@@ -61,7 +61,7 @@ def _has_lowered_limit(episode: Episode) -> bool:
 
 
 def unjudged_clock(episode: Episode) -> str | None:
-    """Return the sentence on it, if a fair part of the work was so."""
+    """Return a sentence if the clock could not be judged for a fair part of the work."""
     seconds = sum(episode.unjudged_s.values())
     if not seconds or seconds < min(max(_RAMP_S, _MINOR_SHARE * episode.seconds), episode.seconds / 2):
         return None
@@ -93,7 +93,7 @@ def _fault(episode: Episode) -> str:
         return f"{limits}, under {default_limit(_ratings(episode))}, held the GPU at {clock} {during}"
     if cause == Cause.LOW_CLOCK:
         top_mhz = episode.card.max_core_mhz
-        other = f"a usual {held.usual_mhz:.0f} MHz at that draw" if held.usual_mhz else f"a top of {top_mhz:.0f} MHz"
+        other = f"a usual {held.usual_mhz:.0f} MHz at that power" if held.usual_mhz else f"a top of {top_mhz:.0f} MHz"
         return f"The busy GPU ran at {clock} {during}, against {other}, though it drew only {held.power_w:.0f} W"
     hottest = f", at up to {episode.temp_c:.0f} °C" if cause == Cause.HEAT and episode.temp_c else ""
     return f"{held_by(episode).capitalize()} held the GPU at {clock} {during}{hottest}"
@@ -120,7 +120,7 @@ def _normal(episode: Episode) -> str:
     else:
         said = [f"The GPU ran{clock}" + (f", and drew {episode.power_w:.0f} W." if episode.power_w else ".")]
     if lowered and Cause.POWER_CAP not in episode.causes:
-        limit = "It touched its power limit, which" if at_limit else "Its power limit"
+        limit = "It reached its power limit, which" if at_limit else "Its power limit"
         said.append(f"{limit} was under {default_limit(_ratings(episode))}.")
     said += [_excused(episode, cause) for cause in episode.causes]
     said += [unjudged] if unjudged else []
@@ -130,7 +130,7 @@ def _normal(episode: Episode) -> str:
 
 
 def _cost(most_lost_s: float) -> str:
-    return f"That cost between nothing and {span(max(1, most_lost_s))}."
+    return f"That cost between 0 and {span(max(1, most_lost_s))}."
 
 
 def _is_doubtful(episode: Episode, cause: str) -> bool:
@@ -155,7 +155,7 @@ def finding_within(episode: Episode, part: Within) -> str:
     if part.held_back is False:
         return f"The GPU was not held back in that time. At another time in this episode it was, by {held_by(episode)}."
     if not (part.held_back and part.cause):
-        unknown = "When in this episode the GPU was held back is not on record closely enough to tell for that time."
+        unknown = "The record is too coarse to tell whether the GPU was held back in that time."
         return f"{unknown} Over the whole episode: {finding(episode)}"
     during = " to ".join(dict.fromkeys(span(max(1, x)) for x in (part.least_s, part.most_s)))
     cost = _DOUBTFUL if _is_doubtful(episode, part.cause) else _cost(part.most_lost_s)

@@ -36,9 +36,9 @@ _LOOSE = 0.5  # of the gap: with a wider interval for the clock, the account's l
 _NAMED_KERNELS = 3
 _STEADY = "The clock hardly moved within trials"
 _CONFLICTS = {
-    Conflict.CYCLES_AND_DRIVER: "The cycles and the driver's clock contradict each other, so no clock is believed.",
-    Conflict.FIXED_COUNTER: "The cycles ran at one fixed rate while the load moved, so they are no clock.",
-    Conflict.STUCK_DRIVER: "The driver's clock did not fall where the GPU was throttled, so it is not believed.",
+    Conflict.CYCLES_AND_DRIVER: "The cycles and the driver's clock contradict each other, so neither is trusted.",
+    Conflict.FIXED_COUNTER: "The cycle counter kept one rate while the load changed, so it does not show the clock.",
+    Conflict.STUCK_DRIVER: "The driver's clock did not fall where the GPU was throttled, so it is not trusted.",
 }
 
 
@@ -75,7 +75,7 @@ def _listed(calls: Counter[tuple[str, str]]) -> str:
 
 
 def _unshared(own: KernelSet, other: KernelSet) -> KernelSet:
-    """Return it without the kernels that both of two functions run."""
+    """Return `own` without the kernels that both functions run."""
     if own.calls.total() < 2 or not other.calls:
         return own
     calls = own.calls - other.calls
@@ -95,7 +95,7 @@ def kernel_change(pair: Pair) -> str:
         return (
             ": ".join(filter(None, (f"solution {change}", named))) if after.lstrip("-").isdigit() else named or change
         )
-    return named or "its name differs only far from its start"
+    return named or "the names differ only far from their start"
 
 
 def _kernel(result: Attribution) -> Iterator[str]:
@@ -169,9 +169,9 @@ def of_limiter(limiter: Limiter | None, decided: bool = False) -> Iterator[str]:
         yield _detail(f"Limiter: {limiter.name.replace('_', ' ')}, reported {limiter.share:.0%} of the time.", decided)
     elif limiter.share is None:
         yield {
-            "power": "Limiter: power, inferred from the draw at its limit; none was reported.",
+            "power": "Limiter: power, inferred since power was at its limit; none was reported.",
             "ramp": "Limiter: ramp; the GPU was still speeding up from idle.",
-            "unknown": "Limiter: unknown; none sets the two apart, and power was not seen at its limit.",
+            "unknown": "Limiter: unknown; none differs between the two, and power was not seen at its limit.",
         }[limiter.name]
 
 
@@ -198,7 +198,7 @@ def _shares(result: Attribution, split: Split) -> Iterator[str]:
     ) and pair.margin < split.work.high < math.inf:
         yield f"Up to {percent(split.work.high)} of other work could hide in this gap."
     if result.clock_cause is Cause.KERNEL:
-        yield Detail(f"The gap goes through the clock: the kernel of {pair.slow.name} draws more power for its work.")
+        yield Detail(f"The gap comes from the clock: the kernel of {pair.slow.name} draws more power for its work.")
     busy = mean(pair.slow.busy_share()) if not pair.slow.evidence.steady_loop and split.source == DRIVER else None
     if abs(split.drop.value) > _CLOSE and busy is not None and busy < GPU_BUSY:
         yield f"The clock counts only while the GPU works, which in {pair.slow.name} was {busy:.0%} of the time."
@@ -247,7 +247,7 @@ def evidence(result: Attribution) -> Iterator[str]:
     yield from (f"{arm.name} gave a wrong result." for arm in arms if arm.failed)
     yield from _surroundings(pair, result.waited_for_host)
     if reason is Reason.WORK and pair.neighbours_unseen:
-        yield "The GPU's processes were not recorded, so a neighbour is not excluded."
+        yield "The GPU's processes were not recorded, so another process is not excluded."
     yield from _kernel(result)
     if result.legs:
         yield from (_detail(text, has_account(result)) for text in _grid(pair, result.legs))

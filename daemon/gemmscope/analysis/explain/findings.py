@@ -38,7 +38,7 @@ def _suspects(study: LaunchStudy) -> Iterator[str]:
     sorting = study.sorting
     if sorting.tracking:
         odds = f"p = {sorting.chance:.2g}, allowing for every choice that varied"
-        judged = "tracks the time" if sorting.beyond_chance else "parts the groups"
+        judged = "tracks the time" if sorting.beyond_chance else "separates the two groups"
         doubt = "" if sorting.beyond_chance else ", but with so few launches that may be chance"
         yield f"The choice of kernel for {listed([*sorting.tracking])} {judged}{doubt} ({odds})."
     if sorting.others:
@@ -46,12 +46,14 @@ def _suspects(study: LaunchStudy) -> Iterator[str]:
     elif not sorting.tracking:
         yield "No logged choice of kernel varied." if sorting.launches.log else "No library logged a choice of kernel."
     if lone := lone_launch(sorting, math.log1p(study.margin)):
-        alone = f", and it alone chose as it did for {listed(lone[1])}" if lone[1] else ""
+        alone = f", and only it made its choice of kernel for {listed(lone[1])}" if lone[1] else ""
         trial = sorting.launches.trials[lone[0]].trial
-        yield f"Trial {trial} stands apart as slow{alone}; more launches can test that."
+        yield f"Trial {trial} stands out as slow{alone}; more launches can test that."
     if study.forced:
-        size = f"Forced, the slow side's kernels take {math.expm1(study.forced.value):+.1%} against the fast side's"
-        outcome = {True: "which confirms it", False: "so that choice is not the cause", None: "which settles nothing"}
+        size = (
+            f"When forced, the slow side's kernels take {math.expm1(study.forced.value):+.1%} against the fast side's"
+        )
+        outcome = {True: "which confirms it", False: "so that choice is not the cause", None: "which is inconclusive"}
         yield f"{size}, {outcome[study.confirmed]}."
     elif study.accused:
         yield "The choice was not forced, so something that varies with it is not excluded."
@@ -68,7 +70,8 @@ def of_launches(study: LaunchStudy, override_file: str | None) -> Iterator[str]:
         )
     else:
         low, high = (duration(math.exp(end)) for end in (arm.log_time.min(), arm.log_time.max()))
-        first = f"{launches} took {low} to {high}, {percent(float(np.ptp(arm.log_time)))} apart, in no two groups."
+        spread = percent(float(np.ptp(arm.log_time)))
+        first = f"{launches} took {low} to {high}, {spread} apart, with no distinct fast and slow groups."
     yield " ".join([first, *_suspects(study)])
     if override_file:
         setting = Shell.SH.setting("HIPBLASLT_TUNING_OVERRIDE_FILE", override_file, export=False)

@@ -36,7 +36,7 @@ def _of_clock(gap: FleetGap, cause: Cause) -> Iterator[str]:
     elif signs.hot:
         yield f"Heat limited it {gpu.sensed('thermal'):.0%} of the time."
     elif signs.limiters:
-        yield f"Its driver alone reported: {', '.join(signs.limiters)}."
+        yield f"Only its driver reported: {', '.join(signs.limiters)}."
     elif cause is Cause.KERNEL:
         yield "All GPUs that ran its kernel clocked lower on no less power."
     yield _sensors(gap)
@@ -59,7 +59,7 @@ def _unexplained(gap: FleetGap) -> Iterator[str]:
     if gap.extra_neighbours is None:
         yield "It had other processes, which the other nodes do not count."
     elif gap.split and gap.slow.other_processes is None:
-        yield "The node does not count its neighbours."
+        yield "The node does not count other processes on the GPU."
 
 
 def _of_work(gap: FleetGap, cause: Cause) -> Iterator[str]:
@@ -81,13 +81,13 @@ def _of_work(gap: FleetGap, cause: Cause) -> Iterator[str]:
     elif gap.other_libraries:
         yield f"It has {_libraries(gap)}."
     if gap.split and gap.split.clock.value < -gap.margin:
-        yield f"A higher clock gave {-math.expm1(gap.split.clock.value):.1%} back."
+        yield f"A higher clock made up for {-math.expm1(gap.split.clock.value):.1%}."
 
 
 def evidence(gap: FleetGap, part: GapPart) -> str:
     if part.share is Share.BEYOND_CAP:
         return "The clock fell further than that limit accounts for."
-    lead = ["The clock can be neither blamed nor cleared."] if part.share is Share.UNSPLIT else []
+    lead = ["The clock can be neither confirmed nor ruled out as the cause."] if part.share is Share.UNSPLIT else []
     return " ".join([*lead, *(_of_work if part.share is Share.WORK else _of_clock)(gap, part.cause)])
 
 
@@ -106,7 +106,7 @@ def notes(healthy: Sequence[FleetGap], fast: Sequence[GpuResult], alone: Sequenc
         return first_few((gpu.node for gpu in gpus), _NAMED, "more nodes")
 
     if fast:
-        yield f"Far faster than their like are GPUs of {nodes(fast)}."
+        yield f"GPUs of {nodes(fast)} are far faster than others of their model."
     differing: defaultdict[str, list[GpuResult]] = defaultdict(list)
     for gap in healthy:
         for what in _differences(gap):
@@ -114,4 +114,4 @@ def notes(healthy: Sequence[FleetGap], fast: Sequence[GpuResult], alone: Sequenc
     for what, gpus in sorted(differing.items(), key=lambda entry: -len(entry[1]))[:_NAMED]:
         yield f"Not shown to cost time: {what}, on {nodes(gpus)}."
     if alone:
-        yield f"Some arms have no like to be compared with, on {nodes(alone)}."
+        yield f"Some arms have no comparable result from another GPU, on {nodes(alone)}."

@@ -33,12 +33,12 @@ def _changes(pair: Pair, reason: Reason) -> Iterator[str]:
     for change, sites in list(by_change.items())[:_NAMED]:
         yield f"Another kernel ran ({change}) for {listed(sites)}."
     if rest := sum(map(len, list(by_change.values())[_NAMED:])):
-        yield f"So it did for {counted(rest, 'more shape')}."
+        yield f"Another kernel also ran for {counted(rest, 'more shape')}."
     if (share := pair.slow.log.share(changed)) is not None and share < 0.995:
         yield f"That is {share:.{0 if share >= 0.1 else 2}%} of the logged work."
     ran = [x for site in changed for pick in pair.slow.log.picks.get(site, []) for x in pick]
     if not one_build(pair.slow, pair.fast) and any((x.solution or "").isdigit() and not x.name for x in ran):
-        yield "That rests on indices, and so on both having loaded the same build of the library."
+        yield "That is based on solution indices, so it assumes that both loaded the same build of the library."
     if reason is Reason.KERNEL_MINOR:
         yield "Those calls seem too few or too small to make this gap; calls that a graph replays are logged only once."
 
@@ -59,6 +59,6 @@ def logged_evidence(pair: Pair, reason: Reason) -> Iterator[str]:
             what = f"No library logged a choice of kernel{f' in {silent[0]}' if len(silent) == 1 else ''}"
         yield f"{what}, so {unseen_kernel(reason)} is not excluded."
     if logged.harmless:
-        yield f"Set aside, since the time did not follow their choice: {listed(logged.harmless)}."
+        yield f"Ignored, since the time did not follow their choice of kernel: {listed(logged.harmless)}."
     if logged.unshared and pair.baseline.log and pair.candidate.log:
         yield f"Only one of the two asked for {listed(logged.unshared)}."

@@ -27,7 +27,7 @@ def unfinished_run(meta: RunMeta) -> str | None:
 def of_shift(shift: Shift) -> str:
     subject, check = f"The telemetry{f' of {shift.device}' if shift.device else ''}", "Check the logger's clock."
     if shift.offset_s is None:
-        return f"{subject} is out of step with the trials, and no one shift fits, so it is not used. {check}"
+        return f"{subject} is out of step with the trials, and no single shift fits, so it is not used. {check}"
     drift = f", and {shift.offset_s + shift.drift_s:+.1f} s by the last" if shift.drift_s else ""
     return (
         f"{subject} was {shift.offset_s:+.1f} s out of step with the first trial{drift}."
@@ -41,9 +41,9 @@ def left_out(recording: Recording, groups: Sequence[Sequence[Arm]], baseline: st
     known = {arm.name for group in groups for arm in group}
     lone = (x[0] for x in groups if len(x) == 1 and not x[0].evidence.is_cut)
     if len(known) > 1 and (alone := [f"{arm.name} ({arm.group or 'no shape'})" for arm in lone]):
-        yield f"Only arms of one problem are compared, and these have no partner: {'; '.join(alone[:_NAMED])}."
+        yield f"Only arms of one problem are compared, and these have no counterpart: {'; '.join(alone[:_NAMED])}."
     if baseline and any(len(group) > 1 and all(arm.name != baseline for arm in group) for group in groups):
-        yield f"Where the baseline {baseline} has no trials, the first arm stands in for it."
+        yield f"Where the baseline {baseline} has no trials, the first arm is used instead."
 
 
 def of_arms(recording: Recording, arms: Sequence[Arm]) -> Iterator[str]:
@@ -61,15 +61,15 @@ def of_arms(recording: Recording, arms: Sequence[Arm]) -> Iterator[str]:
             x for x in arms if x.clocks_conflict
         ),
         "These arms failed their result check, so their times mean little": (x for x in arms if x.failed),
-        "These arms have no sensors, since no single stretch of work on the GPU could be matched": (
+        "These arms have no sensor readings, since no single stretch of GPU work could be matched to them": (
             x for x in arms if not x.on_gpu and x.level("device") != CPU
         ),
         "Measured in bursts, which sustained load may not match": (x for x in on_gpu if x.regime == "burst"),
-        f"Trials under {NVIDIA_CONTROLLER_S} s may end before the power controller has answered": (
+        f"Trials under {NVIDIA_CONTROLLER_S} s may end before the power controller has reacted": (
             x for x in on_gpu if x.regime != "burst" and not x.whole and x.longest_s < NVIDIA_CONTROLLER_S
         ),
-        "Trials that proved too short for the clock's swing were left out of": (x for x in arms if x.left_out),
-        "The time had not settled when these arms' trials ended; longer ones may differ": (
+        "Trials too short to cover the clock's oscillation were left out of": (x for x in arms if x.left_out),
+        "The time was still changing when the trials ended, so longer trials may differ for": (
             x for x in on_gpu if x.unsettled
         ),
     }
@@ -77,7 +77,7 @@ def of_arms(recording: Recording, arms: Sequence[Arm]) -> Iterator[str]:
     if on_gpu and recording.samples and all(x.sensed("temp_c") is None and not x.sensed("core_mhz") for x in on_gpu):
         yield "No telemetry matches the trials' times and devices."
     if on_gpu and (load := mean([sample.cpu_share for sample in recording.host]) or 0.0) > 0.9:
-        yield f"The host's processors were {load:.0%} busy, which can hold up launches."
+        yield f"The host's processors were {load:.0%} busy, which can delay launches."
 
 
 def of_matching(matching: Matching, margins: Sequence[float]) -> Iterator[str]:
@@ -85,9 +85,9 @@ def of_matching(matching: Matching, margins: Sequence[float]) -> Iterator[str]:
         f"{old.name} with {new.name}" for old, new in matching.pairs if old.name != new.name and not old.evidence.traced
     ]:
         pairs = "; ".join(dict.fromkeys(renamed))
-        yield f"Arms without a namesake were paired with the nearest of their problem: {pairs}."
+        yield f"Arms whose names do not match were paired with the most similar arm of their problem: {pairs}."
     for arms, which in ((matching.missing, "first"), (matching.added, "second")):
         if arms:
             yield f"Only the {which} run has: {'; '.join(arm_on_problem(arm.group, arm.name) for arm in arms)}."
     if (least := min(margins)) < max(margins):
-        yield f"That margin is for arms whose pace the host sets; for the others it is {100 * least:g}%."
+        yield f"That margin is for host-bound arms; for the others it is {100 * least:g}%."

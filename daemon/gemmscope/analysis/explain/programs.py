@@ -45,13 +45,13 @@ def findings(groups: Sequence[Sequence[Arm]]) -> Iterator[str]:
 
 def _tracer(arms: Sequence[Arm]) -> Iterator[str]:
     if moved := _each((x, f"{x.tracing_cost:+.1%}") for x in arms if x.tracing_cost is not None):
-        yield Detail(f"The times are from launches without the tracer, which moved the step by {moved}.")
+        yield Detail(f"The times are from launches without the tracer, which changed the step's time by {moved}.")
     if bounds := _each(
         (x, f"{x.profile.most_by_tracer_ns / x.time_ns:.1%}") for x in arms if x.whole and x.profile and not x.traced
     ):
         yield Detail(f"The times are from traces in which the GPU hardly waited. Tracing added at most {bounds}.")
     if unknown := first_few((x.name for x in arms if x.traced and x.profile and not x.untraced_step_ns), _NAMED):
-        yield f"The time is from launches without the tracer. How far that moved the step is unknown for: {unknown}."
+        yield f"The time is from launches without the tracer. The tracer's overhead is unknown for: {unknown}."
 
 
 def _of_group(arms: Sequence[Arm]) -> Iterator[str]:
@@ -60,7 +60,7 @@ def _of_group(arms: Sequence[Arm]) -> Iterator[str]:
         took = _each((x, _process_time(x)) for x in arms)
         yield Detail(f"The time is that of one step. The whole process took {took}.")
         if ran := _step_counts(arms):
-            yield f"The steps number about {ran}. If those make one job on each side, compare it with --no-trace."
+            yield f"The number of steps is about {ran}. If both sides do the same job, compare it with --no-trace."
     if arms[1:] and all(x.traced and not x.profile for x in arms):
         steps = _each((x, duration(x.untraced_step_ns or x.traces.time_ns)) for x in arms)
         traced = "" if all(x.untraced_step_ns for x in arms) else " under the tracer"
@@ -75,7 +75,7 @@ def _of_group(arms: Sequence[Arm]) -> Iterator[str]:
         counts = [x.allocations or 0.0 for x in arms]
         if max(counts) > _OTHER_COUNT * min(counts):
             made = _each((x, f"{x.allocations:,.0f} allocations") for x in arms)
-            yield f"These times may cover unlike work: PyTorch made {made}. {_FIXED_TIME}"
+            yield f"These times may cover different amounts of work: PyTorch made {made}. {_FIXED_TIME}"
 
 
 def _logging_share(arm: Arm) -> float:
@@ -93,6 +93,6 @@ def notes(groups: Sequence[Sequence[Arm]]) -> Iterator[str]:
     for group in groups:
         yield from _of_group(group)
     if cut := first_few((x.name for x in arms if x.evidence.is_cut), _NAMED):
-        yield f"The time of {cut} only says for how long it ran. Its work needs --pattern, a region or a trace."
+        yield f"The time of {cut} is only how long it ran. To time its work, use --pattern, a region or a trace."
     if slowed := _each((x, f"{share:.0%}") for x in arms if (share := _logging_share(x)) > _WORTH_SAYING):
         yield f"The libraries' logs slow the host, and may be about {slowed} of the time; --no-logs leaves them off."

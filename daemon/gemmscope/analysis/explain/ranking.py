@@ -41,7 +41,7 @@ def _winner(ranked: Sequence[Arm], margin: float) -> Iterator[str]:
     if close := [pair.candidate.name for pair in unlike if pair.time.low <= MOST_BY_DATA]:
         yield f"Its lead over {' and '.join(close)} may come from their data, which are not the same."
     if far := [pair.candidate.name for pair in unlike if pair.time.low > MOST_BY_DATA]:
-        yield f"Its lead over {' and '.join(far)} is more than data is known to make."
+        yield f"Its lead over {' and '.join(far)} is more than different data is known to cause."
     if wrong := [arm.name for arm in ranked[: ranked.index(best)] if arm.failed]:
         yield f"Do not use {' or '.join(wrong)}: faster, but wrong."
 
@@ -60,7 +60,7 @@ def _splitting(ranked: Sequence[Arm]) -> Iterator[str]:
 
 
 def findings(groups: Sequence[Sequence[Arm]], meta: RunMeta, margin: float) -> Iterator[str]:
-    """Rank the arms that were asked for the same data. Otherwise the quietest data would win."""
+    """Rank the arms that were asked for the same data. Otherwise the data that draws least power would win."""
     if (levels := meta.data_asked) is None:
         return
     asked = [dict.fromkeys(str(levels.get(arm.name)) for arm in group) for group in groups]

@@ -32,7 +32,7 @@ _BY_REASON = {
     Reason.ACROSS_MARGIN: _MORE_STEPS,
     Reason.OTHER_CARD: "To find a cause other than the card, trace both on one kind of card.",
     Reason.COLLECTIVES: "Put every rank's trace in the folder: a GPU that is not here, or the link, was slower.",
-    Reason.HOST_UNCLEAR: "Trace both alike, and without the CPU's activity, which delays every launch.",
+    Reason.HOST_UNCLEAR: "Trace both the same way, and without the CPU's activity, which delays every launch.",
     Reason.IDLE_THOUGH_QUEUED: "Look for another process on the GPU, or a stream that waits for another GPU.",
     Reason.HOST_BOUND: "Trace without the CPU's activity, or replay a graph, so that the kernels set the pace.",
     Reason.STEP_UNCLEAR: "Mark the steps, with the profiler's step() or a range named step.",
@@ -103,10 +103,10 @@ def _clock(result: Attribution, pair: TracedPair) -> Iterator[str]:
             f" {after:.0f} MHz. The log is stuck or out of step, or something else slowed them all."
         )
     elif clock.proof is ClockProof.NONE and result.reason not in (Reason.WITHIN_MARGIN, Reason.OTHER_CARD):
-        yield "Nothing shows the clock, so its share is not taken out."
+        yield "Nothing shows the clock, so its share of the gap is not separated."
     elif clock.proof is ClockProof.UNCONFIRMED and matters:
-        unread = "No telemetry covers both sides" if not steps.gauge.reading else "The sensors do not bear that out"
-        yield f"{unread if clock.gauges else 'No unchanged kernels bear the reading out'}, so the clock is not proven."
+        unread = "No telemetry covers both sides" if not steps.gauge.reading else "The sensors do not confirm that"
+        yield f"{unread if clock.gauges else 'No unchanged kernels confirm the reading'}, so the clock is not proven."
     if pair.split and steps.gauge.reading and matters:
         before_w, after_w = (arm.sensed("power_w") for arm in (pair.baseline, pair.candidate))
         limit_w = pair.by_clock[0].sensed("power_limit_w")
@@ -202,7 +202,7 @@ def alone(groups: Sequence[Sequence[Arm]]) -> Iterator[str]:
         traced = " under the tracer" if arm.traced and not arm.untraced_step_ns else ""
         shared = sum(x.exposed_ns for x in profile.heaviest if x.launch.kind == "collective") / profile.time_ns
         collectives = (
-            f" For {shared:.1%} it runs only collectives, which hold its waiting for other GPUs." if shared else ""
+            f" For {shared:.1%} it runs only collectives, which include waiting for other GPUs." if shared else ""
         )
         launch, wait_ns = profile.longest_wait
         where = f", mostly before {short_name(launch.name)}" if wait_ns > idle_ns / 2 > profile.time_ns / 100 else ""
@@ -222,7 +222,7 @@ def alone(groups: Sequence[Sequence[Arm]]) -> Iterator[str]:
 
 def _of_steps(arm: Arm, profile: Profile) -> Iterator[str]:
     if profile.traces[0].found_by is FoundBy.NOTHING:
-        yield f"No step is marked or repeats throughout, so the whole trace is taken for {arm.name}."
+        yield f"No step is marked or repeats throughout, so the whole trace is used for {arm.name}."
     elif (left_out := max(x.left_out_share for x in profile.traces)) > _MUCH_LEFT_OUT and len(profile) > 5:
         yield f"{left_out:.0%} of the work in a trace of {arm.name} lies before or after its steady steps."
 
@@ -236,7 +236,7 @@ def notes(recording: Recording, arms: Sequence[Arm]) -> Iterator[str]:
             continue
         own = [x for x in recording.trials if (x.arm, x.part) == (arm.trials[0].arm, arm.trials[0].part)]
         if others := [str(x.device) for x in own if x.device != arm.trials[0].device]:
-            shown = f"{arm.name} is shown by {arm.trials[0].device}, and not by {first_few(others, 3)}"
+            shown = f"{arm.name} is shown for {arm.trials[0].device}, and not for {first_few(others, 3)}"
             yield f"{shown}: of several GPUs, the one that sets the slowest pace is taken."
         if unused := sum(x.device == arm.trials[0].device for x in own) - len(arm.trials):
             yield f"Left out of {arm.name}, since no step was found in it: {counted(unused, 'trace')}."

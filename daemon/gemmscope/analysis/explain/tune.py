@@ -28,7 +28,8 @@ def headline(tuning: Tuning, margin: float) -> str:
     if tuning.outcome == "unfinished":
         return "No pick: the tuning did not finish."
     if not tuning.gain:
-        return "Keep the default: no other kernel ran and passed its check." if tuning.pick else "No kernel was right."
+        no_other = "Keep the default: no other kernel ran and passed its check."
+        return no_other if tuning.pick else "No kernel passed its check."
     speed, within = _speed(tuning.gain), f"the {100 * margin:g}% margin"
     advice = "Keep the default" if tuning.pick == DEFAULT else f"Pick {_name(tuning.pick)}"
     best = f"The best other kernel, {tuning.challenger}, is {speed}"
@@ -44,9 +45,9 @@ def burst(tuning: Tuning) -> str:
     if not (tuning.pick and tuning.burst_pick):
         return ""
     if tuning.burst_pick == tuning.pick:
-        return "A burst on ones would have picked the same kernel."
+        return "A short benchmark on all-ones data would have picked the same kernel."
     cost = f", which takes {_gap(x, 'more', 'less')} time in sustained use" if (x := tuning.burst_cost) else ""
-    return f"A burst on ones would have picked {_name(tuning.burst_pick)}{cost}."
+    return f"A short benchmark on all-ones data would have picked {_name(tuning.burst_pick)}{cost}."
 
 
 def findings(tunings: Sequence[Tuning], margin: float) -> list[str]:

@@ -39,7 +39,7 @@ class Pin:
     file: str
     variables: dict[str, str]
     status: str = "unverified"
-    detail: str = "The check was cut short."
+    detail: str = "The check was interrupted."
     costs: list[Cost] = field(default_factory=list)
 
 

@@ -23,7 +23,7 @@ def time_expression(pattern: str, unit: str | None) -> re.Pattern[str]:
     with bad_input("--pattern", re.error):
         expression = re.compile(pattern)
     if expression.groups != 1:
-        raise InputError(r"--pattern: needs exactly one group round the number, as in 'took ([\d.]+) ms'")
+        raise InputError(r"--pattern: needs exactly one group around the number, as in 'took ([\d.]+) ms'")
     if unit is not None and unit.lower() not in (*UNITS_NS, RATE):
         raise InputError(f"--unit: {unit!r} is not ns, us, ms, s, min, or {RATE} for a rate")
     return expression

@@ -78,7 +78,7 @@ def chosen_gpus(device: str, gpus: Sequence[Device]) -> Sequence[Device]:
     chosen = by_address[int(device) :][:1] if device.isdigit() else [x for x in [device_at(device, gpus)] if x]
     if not chosen:
         known = ", ".join(f"{index} ({gpu.address})" for index, gpu in enumerate(by_address)) or "none"
-        raise InputError(f"device: there are no sensors for GPU {device}; there are for: {known}")
+        raise InputError(f"device: there are no sensors for GPU {device}; GPUs with sensors: {known}")
     return chosen
 
 
@@ -99,13 +99,13 @@ class Launcher:
             self._gpus = chosen_gpus(device, session.sampler.gpus)
             if device.isdigit():
                 index, address, order = int(device), self._gpus[0].address, by_runtime(session.sampler.gpus, os.environ)
-                others = "`run` and the command itself count as the GPU's runtime does"
+                others = "`run` and the command itself number GPUs as CUDA or HIP does"
                 warning = index_warning(index, address, order, others) if len(session.sampler.gpus) > 1 else None
                 session.tell_index(index, address, warning)
             # Which GPU a command takes shows only once it runs, so all are held until then.
             await session.lock([gpu.package for gpu in self._gpus] or [CPU])
             if not self._gpus:
-                session.notes.append("No GPU's sensors were read, so clock, power and neighbours are unknown.")
+                session.notes.append("No GPU's sensors were read, so clock, power and other processes are unknown.")
             with guard.guarded_folder() as (self._folder, self._guard):
                 async with session.storing(**meta), contextlib.AsyncExitStack() as end:
                     end.push_async_callback(self._stop_probes)
@@ -135,7 +135,7 @@ class Launcher:
         for address, probe in self._probes.items():
             await probe.stop(fault)
             if probe.fault:
-                self.session.notes.append(f"The clock probe stood aside on {address}: {probe.fault}.")
+                self.session.notes.append(f"The clock probe was turned off on {address}: {probe.fault}.")
 
     def _busy_share(self, gpus: Sequence[Device]) -> float | None:
         latest = filter(None, (self.session.sampler.latest.get(gpu.address) for gpu in gpus))

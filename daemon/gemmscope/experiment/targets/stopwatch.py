@@ -70,7 +70,7 @@ class TimePattern:
             first = self._scales.setdefault(scaled["of"], scaled)
             if first["scale"] != scaled["scale"]:
                 raise InputError(
-                    f"--pattern: the output has both {first.string} and {scaled.string}; catch one of them"
+                    f"--pattern: the output has both {first.string} and {scaled.string}; match only one of them"
                 )
         return RATE if after["rate"] else "min"
 
@@ -83,7 +83,7 @@ class TimePattern:
             raise RunError(f"--pattern: caught {text!r:.40}, which is only a part of the number in {match[0]!r:.80}")
         value = float(text.replace(",", "")) if _NUMBER.fullmatch(text) else math.nan
         if not 1e-15 < value < 1e15:
-            raise RunError(f"--pattern: caught {text!r:.40}, which is no time or rate above zero")
+            raise RunError(f"--pattern: caught {text!r:.40}, which is not a time or rate above zero")
         if before := _UNIT_BEFORE.search(match.string[: max(0, match.start(1))][-40:]):
             after = after if after and not after["value"] else _UNIT.fullmatch(before[1] or before[2]) or after
         if not (unit := self._unit(after)):
@@ -142,7 +142,7 @@ def _regions(launch: Launched, records: list[Record], only: Sequence[str]) -> li
     by_name: defaultdict[str, list[dict[str, Any]]] = defaultdict(list)
     for passes, entry in enumerate(_entries(launch.folder), 1):
         if passes > _MOST_PASSES:
-            raise InputError(f"the command passed over {_MOST_PASSES:,} regions; mark the whole loop, with `repeats`")
+            raise InputError(f"the command ran over {_MOST_PASSES:,} regions; mark the whole loop, with `repeats`")
         if not launch.ended.stopped or from_monotonic(entry["start_ns"]) + entry["duration_ns"] <= launch.ended.end_ns:
             by_name[legible(entry["name"])].append(entry)
     if missing := [name for name in only if name not in by_name]:

@@ -55,7 +55,7 @@ def _data_warnings(group: Sequence[ToolTarget]) -> Iterator[str]:
             yield (
                 f"The tools' {level} data are only similar, and data alone can move a time:"
                 f" {'; '.join(f'{name} has {holds}' for name, holds in held.items())}."
-                + (f" All make the same with: {', '.join(alike)}." if alike else " They share no pattern.")
+                + (f" All make the same data with: {', '.join(alike)}." if alike else " They share no pattern.")
             )
     if unknown := dict.fromkeys(tool.bench.name for tool in group if tool.data is None):
         yield f"The releases of {' and '.join(unknown)} differ in this data, so it counts as unknown."

@@ -66,7 +66,7 @@ def blind_spots(pool: WorkerPool) -> Iterator[str]:
                 " Start gemmscope itself there to get both."
             )
         elif not ours.gpu:
-            yield f"No sensors were found for GPU {ours.device}: power, heat and neighbours are unknown."
+            yield f"No sensors were found for GPU {ours.device}: power, heat and other processes are unknown."
 
 
 async def _checked_targets(pool: WorkerPool, gemm: Gemm) -> list[WorkerTarget]:

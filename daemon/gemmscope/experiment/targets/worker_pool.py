@@ -88,7 +88,10 @@ class WorkerPool:
                 await asyncio.gather(*(worker.close() for worker in self._started))
 
     def _tell_index(self, index: int) -> None:
-        order, others = gpus.by_address(self.session.sampler.gpus), "`watch`, `compare` and `launches` count by address"
+        order, others = (
+            gpus.by_address(self.session.sampler.gpus),
+            "`watch`, `compare` and `launches` number GPUs by address",
+        )
         for address, sensed in {x.device: x.gpu for x in self.first.values()}.items():
             warning = gpus.index_warning(index, address, order, others) if sensed else None
             self.session.tell_index(index, address, warning)

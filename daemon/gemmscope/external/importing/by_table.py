@@ -90,7 +90,7 @@ def _merged(logs: Sequence[MonitorLog]) -> list[LoggedGpu]:
     for log in logs:
         if not log.dated:
             raise InputError(
-                f"{log.path}: has no dates, so it cannot be matched with a table. Give a log and a --time an arm, "
+                f"{log.path}: has no dates, so it cannot be matched with a table. Give each log a --time, "
                 "or record again with times: nvidia-smi's field timestamp, dmon -o DT, or amd-smi -w 1"
             )
     for one, other in itertools.combinations(logs, 2):
@@ -172,12 +172,12 @@ def join(logs: Sequence[MonitorLog], path: Path, device: str | None, zone_name: 
     if unseen := [x for x, gpu in zip(trials, chosen, strict=True) if not gpu.worked(x.start_ns, x.end_ns)]:
         arms = ", ".join(dict.fromkeys(trial.arm for trial in unseen))
         notes.append(
-            f"As stamped, the log misses {len(unseen)} of the {len(trials)} runs, or shows no work in them: {arms}."
+            f"By its times, the log misses {len(unseen)} of the {len(trials)} runs, or shows no work in them: {arms}."
         )
     span = min(x.start_ns for x in trials) - _KEPT_AROUND_NS, max(x.end_ns for x in trials) + _KEPT_AROUND_NS
     coarse = {gpu.device for log in logs if log.whole_seconds for gpu in log.gpus}
     for gpu in {gpu.device: gpu for gpu in chosen}.values():
         recording.samples += (_placed(gpu, trials) if gpu.device in coarse else gpu).between(*span)
         if gpu.device in coarse:
-            notes.append("The log is stamped in whole seconds, so readings at the edges of runs were left out.")
+            notes.append("The log's timestamps are whole seconds, so readings at the edges of runs were left out.")
     return recording

@@ -90,7 +90,7 @@ def with_telemetry(
         together = [x for x in traced if x.arm == trial.arm and (x is trial or overlap(span, (x.start_ns, x.end_ns)))]
         found = {name: _logged_gpu(trial, together, gpus, asked) for name, gpus in logs.items()}
         if trial.start_ns < _UNIX_FROM_NS:
-            reasons.append("its times count from an unknown moment, so no telemetry can be placed")
+            reasons.append("its times count from an unknown moment, so no telemetry can be matched to it")
         elif gpu := next((x for x in found.values() if isinstance(x, LoggedGpu)), None):
             samples += [replace(x, device=trial.device) for x in gpu.between(span[0] - AROUND_NS, span[1] + AROUND_NS)]
         elif why := [f"{name} is not used, since {reason}" for name, reason in found.items() if reason]:

@@ -63,7 +63,7 @@ def cut(
         if not (timed := own[numbers[at] - 1] if numbers else only_job(own)):
             tables = "\n".join(dict.fromkeys(map(_table, logs, gpus, seen)))
             raise InputError(
-                f"{log.path} holds several unlike stretches of work, and nothing in it says which was timed.\n"
+                f"{log.path} holds several different stretches of work, and nothing in it says which was timed.\n"
                 f"{tables}\nChoose with --stretch N: once for all logs, or once for each."
             )
         kept.append(_part(gpu, gpu.between(*timed.room_ns) or gpu.between(timed.start_ns, timed.end_ns)))

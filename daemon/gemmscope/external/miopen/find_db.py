@@ -168,5 +168,5 @@ def audit(entries: Mapping[str, Times], perf_dbs: Mapping[str, Configs]) -> Audi
     notes = [f"Keys of an unknown form were not checked: {len(unknown)}, such as {unknown[0]}."] if unknown else []
     large = {row for configs in perf_dbs.values() for row, config in configs.items() if takes_large_tensors(config)}
     if safe := sum((miopen_key.perf_key(entry.key), entry.winner) in large for entry in in_gap):
-        notes.append(f"CK winners in the gap that MIOpen accepts, being tuned to a Large_Tensor instance: {safe}.")
+        notes.append(f"Keys in the size gap that are safe, since their CK solver uses a Large_Tensor instance: {safe}.")
     return Audit(len(entries), in_gap, missing if perf_dbs else None, list(perf_dbs), notes)

@@ -214,7 +214,9 @@ def _copy_text(path: Path, plain: Path, target: Path, kind: str, is_stale: IsSta
     with plain.open(encoding="latin-1", newline="") as old, target.open("x", encoding="latin-1", newline="") as new:
         while line := old.readline(LINE_LIMIT):
             if "\0" in line:
-                raise InputError(f"{path}: has zero bytes, as UTF-16 does, and MIOpen reads only ASCII; save it so")
+                raise InputError(
+                    f"{path}: has zero bytes, as UTF-16 does, and MIOpen reads only ASCII; save it as ASCII"
+                )
             if len(line) == LINE_LIMIT:
                 raise InputError(f"{path}: has a line of over {LINE_LIMIT:,} characters, which is not MIOpen's")
             new.write(_line_without(line, kind, is_stale))

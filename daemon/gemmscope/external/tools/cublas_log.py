@@ -51,7 +51,7 @@ class CublasLog(Reader):
             self.tally.fact("cublas_version", call[1])
             self._routine = _GEMM.fullmatch(call[2])
             if not self._routine and "gemm" in call[2].lower():
-                self.tally.note(f"Calls of {call[2][:60]} were left out: they are no plain GEMM.")
+                self.tally.note(f"Calls of {call[2][:60]} were left out: they are not plain GEMMs.")
         elif not self._routine:
             return None
         elif ": type=" in line:

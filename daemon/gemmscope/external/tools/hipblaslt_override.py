@@ -120,9 +120,9 @@ def _layout_faults(cells: list[str], header: list[str], is_under_header: bool, p
     elif header and any(header[at : at + 1] != [name] for at, name in enumerate(_COLUMNS) if name in _NEEDED[:-1]):
         faults[_OLD] = "its fields are not in the positions that this release reads"
     elif fields.integer(cells[_COLUMNS.index("solution_index")]) is None:
-        faults[_OLD] = "field 35 is no index"
+        faults[_OLD] = "field 35 is not an index"
     if not is_under_header:
-        faults[_NEW] = "the line before it is no header, and each row needs its own"
+        faults[_NEW] = "the line before it is not a header, and each row needs its own"
     elif not _in_order(header):
         faults[_NEW] = f"its header does not hold {','.join(_NEEDED)}, in this order and without spaces"
     if fields.has_padded_n(prefix, cells):
@@ -166,7 +166,7 @@ def _note_faults(tally: Tally, rows: Sequence[_Row]) -> None:
 def _version_fault(line: str, number: int) -> str | None:
     revision = line.partition(_VERSION)[2]
     if number > 1:
-        return f"the version stands on line {number}, and must be first"
+        return f"the version is on line {number}, and must be first"
     if _VERSION not in line or revision != revision.strip():
         return f"its first line needs one space after '{_VERSION.strip()}', and none after the revision"
     return None

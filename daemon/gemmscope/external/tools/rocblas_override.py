@@ -38,7 +38,7 @@ def text(pins: Sequence[Record]) -> str:
 def _faults(named: dict[str, str], prefix: str) -> Iterator[str]:
     if fields.has_padded_n(prefix, list(named.values())):
         yield fields.N_TAKEN_FOR_T
-    yield from (f"{x} is no whole number" for x in (*_SIZES[2:6], *_SIZES[8:]) if fields.size(named[x]) is None)
+    yield from (f"{x} is not a whole number" for x in (*_SIZES[2:6], *_SIZES[8:]) if fields.size(named[x]) is None)
     yield from (
         f"{name} is {named[name]!r}, which is not the library's name of a type"
         for name in _REST[:3]

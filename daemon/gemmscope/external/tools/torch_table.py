@@ -72,7 +72,7 @@ class TorchTable(Reader):
         if self._titles and not work:
             self.tally.note("The table has no kernel: the profile is CPU-only, or row_limit left the kernels out.")
         if any(name.endswith("...") for name in work):
-            self.tally.note("Kernels whose names are cut alike count as one. Raise max_name_column_width.")
+            self.tally.note("Kernels whose truncated names are equal count as one. Raise max_name_column_width.")
         if self._stated_us and work:
             share = sum(total_us for _, total_us in work.values()) / self._stated_us
             if share < 1 - _ROUNDING:

@@ -66,7 +66,9 @@ class TunableOp(Reader):
             if row[9] or not is_cut:  # or even its sizes may be cut short
                 self._read_row(row)
         elif ("Validator" in line or "TunableOp_" in line) and _RESAVED.match(line):
-            self.tally.note_ignored("A line is ignored unless bare commas part its fields, without quotes or spaces.")
+            self.tally.note_ignored(
+                "A line is ignored unless commas alone separate its fields, without quotes or spaces."
+            )
         elif not (is_cut and FORMAT in self.tally.formats):
             return None
         self.tally.loaded_as_is(line)

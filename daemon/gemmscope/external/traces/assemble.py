@@ -110,7 +110,7 @@ def timeline(
 ) -> Trace:
     """Return the sound events in order of start, with the launches and GPUs that they use, and the origin added."""
     if not 0 <= origin_ns < LATEST_NS:
-        raise InputError(f"{path}: the time from which it counts is no date: {origin_ns}")
+        raise InputError(f"{path}: its start time is not a valid date: {origin_ns}")
     sound = np.flatnonzero(are_timed(events.start_ns, events.end_ns))
     if not len(sound):
         raise InputError(f"{path}: none of its {len(events.start_ns):,} GPU events has a usable time")

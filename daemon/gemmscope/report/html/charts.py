@@ -108,7 +108,7 @@ def _remarks(trace: DeviceSeries) -> Iterator[str]:
     if trace.cuts_s:
         yield "Long pauses are cut out at the dashed lines."
     if len(trace.trials) > _MOST_MARKED_TRIALS:
-        yield f"The {len(trace.trials)} trials are too many to mark their edges and lead-ins."
+        yield f"The {len(trace.trials)} trials are too many to mark their edges and warm-ups."
 
 
 def timeline(trace: DeviceSeries, speed: Speed, colours: Colours) -> TimelineChart:

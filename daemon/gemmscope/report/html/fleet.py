@@ -44,7 +44,7 @@ def _chart(group: Group, colours: dict[str, str]) -> dict[str, Any]:
         for style in dict.fromkeys(["mean rest", *styles.tolist()])
     ]
     return {
-        "panel": Panel(title=f"{group.arm}: time over the typical, %", ticks=up.ticks(6), marks=marks, keys=[]),
+        "panel": Panel(title=f"{group.arm}: time above the typical, %", ticks=up.ticks(6), marks=marks, keys=[]),
         "x_ticks": [(at, label) for at, label in x_scale.ticks(5) if clocked or float(label).is_integer()],
         "unit": "Clock, MHz" if clocked else "Rank",
         "named": [name for name in colours if name in slow],
