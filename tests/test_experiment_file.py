@@ -81,7 +81,7 @@ BOMB = "a: &a [x, x, x, x, x, x, x, x, x]\n" + "".join(
     ("text", "message"),
     [
         (PROBLEM + "budgte: 5s", "line 2: budgte: unknown key; did you mean budget?"),
-        (PROBLEM + "vary:\n  data:\n    - ones\n    - noise", r"line 5: vary.data\[1\]: 'noise' is no data pattern"),
+        (PROBLEM + "vary:\n  data:\n    - ones\n    - noise", r"line 5: vary.data\[1\]: 'noise' is not a data pattern"),
         (PROBLEM + "vary: {data: 'sparse:90'}", "line 2: vary.data: 'sparse:90': sparse takes the share of zeros"),
         (PROBLEM + "vary: {cache: cold}", "vary.cache: should be 'warm' or 'rotated' .got 'cold'"),
         (PROBLEM + "vary: {data: []}", "vary.data: .*at least 1 item"),

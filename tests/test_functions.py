@@ -236,7 +236,7 @@ async def test_it_runs_on_the_callers_thread_beside_a_notebooks_event_loop():
         (asyncio.sleep, {}, "calling sleep only starts it"),
         (np.sum, {"kwargs": 3}, "kwargs: must be a dict"),
         (np.sum, {"args": A}, r"args: must be a tuple"),
-        (np.sum, {"args": (A,), "data": "gaussian"}, "data.*no data pattern"),
+        (np.sum, {"args": (A,), "data": "gaussian"}, "data.*not a data pattern"),
         (np.sum, {"args": (A.astype(np.float16),), "data": "constant:1e9"}, "data: constant:1e.09 does not fit fp16"),
         (time.time, {"data": "ones"}, "data: there is no array"),
         (time.time, {"launch": "graph"}, "launch: a graph needs"),

@@ -106,7 +106,7 @@ def test_saved_another_way(tmp_path, how):
         ("telemetry", "t_ns,power_w\n1,638 MHz\n", "has the wrong unit"),
         ("telemetry", "t_ns;core_mhz\n1;1.980\n", "could be thousands or a fraction"),
         ("telemetry", "t_ns,power_w\n1,inf\n", "'inf' is not a number"),
-        ("telemetry", "t_ns,power_limited_share\n1,40\n", "no share between 0 and 1"),
+        ("telemetry", "t_ns,power_limited_share\n1,40\n", "not a share between 0 and 1"),
         ("trials", "trial,arm,start_ns,end_ns\n0,a,1,2\n0,b,1,2\n", "line 3: trial 0 stands twice"),
         ("trials", "trial,arm,arm,start_ns,end_ns\n", "the column arm stands twice"),
         ("trials", "trial,arm,start_ns,end_ns\n0,a,2,1\n", "end_ns lies before start_ns"),

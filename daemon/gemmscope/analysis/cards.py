@@ -1,4 +1,4 @@
-"""What a card can do: its default power limit, top clock and peaks. By its own word, or else by its name."""
+"""A card's default power limit, top clock and peaks: as its driver reports them, or else looked up by name."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -77,7 +77,7 @@ def _plausible(value: float | None, most: float) -> float | None:
 
 
 def ratings(device: str | None, name: str | None, recorded: Sequence[DeviceInfo]) -> Ratings:
-    """Return those of the device that an arm's trials name."""
+    """Return the ratings of the device that an arm's trials name."""
     entries = [x for x in recorded if x.device == device] or [x for x in recorded if None in (x.device, device)]
     own = len(entries) == 1 and (entries[0].name == name or None in (entries[0].name, name))
     info = entries[0] if own else DeviceInfo()

@@ -1,6 +1,6 @@
 """Decides whether two kernels are the same. Only the worker, which runs without this, also compares its own.
 
-Only what is known of both sides counts, so a missing name is no other kernel. A solution's index holds within one build
+Only what is known of both sides counts, so a missing name is not a change. A solution's index holds within one build
 of a library; between builds the names decide, if there are any.
 """
 

@@ -61,7 +61,7 @@ HOST_DRIFT = 0.05  # from run to run; no clock of ours sees the host's state
 MARGIN_DRIFTS = 2  # the margin of separate runs: one drift for the interval to fit in, and one for the drift itself
 MEMORY_CLOCK_STEP = 0.02  # memory clocks move in far larger steps, so less is a reading's noise
 MORE_POWER = 1.05  # one card's draw repeats better than this
-# Between cards: the noise of their sensors, and the most that a leaky chip draws above its like.
+# Between cards: the noise of their sensors, and the most that a leaky chip draws above others of its model.
 CARD_HOTTER_C, CARD_SAME_POWER, CARD_LEAKAGE = 10.0, 0.03, 0.15
 MOST_CLOCK_PER_POWER = 2.0  # in logarithms; over 1, since some of the power does not fall with the clock
 OTHER_SIZE = math.log(1.05)  # in FLOP; a smaller change of a GEMM's shape is padding, and not other work

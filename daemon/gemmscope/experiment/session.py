@@ -1,4 +1,4 @@
-"""What every run has round its trials: sensors, locks, a budget, and a recording that is stored as it grows."""
+"""What every run needs around its trials: sensors, locks, a budget, and a recording that is stored as it grows."""
 
 import asyncio
 import contextlib
@@ -230,7 +230,7 @@ class RunSession:
 
 
 def run_interruptibly(work: Coroutine[Any, Any, T]) -> T:
-    """Run it so that Ctrl-C and its kin end it in order."""
+    """Run the coroutine so that Ctrl-C and similar signals end it cleanly."""
 
     async def guarded() -> T:
         task = asyncio.create_task(work, name="work")

@@ -65,7 +65,7 @@ def by_verdict(targets: Sequence[T], recording: Recording, budget: Budget) -> St
         due = done >= MIN_ROUNDS and done % 2 == 0
         if done >= _TRACED_ROUNDS and recording.kernel_times:
             summary = summarize(recording)
-            # A trace is one more witness, and the time of a step is far steadier than that of a process.
+            # A trace is further evidence, and the time of a step is far steadier than that of a process.
             if all(x.kernels is not None for x in summary.comparisons):
                 due = True
                 if budget.left_s < budget.spent_s - began_s:

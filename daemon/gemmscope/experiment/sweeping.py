@@ -55,7 +55,7 @@ class _Shape:
 
 
 def _varied_first(cases: Sequence[CliffCase]) -> list[CliffCase]:
-    """Return the deepest of each kernel first, then the next of each, since a budget may not reach them all."""
+    """Return each kernel's worst cliff first, then each one's next, since the budget may not reach them all."""
     groups = group_by(lambda x: (x.point.series, x.point.first.kernel), cases).values()
     return [case for _, case in sorted((x for group in groups for x in enumerate(group)), key=lambda x: x[0])]
 

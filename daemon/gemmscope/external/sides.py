@@ -1,4 +1,4 @@
-"""Saved logs of fast and of slow launches: which choices part them, and the files that pin each side's."""
+"""Saved logs of fast and of slow launches: which choices separate them, and the files that pin each side's."""
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field

@@ -239,7 +239,7 @@ class Table:
     def _as_share(self, cell: str) -> float:
         value = self._as_number(cell[:-1].strip()) / 100 if cell.endswith("%") else self._as_number(cell)
         if not 0 <= value <= 1:
-            raise ValueError(f"{cell!r} is no share between 0 and 1")
+            raise ValueError(f"{cell!r} is not a share between 0 and 1")
         return value
 
     def _as_truth(self, cell: str) -> bool:

@@ -54,7 +54,7 @@ class Spell(Struct, frozen=True):
 
 
 def is_excused(cause: str, limiter: str | None, expected: Collection[str]) -> bool:
-    """Somebody can mean a set clock, but nobody means a hardware slowdown."""
+    """Return whether the config expects this cause. A set clock can be intended, but a hardware slowdown never is."""
     return cause in expected and limiter != "hardware"
 
 

@@ -15,11 +15,11 @@ FACTORS = {
     "device_name": Factor(moves_clock=True, moves_work=False),
     "cache": Factor(moves_clock=True, moves_work=True),  # traffic to the memory draws power
     "launch": Factor(moves_clock=False, moves_work=True),
-    # It is no rival to the kernel, since choosing another kernel is the usual way in which it acts.
+    # It does not compete with the kernel as a cause, since it usually acts by choosing another kernel.
     "setup": Factor(moves_clock=False, moves_work=False),
 }
 
 
 def factor(name: str) -> Factor:
-    """Return its entry. One that is not listed could move anything."""
+    """Return the factor's entry. One that is not listed may affect both clock and work."""
     return FACTORS.get(name, Factor(moves_clock=True, moves_work=True))

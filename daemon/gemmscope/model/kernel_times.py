@@ -108,7 +108,7 @@ def _size(text: str | None) -> Size | None:
             return int(x), int(y), int(z)
         case None | "":
             return None
-    raise ValueError(f"launches: {text!r:.40} is no size such as 132x1x1")
+    raise ValueError(f"launches: {text!r:.40} is not a size such as 132x1x1")
 
 
 def _launch(row: Mapping[str, Any]) -> Launch:
@@ -137,7 +137,7 @@ def from_tables(events: Blocks, launches: Blocks, marks: Blocks) -> dict[str, Ke
         parts.append(np.array([trials, *columns], np.int64))
     table = np.concatenate(parts, axis=1)
     if ((table[1:3] < 0) | (table[1:3] >= _LATEST_NS)).any():
-        raise ValueError("events: a start or a duration is no time")
+        raise ValueError("events: a start or a duration is not a valid time")
     described = {(row["trial"], row["launch"]): _launch(row) for row in _rows(launches)}
     spans = defaultdict(list)
     for row in _rows(marks):

@@ -46,7 +46,7 @@ class Problem(NamedTuple):
 
     @property
     def reuse(self) -> float | None:
-        """Multiplications for each element of A, B and C. The higher, the less the memory's speed can matter."""
+        """The arithmetic intensity: multiplications for each element of A, B and C. Higher is more compute-bound."""
         if not (self.m and self.n and self.k):
             return None
         return self.m * self.n * self.k / (self.m * self.k + self.k * self.n + self.m * self.n)

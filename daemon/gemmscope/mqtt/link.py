@@ -111,7 +111,7 @@ class Link:
             self._retry_s = min(2 * self._retry_s, _LAST_RETRY_S)
 
     async def emptied(self) -> None:
-        """Give what is waiting a moment to leave, before the end. The outbox also keeps until the next start."""
+        """Wait briefly for pending messages to be sent before shutdown. The outbox is also kept for the next start."""
         with contextlib.suppress(TimeoutError, RunError):
             async with asyncio.timeout(_GOODBYE_S):
                 while self.connected and (self._backlog.next() or await self._outbox.next_unsent()):  # noqa: ASYNC110
@@ -153,7 +153,7 @@ class Link:
                 for task in tasks:
                     task.cancel()
                 await asyncio.gather(*tasks, return_exceptions=True)
-                # Leaving in order sends no will.
+                # A clean disconnect sends no last will.
                 with contextlib.suppress(aiomqtt.MqttError):
                     await client.publish(status, self._status(online=False), qos=1, retain=True, timeout=1)
 

@@ -24,7 +24,7 @@ def encode(payload: Mapping[str, Any]) -> bytes:
 
 
 def encode_samples(batch: Mapping[str, Any]) -> bytes:
-    """As `encode`, for a tenth of its work; but it would refuse the broken text that other payloads can hold."""
+    """Encode as `encode` does, ten times faster. It refuses broken text, which other payloads can hold."""
     return msgspec.json.encode({"schema": SCHEMA, **batch})
 
 

@@ -1,4 +1,4 @@
-"""The line to paste that ends a sentence of a summary, which spells it for sh on every system."""
+"""Commands at the end of a summary's sentences. They are written for sh, and respelt here for the local shell."""
 
 import re
 

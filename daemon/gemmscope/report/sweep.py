@@ -74,7 +74,7 @@ def series(summary: Summary) -> Iterator[SweepSeries]:
 
 
 def kernels(summary: Summary) -> list[str | None]:
-    """Return them with the most used first."""
+    """Return the kernels, the most used first."""
     return [kernel for kernel, _ in Counter(point.kernel for point in summary.points or ()).most_common()]
 
 

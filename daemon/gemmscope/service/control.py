@@ -100,7 +100,7 @@ class Commands:
 
 
 def _check(arguments: inspect.BoundArguments) -> None:
-    """Hold each argument to its annotation, so that no request need doubt them."""
+    """Check each argument against its annotation, so that the requests need not."""
     for name, value in arguments.arguments.items():
         if not isinstance(value, kind := arguments.signature.parameters[name].annotation):
             raise InputError(f"{name}: must be a {kind.__name__}, and is a {type(value).__name__}")

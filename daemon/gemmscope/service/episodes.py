@@ -1,4 +1,4 @@
-"""Cuts the samples into episodes, keeps those, and tells of each abnormal one."""
+"""Cuts the samples into episodes, stores those, and announces each abnormal one."""
 
 import asyncio
 import contextlib
@@ -96,7 +96,7 @@ class Episodes:
             self._tell(cutter.close())
 
     async def start_over(self) -> None:
-        """Take the next samples for those of other cards."""
+        """Treat the next samples as those of other cards."""
         self.close_all()
         await self.flush()
         with contextlib.suppress(RunError):

@@ -120,7 +120,7 @@ def _check_known(device: str, folder: Path, warn: Warn) -> None:
 
 def _only(found: Explanation, device: str, folder: Path, warn: Warn) -> None:
     if not (wanted := device if device.startswith("replay-") else pci_address(device)):
-        raise InputError(f"--device: {device!r:.40} is no PCI address, such as 0000:03:00.0")
+        raise InputError(f"--device: {device!r:.40} is not a PCI address, such as 0000:03:00.0")
     found.others_worked |= bool(found.devices)  # a job's own episodes say nothing of its other GPUs
     found.episodes, found.devices = [x for x in found.episodes if x.device == wanted], {wanted}
     if not found.episodes:

@@ -91,7 +91,7 @@ def parse(typed: str, flag: str, now: datetime | None = None, bare_seconds: bool
 
 
 def between(since: str | None, until: str | None, bare_seconds: bool = True) -> tuple[int, int]:
-    """Scripts may give `telemetry` bare seconds, which its interface has always taken."""
+    """Return the span in nanoseconds. `telemetry` has always accepted bare seconds, so scripts may give those."""
     from_ns = parse(since, "--since", None, bare_seconds).span_ns[0] if since else 0
     to_ns = parse(until, "--until", None, bare_seconds).span_ns[0] if until else LATEST_NS
     if from_ns >= to_ns:

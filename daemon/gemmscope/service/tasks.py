@@ -15,7 +15,7 @@ Attend = Callable[[asyncio.StreamReader, asyncio.StreamWriter], Awaitable[None]]
 
 def _check(task: asyncio.Task[None]) -> None:
     if not task.cancelled() and (error := task.exception()):
-        # Starting again after a crash loses no job, whereas going on would look healthy and be half dead.
+        # Starting again after a crash loses no job, whereas going on would look healthy without being so.
         log.critical("The task '%s' failed, so the service ends.", task.get_name(), exc_info=error)
         os._exit(1)
 
@@ -27,7 +27,7 @@ def spawn(work: Coroutine[Any, Any, None], name: str) -> asyncio.Task[None]:
 
 
 def one_of_few(attend: Attend) -> Attend:
-    """Close each connection too many, lest idle ones use up the descriptors that jobs and the store need."""
+    """Limit the open connections, so that idle ones cannot use up the descriptors that jobs and the store need."""
     places = asyncio.Semaphore(MAX_CONNECTIONS)
 
     async def admit(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:

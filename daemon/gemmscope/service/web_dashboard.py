@@ -102,7 +102,7 @@ class Dashboard:
         return reply._replace(refresh_s=dashboard.REFRESH_S if view.refresh else None)
 
     def _shown(self, episodes: Sequence[Episode]) -> list[Episode]:
-        """Return them the latest first, and without users unless those may be shown."""
+        """Return the episodes, the latest first, without users unless those may be shown."""
         ordered = sorted(episodes, key=lambda x: (x.state == "open", x.start_ns), reverse=True)
         if self._with_users:
             return ordered

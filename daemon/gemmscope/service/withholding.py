@@ -16,7 +16,7 @@ _WHY_NO_TRACE = re.compile(r"(has no kernel times), since (?:under the tracer|th
 
 
 def _stand_in(text: object) -> str:
-    """A change still shows from run to run. It is too short to confirm a guess."""
+    """Return a short digest, so that a change still shows from run to run. It is too short to confirm a guess."""
     return f"(withheld {hashlib.sha256(str(text).encode(errors='replace')).hexdigest()[:4]})"
 
 
@@ -28,7 +28,7 @@ class PrivateProgram(Program):
 
 
 def _error(run_id: str, whole: str) -> str:
-    """Return it without the program's output. The owner finds that in a file."""
+    """Return the error without the program's output. The owner finds that in a file."""
     told = _QUOTES_OUTPUT.sub("--pattern: what it caught in the output is not a usable time", whole.partition("\n")[0])
     if told != whole:
         with contextlib.suppress(OSError):

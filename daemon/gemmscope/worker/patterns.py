@@ -43,7 +43,7 @@ def parse(text: str) -> Pattern:
     if name in _PLAIN and not rest:
         return Pattern(name)
     if name not in _WITH_ARGUMENT:
-        raise RefusedError(f"{text!r} is no data pattern; there are {', '.join(NAMES)}")
+        raise RefusedError(f"{text!r} is not a data pattern; there are {', '.join(NAMES)}")
     default, allowed, wanted = _WITH_ARGUMENT[name]
     try:
         argument = float(rest) if rest else default

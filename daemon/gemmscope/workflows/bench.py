@@ -36,7 +36,7 @@ def _require_one(bench: FunctionBench) -> None:
 
 
 def _prepare(bench: FunctionBench, spec: BenchSpec, arms: Sequence[ArmPlan]) -> None:
-    """Try all that can fail, and pay for what the first trial would otherwise wait for."""
+    """Try everything that can fail, and do the slow set-up that would otherwise delay the first trial."""
     observed = set()
     for arm in reversed(arms):  # so that the baseline's data is left loaded
         function, data = arm.levels["kernel"], arm.levels["data"]

@@ -10,7 +10,7 @@ from gemmscope.workflows.traces import TraceTelemetry
 
 
 def _save(text: str, file: Path) -> None:
-    """Write it, over nothing but an earlier result of ours."""
+    """Write the file. Only an earlier result of ours may be overwritten."""
     with bad_input(f"--junit: {file}", OSError):
         if file.is_file():
             with file.open("rb") as old:

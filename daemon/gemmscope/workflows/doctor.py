@@ -144,7 +144,7 @@ def _without_suffix(release: str) -> str:
 
 
 def _bundled(report: GpuReport, seen: Checkup) -> dict[str, Any]:
-    """Leave out the report's sentences and the faults' folders, which can hold a user's name."""
+    """Return one GPU's part of the bundle, without sentences and folders, which can hold a user's name."""
     facts = {key: value for key, value in asdict(report).items() if key != "remarks"} | as_dict(seen)
     return facts | {
         "driver": report.driver and _without_suffix(report.driver),

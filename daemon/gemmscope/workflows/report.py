@@ -170,7 +170,7 @@ def of_run(run: str, against: str | None, baseline: str | None, margin: float | 
 
 
 def save(text: str, file: Path) -> None:
-    """Write it in full or not at all, and over nothing but an earlier report."""
+    """Write the report in full or not at all. Only an earlier report may be overwritten."""
     with bad_input(file, OSError, RuntimeError):  # the latter for a loop of links
         if file.exists() and not file.is_file():  # such as a pipe
             file.write_text(text, encoding="utf-8")

@@ -110,7 +110,7 @@ def renamed(recording: Recording, name: str) -> Recording:
 
 
 def named_apart(paths: Sequence[Path], recordings: Sequence[Recording]) -> list[Recording]:
-    """Return them under their own names, or under their folders' if only those differ."""
+    """Return the recordings named after their files, or after their folders if only those differ."""
     own = [recording.trials[0].arm for recording in recordings]
     folders = [legible(path.resolve().parent.name) for path in paths]
     names = next((x for x in (own, folders) if len(set(x)) == len(x) and all(x)), own)

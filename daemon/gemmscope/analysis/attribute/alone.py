@@ -1,4 +1,4 @@
-"""One arm against what its card should do. With no other side there is no gap, so a cost is only ever a bound."""
+"""Judges one arm against what its card should do. With no other side, a cost is only ever an upper bound."""
 
 import math
 from dataclasses import dataclass
@@ -39,13 +39,13 @@ class Health:
 
     @property
     def doubtful_clock(self) -> bool:
-        """Whether the clock was lower than healthy cards run with power to spare. It need not be shown abnormal."""
+        """Whether the clock was below that of healthy cards with power to spare, which alone is not a fault."""
         spare = self.load is not None and self.load < thresholds.NEAR_LIMIT and "current" not in active(self.arm)
         return spare and 1 - (self.under_top or 0.0) < thresholds.NVIDIA_DOUBTFUL_CLOCK
 
     @property
     def may_wait(self) -> bool:
-        """Whether, with no idle time recorded, a host that never rested fed a GPU that drew little."""
+        """Whether the GPU may have waited: no idle time was recorded, the host was always busy, and power was low."""
         queueing = (mean(self.arm.share("enqueue_ns")) or 0.0) > thresholds.HOST_QUEUEING
         return self.idle_share is None and queueing and (self.load or 1.0) < thresholds.LIGHT_LOAD
 
@@ -79,7 +79,7 @@ def _idle_share(arm: Arm) -> float | None:
 
 
 def _clock_is_low(arm: Arm, load: float | None, idle_share: float | None) -> bool:
-    """Return whether a busy GPU ran far under its top clock with power to spare. NVIDIA's power flag is no excuse."""
+    """Return whether a busy GPU ran far under its top clock with power to spare, whatever NVIDIA's power flag says."""
     top_mhz = arm.card.max_core_mhz
     busy = arm.evidence.steady_loop if idle_share is None else 1 - idle_share >= thresholds.GPU_BUSY
     if not (top_mhz and load and arm.clock_sources and busy and _settled(arm)) or "current" in active(arm):
@@ -96,7 +96,7 @@ def _clock_is_low(arm: Arm, load: float | None, idle_share: float | None) -> boo
 
 
 def _believed_mhz(arm: Arm) -> float | None:
-    """Return its clock, unless that is too low for its throughput, or at the top though heat mostly held it down."""
+    """Return the clock, unless it is too low for the throughput, or at the top despite thermal throttling."""
     if not arm.clock_sources:
         return None
     clock_mhz, card = arm.clock_mhz(arm.clock_sources[0]), arm.card

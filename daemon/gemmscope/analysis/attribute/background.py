@@ -51,12 +51,15 @@ def _most_load(seen: SampleSums, load: float) -> float:
 
 
 def _is_capped(seen: SampleSums, load: float | None, flagged: bool, under_top: float | None, on_chip: bool) -> bool:
-    """Short stalls lower the mean draw. So with the power flag, a peak at the limit is enough."""
+    """Return whether the power limit held the clock down.
+
+    Short stalls lower the mean power. So with the power flag set, a peak at the limit is enough.
+    """
     return card_rules.held_by_limit(_most_load(seen, load) if load and flagged else load, under_top, on_chip)
 
 
 def findings(seen: SampleSums, card: Ratings, usual_mhz: float | None) -> list[Finding]:
-    """`usual_mhz` is a clock that this card has mostly reached at such a draw."""
+    """Return what was abnormal in these samples. `usual_mhz` is a clock that the card mostly reaches at this power."""
     driver_mhz, chip_mhz, load = seen.mean("core_mhz"), seen.mean("chip_mhz"), load_of(seen, card)
     under_top = card_rules.share_under_top(chip_mhz or driver_mhz, card.max_core_mhz)
     active = {name: share for name, share in (seen.limiter_shares or {}).items() if share >= thresholds.LIMITER_SHARE}
@@ -88,7 +91,7 @@ def findings(seen: SampleSums, card: Ratings, usual_mhz: float | None) -> list[F
 
 
 def why_unjudged(seen: SampleSums, card: Ratings, load: float | None, usual_mhz: float | None) -> Unjudged | None:
-    """For a second without findings, return why a clock that is too low would have given none."""
+    """For a second without findings, return why a low clock could have gone unnoticed, if it could."""
     if not (clock_mhz := seen.mean("core_mhz") or seen.mean("chip_mhz")):
         return Unjudged.NO_CLOCK
     top_mhz = card.max_core_mhz

@@ -32,7 +32,10 @@ def is_lowered(card: Ratings, limit_w: float | None) -> bool:
 
 
 def held_by_limit(load: float | None, under_top: float | None, on_chip: bool) -> bool:
-    """At the top clock a limit holds nothing back, unless the driver's reading hides a lower one."""
+    """Return whether the power limit held the clock down.
+
+    It cannot have at the top clock. But only an on-chip clock proves that: the driver's can hide a lower one.
+    """
     return (load or 0.0) >= thresholds.CAPPED and not (on_chip and at_top(under_top))
 
 

@@ -70,7 +70,7 @@ def of_clock(gap: Gap[Any], kernel_costs: bool) -> list[Cause]:
 def _of_work(gap: Gap[Any], size: float, library_costs: bool) -> Cause:
     other_kernel = gap.identity is Identity.CHANGED
     if shared := rules.contention(gap):
-        # An idle process costs nothing, and neither need another kernel.
+        # An idle process costs nothing, and another kernel need not cost anything either.
         return Cause.NEIGHBOUR if shared is rules.Reason.NEIGHBOUR and not other_kernel else Cause.UNEXPLAINED
     if gap.waiting and gap.waiting.value > size / 2:
         return Cause.HOST
@@ -86,7 +86,7 @@ def _of_work(gap: Gap[Any], size: float, library_costs: bool) -> Cause:
 
 
 def _clock_accounts(gap: Gap[Any], split: Split) -> bool:
-    # A cap or heat that was seen bears out a fall of the driver's clock that is within its bias.
+    # An observed power limit or heat confirms a drop in the driver's clock, even one within its bias.
     seen = gap.signs.capped or gap.signs.hot
     return rules.clock_accounts(gap, replace(split, drop=Interval.exact(split.drop.value)) if seen else split)
 
@@ -126,7 +126,7 @@ def _limiter(pair: Pair, reason: Reason, leaning: Verdict | None) -> Limiter | N
 
 
 def _clock_cause(pair: Pair, reason: Reason, limiter: Limiter) -> Cause:
-    """Return the one cause of the lower clock, or LOW_CLOCK if it has a rival."""
+    """Return the one cause of the lower clock, or LOW_CLOCK if several are possible."""
     mostly_clock = pair.split is not None and pair.split.clock.low > pair.time.value / 2
     first, *rivals = of_clock(pair, reason is Reason.KERNEL_ALONE and pair.held_by_own_draw and mostly_clock)
     if first is Cause.DEVICE:

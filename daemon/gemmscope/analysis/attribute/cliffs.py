@@ -38,7 +38,7 @@ class Waves:
 
 
 def padded(gemm: Gemm) -> Gemm | None:
-    """Return it with leading dimensions that are aligned, and no large power of two; None if its own are."""
+    """Return the GEMM with aligned leading dimensions that are not large powers of two; None if it has such already."""
     leading = []
     for layout in gemm.layouts:
         size_bytes = TYPES[layout.dtype].size_bytes
@@ -78,7 +78,7 @@ class CliffCase:
 
     @property
     def fell_back(self) -> bool:
-        """Whether it is too unaligned for wide loads, and runs another kernel than its reference, which is not."""
+        """Whether this shape is too unaligned for wide loads, its reference is aligned, and their kernels differ."""
         aligned = [x.alignment_bytes >= VECTOR_BYTES for x in (self.point, self.reference)]
         return aligned == [False, True] and self.kernels is Identity.CHANGED
 
@@ -96,7 +96,7 @@ class CliffCase:
         return gap and gap + Interval.exact(-self.suspect.more_work)
 
     def waves(self, point: SweptShape) -> Waves | None:
-        """Return them for one tile on each multiprocessor, where the kernel's name gives the tile."""
+        """Return the waves of tiles, assuming one tile on each multiprocessor. None if the tile is unknown."""
         traits, gemm = decode(point.first.kernel or ""), point.gemm
         if not (traits.tile and self.worker.multiprocessors) or traits.split_k not in (None, 1):
             return None

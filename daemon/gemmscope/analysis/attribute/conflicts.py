@@ -1,4 +1,4 @@
-"""Where two arms' sources of evidence contradict each other, so that no clock of theirs can be believed."""
+"""Finds contradictions between two arms' sources of evidence, which make their clocks untrustworthy."""
 
 import math
 from enum import Enum, auto
@@ -20,7 +20,7 @@ class Conflict(Enum):
 
 
 def _spread(arms: tuple[Arm, Arm], source: str) -> float:
-    """Return the range of the log clock over both arms, but for stray readings."""
+    """Return the range of the log clock over both arms, ignoring outliers."""
     clocks = np.concatenate([x for arm in arms for x in (arm.log_clock(source), *(c for c, _ in arm.points(source)))])
     return float(np.ptp(np.nanquantile(clocks, (0.02, 0.98))))
 
@@ -38,11 +38,11 @@ def conflict(slow: Arm, fast: Arm) -> Conflict | None:
     if not sources or _spread(arms, sources[0]) > _FIXED_RATE:
         fell = DRIVER not in sources[:1] or slow.clock_mhz(DRIVER) < (1 - STEADY_WITHIN) * fast.clock_mhz(DRIVER)
         return None if fell or "thermal" not in risen(slow, fast) else Conflict.STUCK_DRIVER
-    # The clock that would be used stands still. Only the driver's standing still as well bears the cycles out.
-    borne_out = sources == [ON_CHIP, DRIVER] and _spread(arms, DRIVER) <= thresholds.NVIDIA_DRIVER_NOISE
+    # The clock that would be used is constant. The cycles are confirmed only if the driver's clock is constant too.
+    confirmed = sources == [ON_CHIP, DRIVER] and _spread(arms, DRIVER) <= thresholds.NVIDIA_DRIVER_NOISE
     throttled = held_back(slow, fast) and slow.time_ns < math.exp(thresholds.MOST_BY_DATA) * fast.time_ns
-    # Heat, or a limit that was reached, moves any clock. Two that both miss it are both dead.
+    # Heat, or a limit that was reached, moves any clock. If neither source shows that, both are stuck.
     forced = "thermal" in risen(slow, fast) or (throttled and at_power_limit(slow))
-    if not forced and (borne_out or not (throttled or any(map(_swings, arms)))):
+    if not forced and (confirmed or not (throttled or any(map(_swings, arms)))):
         return None
     return Conflict.FIXED_COUNTER if sources[0] == ON_CHIP else Conflict.STUCK_DRIVER

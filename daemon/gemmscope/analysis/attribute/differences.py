@@ -25,7 +25,7 @@ class Contrast:
     mixed: list[Site] = field(default_factory=list)  # varied within an arm, and may matter
     harmless: list[Site] = field(default_factory=list)  # varied within an arm, and the time did not follow
     same: list[Site] = field(default_factory=list)
-    unshared: list[Site] = field(default_factory=list)  # only one arm asked for it, and it is no trifle
+    unshared: list[Site] = field(default_factory=list)  # only one arm asked for it, and it is not negligible
 
 
 def _effect(picks: Sequence[Pick], log_time: Floats) -> float:
@@ -60,7 +60,7 @@ def contrast(first: Arm, second: Arm) -> Contrast:
             getattr(sites, kind).append(site)
         if kind in ("changed", "mixed", "harmless"):
             ways |= splits(picks)
-    # Where choices vary from launch to launch, one of many may part the arms by chance.
+    # Where choices vary from launch to launch, one of many may separate the arms by chance.
     chance = 2 * max(1, len(ways)) / math.comb(len(log_time), len(first.trials))
     forced = first.levels("kernel_asked") and second.levels("kernel_asked")
     if (sites.mixed or sites.harmless) and not forced and chance > FALSE_ACCUSATION:

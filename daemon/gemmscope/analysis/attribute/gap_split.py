@@ -88,12 +88,12 @@ def _slopes(low: Arm, high: Arm, source: str, same_kernel: bool) -> list[Slope]:
 
 
 def bends(arm: Side) -> bool:
-    """Return whether its shape can reach the memory's limit just above the clocks that were seen."""
+    """Return whether the arm's shape may turn memory-bound just above the clocks that were seen."""
     return arm.reuse is not None and arm.reuse < thresholds.BALANCED_REUSE
 
 
 def may_wait_for_memory(arm: Side) -> bool:
-    """Return whether its shape may be bound by the memory at some clocks, and by the arithmetic at others."""
+    """Return whether the shape may be memory-bound at some clocks, and compute-bound at others."""
     return arm.reuse is not None and arm.reuse < thresholds.COMPUTE_BOUND_REUSE
 
 
@@ -120,7 +120,7 @@ def _where_they_meet(
 def _source_bias(slow: Arm, source: str, drop: Interval) -> float:
     if source != DRIVER:
         return 0.0
-    # A GPU at its power limit whose clock is said not to have fallen may have a driver that does not look.
+    # A GPU at its power limit whose clock is said not to have fallen may have a stuck driver reading.
     return (
         thresholds.NVIDIA_BLIND_DRIVER_BIAS
         if at_power_limit(slow) and drop.value < _BELOW_MEAN
@@ -164,7 +164,7 @@ def split_gap(slow: Arm, fast: Arm, same_kernel: bool, margin: float) -> Split |
         return None
     slow_clock, fast_clock = slow.log_clock(source), fast.log_clock(source)
     probed = source == ON_CHIP and not (slow.counts_cycles and fast.counts_cycles)
-    # Counted cycles are those of the very time that was taken, whereas the probe's window only lies about there.
+    # Counted cycles are those of the very time that was taken, whereas the probe's window only roughly matches it.
     window_bias = math.hypot(slow.bias, fast.bias, thresholds.NVIDIA_PROBE_WINDOW) if probed else 0.0
     work_bias = math.hypot(_WORK_FLOOR, drift(slow, fast), window_bias)
     drop = _gap(slow, fast, fast_clock, slow_clock)

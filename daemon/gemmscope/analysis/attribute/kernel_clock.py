@@ -62,7 +62,7 @@ def _middle(values: Sequence[float]) -> float:
 
 
 def _votes(rows: Sequence[PairedKernel]) -> list[float]:
-    """Return each kernel's change. One kernel has one vote, however heavy, or its own slowdown would be the clock."""
+    """Return each kernel's change. All count equally, or a heavy one's own slowdown would look like the clock."""
     return [_middle([*map(log_ratio, own)]) for own in group_by(lambda row: row.launch.name, rows).values()]
 
 
@@ -87,7 +87,7 @@ class Gauge:
 
     @staticmethod
     def _can_gauge(row: PairedKernel) -> bool:
-        """Kernels that run side by side slow each other, so that too must not have changed."""
+        """Return whether this kernel can measure the clock: it is unchanged, and overlaps others as much as before."""
         alone = [load.alone_ns / load.time_ns for load in row.sides] if row.unchanged else []
         return bool(alone) and row.launch.kind == "kernel" and abs(alone[0] - alone[1]) <= _SAME_COMPANY
 
@@ -116,14 +116,17 @@ class Gauge:
         return self._slopes[key]
 
     def _follows(self, row: PairedKernel) -> bool:
-        """Return whether its swing or its shape shows that. An elementwise kernel may do so at low clocks only."""
+        """Return whether the kernel's time follows the clock, by its measured slope or its shape.
+
+        An elementwise kernel may do so at low clocks only, so it must show that on both sides.
+        """
         slopes = (self._slope(load, side) for side, load in enumerate(row.sides))
         follows = [bool(x and x.low > 0 and x.value >= thresholds.FOLLOWS_CLOCK) for x in slopes]
         by_swing = any(follows) if row.multiplies else all(follows)
         return by_swing or (row.reuse or 0.0) >= thresholds.COMPUTE_BOUND_REUSE
 
     def sensitivity(self, row: PairedKernel) -> Interval:
-        """Return that of the candidate's kernel: as measured, or else by its shape, its partner or its purpose."""
+        """Return the candidate kernel's clock sensitivity: measured, or guessed from its shape, baseline or purpose."""
         if row.launch.kind != "kernel":
             return Interval.exact(0.0)
         own, partner = self._slope(row.candidate, 1), self._slope(row.baseline, 0)
@@ -171,7 +174,7 @@ class Gauge:
         return others if len(others) == 1 or (others and abs(_middle(others)) > _TOLERANCE) else votes, False
 
     def _bears_out(self, gauge: float, alone: bool) -> bool:
-        """Return whether the reading shows that change. One kernel alone must match it, and the power must agree."""
+        """Return whether the sensors confirm that change. If one kernel alone shows it, size and power must agree."""
         if not (read := self.reading) or not read.low <= gauge <= read.high or read.value / gauge < 0.5:
             return False
         if self.source == ON_CHIP:

@@ -1,4 +1,4 @@
-"""Where the evidence leans when it proves nothing: the verdict of what is probably the gap's largest part."""
+"""The likely cause of an inconclusive gap: the verdict of what is probably its largest part."""
 
 from gemmscope.analysis import thresholds
 from gemmscope.analysis.attribute.limiter import at_power_limit, held_back

@@ -107,7 +107,7 @@ class Pair(Gap[Arm]):
 
     @property
     def neighbours_unseen(self) -> bool:
-        """Whether its GPU's sensors list no processes. A neighbour's time slices would then pass for work."""
+        """Whether the GPU's sensors list no processes. Another process's time slices would then look like work."""
         return self.slow.sensed("core_mhz") is not None and self.slow.sensed("other_processes") is None
 
     @property

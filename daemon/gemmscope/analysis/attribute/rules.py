@@ -92,7 +92,7 @@ def launch(pair: Pair) -> Reason | None:
         return Reason.HOST_UNCLEAR  # the GPU's idle time looks like work
     if pair.waiting:
         if pair.waiting.low > max(pair.margin, thresholds.MINOR_SHARE * pair.time.value):
-            # A stated time may or may not hold the waiting that the driver saw. Nor does the driver's word alone,
+            # A stated time may or may not hold the waiting that the driver saw. Nor does the driver's reading alone,
             # which may be out of step, outweigh another kernel.
             rival = pair.identity is Identity.CHANGED and not (pair.slow.evidence.steady_loop or pair.change_is_minor)
             return Reason.GPU_IDLE if pair.slow.evidence.holds_waiting and not rival else Reason.HOST_UNCLEAR
@@ -138,7 +138,7 @@ def _leaves_no_room(pair: Pair, split: Split) -> bool:
     if split.source == ON_CHIP:
         most = max(3 * pair.margin, thresholds.HIDDEN_WORK_SHARE * gap)
         return not waits or (split.work.high <= most and split.work.value <= max(pair.margin, gap / 8))
-    # The driver's error differs between loads. So its clock must match the gap, and another sensor must bear it out.
+    # The driver's error differs between loads. So its clock must match the gap, and another sensor must confirm it.
     matches = split.work.value <= 0 if waits else split.sensitivity.high * split.drop.value <= gap + 2 * pair.margin
     # Allowing for the gap's own noise here would add as many wrong verdicts as right ones.
     return matches and gap <= split.at_face_value.high and held_back(pair.slow, pair.fast)

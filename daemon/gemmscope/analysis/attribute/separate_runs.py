@@ -1,4 +1,4 @@
-"""Two arms of separate runs. They did not share the room, so heat and a power limit become rivals to the kernel."""
+"""Two arms of separate runs. They were not interleaved, so heat or a power limit may explain a gap too."""
 
 import copy
 import math

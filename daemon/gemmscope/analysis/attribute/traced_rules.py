@@ -26,7 +26,10 @@ _SEEN_IN_KERNELS = (PartKind.KERNEL_SELECTION, PartKind.ADDED_WORK)  # no neighb
 
 
 def _beyond_margin(pair: TracedPair) -> bool:
-    """The phase of the clock's swing blurs the time, but not the work at equal clock."""
+    """Return whether the gap exceeds the margin, in time or in work at equal clock.
+
+    The phase of the clock's oscillation blurs the time, but not the work.
+    """
     work = pair.as_slower(pair.steps.work_ns).widened(pair.slow.run_drift or 0.0)
     if pair.slow.traced or pair.fast.traced:  # only the timed launches show that the program differs too
         return pair.time.beyond(pair.margin) or (pair.time.low > 0 and min(pair.time.value, work.low) > pair.margin)
@@ -48,7 +51,7 @@ def _tracer_may_idle(pair: TracedPair) -> bool:
 
 
 def _idle_though_queued(pair: TracedPair) -> bool:
-    """Return whether most of the added idle time lay before kernels that were ready, so not in the host's hands."""
+    """Return whether most of the added idle time came before queued kernels, so that the host did not cause it."""
     before, after = pair.steps.profiles
     return (after.idle_though_queued_ns - before.idle_though_queued_ns) / pair.steps.parts[PartKind.IDLE].value > 0.5
 

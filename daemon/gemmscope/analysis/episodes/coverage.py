@@ -1,4 +1,4 @@
-"""How much of some time the service sampled and judged."""
+"""How much of a span of time the service sampled and judged."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
@@ -53,6 +53,6 @@ def coverage(
 
 
 def suggests_work(readings: Mapping[str, Any]) -> bool:
-    """Take one GPU's summary of its samples."""
+    """Return whether one GPU's summary of its samples suggests that it was working."""
     power, limit = readings["power_w"], readings["power_limit_w"]
     return bool(power and limit and power["mean"] >= thresholds.OVER_IDLE_LOAD * limit["mean"])

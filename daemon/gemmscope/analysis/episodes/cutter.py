@@ -30,7 +30,7 @@ def _slurm_jobs(processes: Collection[Process]) -> set[str]:
 
 
 def _is_other_work(now: Collection[Process], before: Collection[Process]) -> bool:
-    """One process, such as MPS's server, can outlast many jobs."""
+    """Return whether another job has begun. One process, such as MPS's server, can outlast many jobs."""
     if not (now and before) or now == before:
         return False
     return set(now).isdisjoint(before) or _slurm_jobs(now) != _slurm_jobs(before)

@@ -1,4 +1,4 @@
-"""Which abnormal episodes are announced. A run of short jobs on one hot card makes many, and is told now and then."""
+"""Which abnormal episodes are announced. Short jobs on one hot card make many, so only some of those are."""
 
 from collections import Counter
 from dataclasses import dataclass, field
@@ -21,7 +21,7 @@ class Notices:
         self._told_ns: dict[tuple[str, str], int] = {}
 
     def is_news(self, episode: Episode) -> bool:
-        """Take an episode's latest state. It is news for each cause once, and then at its close."""
+        """Return whether to announce this state of an episode: once for each cause, and again when it closes."""
         if not episode.abnormal:
             return False
         name = episode.device, episode.start_ns

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from gemmscope.model.episode import Episode, Spell
 
 MOST_SPELLS = 64
-_FLICKER_NS = 2 * 10**9  # a shorter gap parts no spells
+_FLICKER_NS = 2 * 10**9  # spells with a shorter gap are joined
 
 
 def _joined(first: Spell, later: Spell) -> Spell:
@@ -56,7 +56,7 @@ class Within(NamedTuple):
 
 
 def within(episode: Episode, from_ns: int, to_ns: int, blur_ns: int) -> Within:
-    """A spell that reaches no further than `blur_ns` into that time only touches it."""
+    """Return the episode's faults between two times. A spell that overlaps by at most `blur_ns` is ignored."""
     most_lost_s = episode.cost_s.high if episode.cost_s else 0.0
     if not (episode.abnormal and episode.throttling):
         return Within(False, whole=True)

@@ -1,4 +1,4 @@
-"""The sentences on an episode. They name no user, since they leave the machine."""
+"""The sentences on an episode. They name no user, since they are sent off the machine."""
 
 from collections.abc import Sequence
 from typing import Any

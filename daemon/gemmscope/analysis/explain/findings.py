@@ -1,4 +1,4 @@
-"""What there is to say about somebody's program apart from a comparison."""
+"""The findings on a user's program that are not comparisons."""
 
 import math
 from collections.abc import Iterator, Sequence

@@ -1,1 +1,1 @@
-"""Compares like GPUs by their summaries. docs/fleet.md states the rules for users."""
+"""Compares GPUs of one model by their summaries. docs/fleet.md states the rules for users."""

@@ -1,4 +1,4 @@
-"""Finds the GPUs that are slower than their like."""
+"""Finds the GPUs that are slower than others of their model."""
 
 import math
 from collections.abc import Hashable, Iterable, Sequence
@@ -51,7 +51,7 @@ def _peers(readings: Sequence[GpuResult], expected: scatter.Expected) -> list[Gp
 
 
 class _Standard:
-    """Like GPUs, and what is usual among them."""
+    """Comparable GPUs, and what is usual among them."""
 
     def __init__(self, readings: Sequence[GpuResult], margin: float, chance: float) -> None:
         expected = scatter.CPU_TIME if readings[0].device == CPU else scatter.GPU_TIME

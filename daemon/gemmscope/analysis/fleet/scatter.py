@@ -37,7 +37,7 @@ class Scatter:
         return self.sigma * math.sqrt(sum(1 / n if n < 3 else math.pi / 2 / n for n in (others, self.count)))
 
     def limit(self, chance: float, others: int = 1) -> float:
-        """Return the gap that healthy GPUs pass only by that chance: Student's, with Cornish and Fisher's term."""
+        """Return the gap that healthy GPUs exceed only with that probability: Student's t, by Cornish-Fisher."""
         z = -float(ndtri(chance))
         stretch = 1 + self.skew / math.sqrt(others) * (z * z - 1) / (6 * z)
         return -float(stdtrit(self.freedom, chance)) * stretch * self.error(others)

@@ -35,7 +35,7 @@ class SortedChoices:
 
     log: KernelLog
     slow: Mask | None = None
-    # Choices that the time follows, each with its own slow launches. Those that part the groups come first.
+    # Choices that the time follows, each with its own slow launches. Those that separate the groups come first.
     tracking: dict[Site, Mask] = field(default_factory=dict)
     others: list[Site] = field(default_factory=list)  # choices that varied too
     chance: float | None = None  # that some choice would track the time so closely, if none mattered
@@ -85,7 +85,7 @@ def slow_group(log_time: Floats, margin: float) -> Mask | None:
 
 
 def _p_value(log_time: Floats, side: Mask) -> float:
-    """Return it by ranks, so that one stray launch can neither make nor hide a finding."""
+    """Return the Mann-Whitney p-value. Ranks keep one outlier from making or hiding a finding."""
     from scipy.stats import mannwhitneyu  # half a second to import
 
     method = "exact" if len(side) <= _EXACT_UP_TO else "asymptotic"
@@ -113,14 +113,14 @@ def _by_split(log: KernelLog) -> tuple[dict[Split, list[Site]], list[Site]]:
 
 
 def sort_untimed(log: KernelLog, slow: Mask) -> SortedChoices:
-    """Find the choices that part launches of which we know only whether each was slow."""
+    """Find the choices that separate fast from slow launches, where no times are known."""
     sites, varied = _by_split(log)
     sorting, count, slow_count = SortedChoices(log, slow), len(slow), int(slow.sum())
     if parting := sites.get(tuple((slow != slow[0]).tolist())):
         # The share of all ways to call so many launches slow that some choice would match.
         matched = sum((sum(split), count - sum(split)).count(slow_count) for split in sites)
         sorting.chance = matched / math.comb(count, slow_count)
-        # Among few launches, a choice that falls anew each time seldom repeats across the sides, whatever it costs.
+        # Among few launches, a choice that is random each time seldom repeats across the sides, whatever it costs.
         steady = [site for site in parting if len(set(log.picks[site])) == 2]
         sorting.tracking = dict.fromkeys(parting if sorting.beyond_chance or not steady else steady, slow)
     sorting.others = [site for site in varied if site not in sorting.tracking]
@@ -148,7 +148,7 @@ def sort(launches: Arm, margin: float) -> LaunchGroups:
 
 
 def lone_launch(sorting: LaunchGroups, margin: float) -> tuple[int, list[Site]] | None:
-    """Return a launch that is far slower than all others, and the shapes on which it alone chose as it did."""
+    """Return a launch that is far slower than all others, and the shapes on which only it made its choice."""
     log_time = sorting.launches.log_time
     *rest, last = np.sort(log_time)
     if sorting.slow is not None or len(rest) < 3 or last - rest[-1] <= max(margin, 2 * (rest[-1] - rest[0])):
@@ -212,7 +212,7 @@ class LaunchStudy:
 
     @cached_property
     def forced(self) -> Interval | None:
-        """The slow side's kernels over the fast side's."""
+        """The log time ratio of the slow side's kernels to the fast side's, when both were forced."""
         pair = self._pair(self.groups[-1]) if self.groups[-1][0].level("part") == FORCED else None
         return pair.as_candidate(pair.time) if pair else None
 
@@ -236,7 +236,7 @@ class LaunchStudy:
 
     @property
     def identity(self) -> Identity | None:
-        """The groups were formed after the fact, so a choice that parts them needs more than that to be a cause."""
+        """Whether the kernel changed. The groups were formed after the fact, so a choice that differs is no proof."""
         if self.accused:
             return Identity.CHANGED
         return Identity.MIXED if self.observed and self.observed.identity is Identity.CHANGED else None

@@ -46,7 +46,7 @@ def trial_length_s(probe: Arm, timeline: Timeline) -> float:
 
 
 def survivors(arms: Sequence[Arm], margin: float) -> list[str]:
-    """Return the right arms that have not clearly lost, the fastest first. All ran the same rounds."""
+    """Return the correct arms that have not clearly lost, the fastest first. All ran the same rounds."""
     ranked = sorted((arm for arm in arms if not arm.failed), key=lambda arm: arm.time_ns)
     gaps = [(arm, Pair(ranked[0], arm, margin).time) for arm in ranked]
     return [arm.level("kernel_asked") for arm, gap in gaps if gap.low <= 0 and gap.value < _LOST_AT_ONCE]

@@ -149,7 +149,7 @@ def _shift(trials: Sequence[Trial], sensors: Sensors) -> Shift | None:
 
 
 def aligned(recording: Recording) -> tuple[Recording, list[Shift]]:
-    """Return it with each device's telemetry moved into step, or left out if it is out of step beyond repair."""
+    """Return the recording with each device's telemetry shifted into step, or left out if no shift fits."""
     # Somebody's process has its start-up, and so no one level.
     steady = (x for x in recording.trials if x.evidence.placed or not (x.setup or x.evidence.holds_all_calls))
     steady = (x for x in steady if not x.evidence.traced)  # a trace's edges are not those of the load

@@ -49,7 +49,7 @@ class Timed:
 
     @cached_property
     def _steps(self) -> tuple[float, Floats, Floats]:
-        """A step as long as the driver's, and the log time and the end of each."""
+        """The length of a step, at least the driver's lag; the log time in each step; and when each ends."""
         timeline = self.timeline
         step_s = max(thresholds.NVIDIA_DRIVER_LAG_S, timeline.length_s / len(self.batches))
         times = timeline.means(min(thresholds.NVIDIA_RESOLVES_S, timeline.length_s), step_s)
@@ -67,7 +67,7 @@ class Timed:
 
 
 def _counted(trials: list[Timed]) -> list[Timed]:
-    """Return the trials without those that only served to find the right length, once two others have it."""
+    """Return the trials without the early ones that were too short, once two have the right length."""
     if not trials[0].trial.evidence.steady_loop or not trials[0].trial.kernel_asked:
         return trials  # it was not our pacing that chose their lengths
     whole = [timed for timed in trials if timed.window.periods]
@@ -210,7 +210,7 @@ class Arm:
 
     @property
     def overdrawn(self) -> float:
-        """The log of a draw above the limit, which cannot last: the controller has yet to answer."""
+        """The log of power over its limit, or 0. Such power cannot last: the controller has yet to react."""
         if (
             not self.evidence.steady_loop
             or not thresholds.NVIDIA_CONTROLLER_S <= self.longest_s <= window.SLOWEST_CONTROLLER_S
@@ -220,7 +220,7 @@ class Arm:
 
     @property
     def unsettled(self) -> bool:
-        """Whether the time still moved within the windows, in a way that all trials share, or it has yet to move."""
+        """Whether the time was still changing in the same way in all trials, or is about to change."""
         windows = [timed.window for timed in self.timed]
         drifts = abs(self.drift) > 2 * window.STEADY_WITHIN and all(x.drift * self.drift > 0 for x in windows)
         return drifts or self.overdrawn > 0 or window.unresolved_swing(windows) > window.STEADY_WITHIN
@@ -333,7 +333,7 @@ class Arm:
 
     @property
     def clock_sources(self) -> list[str]:
-        """Its clocks, the best first. Of two that contradict each other, neither is believed."""
+        """The sources of its clock, the best first. Two that contradict each other are both left out."""
         return [] if self.clocks_conflict else list(self._log_clocks)
 
     def log_clock(self, source: str) -> Floats:
@@ -343,7 +343,7 @@ class Arm:
         return math.exp(np.nanmean(self._log_clocks[source]))
 
     def points(self, source: str) -> list[Points]:
-        """Return clock against time over whole trials, since a quiet arm's clock often moves only in the lead-in."""
+        """Return clock against time over whole trials, since a low-power arm's clock often moves only in warm-up."""
         if source == DRIVER:
             return [timed.driver_points(self._sensors, self._lag_s) for timed in self.timed]
         return self._chip_points

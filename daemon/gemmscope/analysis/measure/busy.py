@@ -56,7 +56,7 @@ def _loaded_from_w(power_w: Floats, limit_w: Floats, ever_w: Span | None) -> flo
 
 
 def working(samples: Sequence[Sample], origin_ns: int, ever_w: Span | None) -> tuple[Floats, NDArray[np.bool_]]:
-    """Return seconds, and whether the GPU worked at each: by the driver's word, or else by its power."""
+    """Return seconds, and whether the GPU worked at each: by the driver's utilization, or else by its power."""
     times_s, shares = _series(samples, origin_ns, "busy_share")
     if len(shares):
         return times_s, shares >= _IN_USE

@@ -45,7 +45,10 @@ class _ArmMaker:
         return [self._arm(name, label, own) for name, own in zip(names, runs, strict=True)]
 
     def _paced(self, arm: Arm, traces: Sequence[Trial]) -> Arm | None:
-        """Return its launches by their counts, if most give a step. Any trace of its command shows what a step is."""
+        """Return the arm with step times from its launches' counts, if most launches give one.
+
+        Any trace of the same command shows how much the count rises in a step.
+        """
         own = [x for x in traces if x.arm == arm.name]
         used = own or [x for x in traces if x.setup == arm.level("setup")]
         if not (per_step := pace.count_per_step([(self._steps[x.trial], self._counts.get(x.trial, [])) for x in used])):
@@ -73,7 +76,7 @@ class _ArmMaker:
 
 
 def _comparable(arms: list[Arm]) -> list[list[Arm]]:
-    """Set apart each arm whose time only says when we ended it."""
+    """Return groups of comparable arms. An arm that we cut short has no real time, so it stands alone."""
     cut = [[arm] for arm in arms if any(x.evidence.is_cut for x in arm.trials) and not arm.evidence.of_step]
     return [*filter(None, [[arm for arm in arms if [arm] not in cut]]), *cut]
 

@@ -88,7 +88,7 @@ class KernelLog:
 
     @property
     def reuse(self) -> float | None:
-        """A figure that three quarters of the logged work reach."""
+        """The arithmetic intensity (`Problem.reuse`) that three quarters of the logged work reach."""
         done = 0.0
         for site in sorted(self.work, key=lambda site: -(site.problem.reuse or 0)):
             if (done := done + self.work[site]) >= 0.75 * sum(self.work.values()):

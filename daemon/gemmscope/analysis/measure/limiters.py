@@ -7,9 +7,9 @@ COUNTED = {"power": "power_limited_share", "thermal": "thermal_limited_share"}
 
 
 def misbooked(thermal_flag: Any, thermal_share: Any) -> Any:
-    """Return whether the flags stand in for the counters: for one sample, or for arrays of them.
+    """Return whether to use the flags instead of the counters: for one sample, or for arrays of them.
 
-    NVIDIA's counters book a slowdown for heat under power. Its flags then tell the two apart.
+    NVIDIA's counters count thermal throttling as power throttling. Its flags tell the two apart.
     """
     return (thermal_flag == 1) & (thermal_share == 0)
 

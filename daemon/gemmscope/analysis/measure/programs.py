@@ -51,7 +51,7 @@ def step_way(first: Arm, second: Arm) -> int:
 
 
 def outside_steps(first: Arm, second: Arm) -> int:
-    """Return which way the processes differ, if their steps do not go that way; otherwise 0."""
+    """Return 1 or -1 if the second process is slower or faster and its steps are not; otherwise 0."""
     way = _way(_gap(*wholes), thresholds.HOST_DRIFT, _LONE_GAP) if (wholes := _wholes(first, second)) else 0
     return way if way != step_way(first, second) else 0
 
@@ -59,7 +59,7 @@ def outside_steps(first: Arm, second: Arm) -> int:
 def unlike_steps(first: Arm, second: Arm) -> bool:
     """Return whether the steps differ because they are not the same unit of work.
 
-    Like steps are run equally often, or for equally long. Gradient accumulation, or another phase, gives unlike ones.
+    Comparable steps run equally often, or for equally long. Gradient accumulation, or another phase, breaks that.
     """
     if not ((wholes := _wholes(first, second)) and step_way(first, second)):
         return False
@@ -76,7 +76,7 @@ def unlike_steps(first: Arm, second: Arm) -> bool:
 
 
 def _steps_stand(steps: Sequence[Arm]) -> bool:
-    """Return whether steps may be the time: they are like units, and not all that differs lies outside them."""
+    """Return whether the step can serve as the time: the steps are comparable, and the gap is not all outside them."""
     first, *others = steps
     if any(unlike_steps(first, x) for x in others):
         return False

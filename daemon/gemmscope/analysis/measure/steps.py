@@ -103,7 +103,7 @@ class Steps:
         return Batches((start_ns, length_ns, 1, None, None, busy_ns) for start_ns, length_ns, busy_ns in columns)
 
     def split(self, count: int) -> "Steps | None":
-        """Return it with each step cut into that many, at the rarest kernel that runs equally often in each."""
+        """Return the steps each cut into that many, at the rarest kernel that runs equally often in each."""
         if not (even := {name: calls for name, calls in self.calls.items() if calls % count == 0}):
             return None
         anchor = min(even, key=even.__getitem__)
@@ -112,7 +112,7 @@ class Steps:
         return replace(self, edges=firsts)
 
     def joined(self, count: int) -> "Steps":
-        """Return it with that many steps as one."""
+        """Return the steps joined in groups of that many."""
         return replace(self, edges=self.edges[::count]) if len(self) >= count else Steps.whole(self.times)
 
 
@@ -174,7 +174,7 @@ def _by_repeats(times: KernelTimes) -> Steps | None:
 
 
 def _settled(steps: Steps) -> Steps:
-    """Return it without a last step that was cut, the first step, and those after it that still warm up."""
+    """Return the steps without the first, any others that still warm up, and a truncated last one."""
     counts = np.diff(steps.edges)
     if len(steps) >= _SPARE_FROM and counts[-1] < counts[1:-1].min():
         steps, counts = replace(steps, edges=steps.edges[:-1]), counts[:-1]

@@ -81,7 +81,7 @@ def _level(values: Floats) -> Level | None:
 
 
 def _step_sizes(values: Floats, half: int, blur: int, fall: float, rise: float) -> Floats:
-    """Return the size of the step at each reading: 0 unless two steady halves before it part from two after it."""
+    """Return the size of the step at each reading: 0 unless two steady halves before it differ from two after it."""
     known, reach = np.isfinite(values), 2 * half + blur
     sizes = np.zeros(len(values))
     if len(values) <= 2 * reach or not known.any():
@@ -114,7 +114,7 @@ class _Readings:
         return np.where(values > 0, values, np.nan)
 
     def runs(self) -> list[Places]:
-        """Return the busy readings, parted where the GPU idled for longer than a pause."""
+        """Return the busy readings, split wherever the GPU idled for longer than a pause."""
         busy = np.flatnonzero(self._busy)
         idle_s = self._edges_s[busy[1:]] - self._edges_s[busy[:-1] + 1]
         return np.split(busy, np.flatnonzero(idle_s > _PAUSE_S) + 1) if len(busy) else []
@@ -157,7 +157,7 @@ class _Readings:
 
 
 def stretches(samples: Sequence[Sample], from_ns: int, to_ns: int, ever_w: Span | None = None) -> list[Stretch]:
-    """Return each stretch of work between two times: parted by idle time, or by a step to another lasting level."""
+    """Return each stretch of work between two times. Idle time or a lasting change of level ends a stretch."""
     within = sorted((x for x in samples if from_ns <= x.t_ns <= to_ns), key=attrgetter("t_ns"))
     if len(within) < 2:
         return []

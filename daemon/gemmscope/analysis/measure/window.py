@@ -1,4 +1,4 @@
-"""Which part of a trial counts: after the lead-in, and whole periods of the power controller."""
+"""Which part of a trial counts: whole periods of the power controller, after the lead-in (warm-up)."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -140,7 +140,7 @@ def unseen_step(timelines: Sequence[Timeline]) -> float:
 
 
 def unresolved_swing(windows: Sequence[Window]) -> float:
-    """Return what trials without a whole period share beyond chance: part of a swing that outlasts them."""
+    """Return the size of an oscillation slower than the trials, from the pattern that they share beyond chance."""
     profiles = np.array([entry.profile for entry in windows if not entry.periods])
     if len(profiles) < 2:
         return 0.0

@@ -16,7 +16,7 @@ _WANDER_RUNS, _EDGE_RUNS = 10, 3
 
 
 def _partition(scaled: Floats, penalty: float) -> list[int]:
-    """Return the edges of the levels that fit best by least squares, at a price for each."""
+    """Return the change points that fit best by least squares, with a penalty for each."""
     sums = np.cumsum(np.vstack([np.zeros(scaled.shape[1]), scaled - scaled[0]]), axis=0)
     best, start = np.zeros(len(sums)), [0] * len(sums)
     for end in range(1, len(sums)):
@@ -43,12 +43,12 @@ class Levels:
         self.values, self._kernels, self._margin = values, kernels, margin
         rows = range(len(values))
         self.kernel_spans = [list(span) for _, span in itertools.groupby(rows, kernels.__getitem__)]
-        # From one run to the next, where a step or an odd run spoils only one or two of many.
+        # From one run to the next, where a step or an outlier spoils only one or two of many.
         moves = np.concatenate([np.diff(values[span], axis=0) for span in self.kernel_spans])
         self.scatter = (
             np.maximum(least, MAD_TO_SIGMA * np.median(np.abs(moves), axis=0) / math.sqrt(2)) if len(moves) else least
         )
-        # What does not average out over a stretch. Both figures are rough, so a small excess is put down to chance.
+        # What does not average out over a stretch. Both figures are rough, so a small excess is treated as chance.
         self._wander = np.sqrt(np.maximum(0.0, _wandering(values, self.kernel_spans) ** 2 - 1.5 * self.scatter**2))
         # A step may lie at any run, so it has many chances to arise by luck. The kernel changed at only a few.
         self._reach, self._reach_at_kernel = (
@@ -62,7 +62,7 @@ class Levels:
     def step(self, before: Stretch, after: Stretch, column: int = 0) -> Interval:
         """Return the step, with an interval that allows for every place at which one was looked for."""
         sides = [np.sort(self.values[stretch, column]) for stretch in (before, after)]
-        # Of two middle values the nearer counts, so that one odd run cannot carry a stretch of two.
+        # Of two middle values the nearer counts, so that one outlier cannot decide a stretch of two.
         old, new = ((side[(len(side) - 1) // 2], side[len(side) // 2]) for side in sides)
         error = self.scatter[column] * math.sqrt(sum(min(1.0, _MEDIAN**2 / len(x)) for x in sides))
         half = self._reach_between(before, after) * error
@@ -81,7 +81,7 @@ class Levels:
         return max(map(of, range(self.values.shape[1])))
 
     def _joined(self, stretches: list[Stretch]) -> list[Stretch]:
-        """Join the stretches that no clear step parts, the least clear first."""
+        """Join neighbouring stretches with no clear step between them, the least clear first."""
         clear = [self._clearance(*pair) for pair in itertools.pairwise(stretches)]
         while clear and min(clear) <= 0:
             at = clear.index(min(clear))
@@ -92,7 +92,7 @@ class Levels:
         return stretches
 
     def stretches(self) -> list[Stretch]:
-        """Return the runs at each level, without odd ones. The newest may stand alone: it is too early to tell."""
+        """Return the runs at each level, without outliers. The newest may stand alone: it is too early to tell."""
         penalty = (self.values.shape[1] + 1) * math.log(max(len(self.values), 8))
         pieces = [
             span[start:end]

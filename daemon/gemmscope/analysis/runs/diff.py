@@ -1,4 +1,4 @@
-"""Two runs as one summary: each arm of the first against the like arm of the second."""
+"""Two runs as one summary: each arm of the first against the matching arm of the second."""
 
 import math
 from collections import Counter

@@ -1,4 +1,4 @@
-"""Arms of separate runs: which are alike."""
+"""Pairs up the arms of separate runs."""
 
 import itertools
 from collections.abc import Mapping, Sequence

@@ -12,7 +12,7 @@ from gemmscope.model.summary import Verdict
 
 
 class Outcome(StrEnum):
-    """The result of a check, the gravest first."""
+    """The result of a check, the worst first."""
 
     REGRESSION = "regression"
     UNDECIDED = "undecided"

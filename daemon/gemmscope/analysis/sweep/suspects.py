@@ -100,7 +100,7 @@ class Survey:
         return gap and gap + Interval.exact(-suspect.more_work)
 
     def is_cliff(self, suspect: Suspect) -> bool | None:
-        """Return None while that is open."""
+        """Return whether the suspect is a cliff, or None while that is undecided."""
         rounds = min(len(x.values(False, Stage.CONFIRM)) for x in (suspect.point, suspect.reference))
         time, work = (self.slowdown(suspect, x, strict=True) for x in (False, self.counted))
         if not (time and work):
@@ -112,7 +112,7 @@ class Survey:
         return None if deep else False
 
     def needs_trials(self, suspect: Suspect) -> bool:
-        """Return whether it is open, or so near the limit that a repeat could judge it otherwise."""
+        """Return whether it is undecided, or so near the limit that a repeat could change the answer."""
         if self.is_cliff(suspect) is None:
             return True
         gaps = filter(None, (self.slowdown(suspect, x) for x in (False, self.counted)))

@@ -40,7 +40,7 @@ class Cost:
 
 
 def warning(costs: Sequence[Cost]) -> str:
-    """Return it for hipBLASLt's override file, which is opened for unpinned problems too."""
+    """Return a warning if hipBLASLt's override file slows the host. It is opened for unpinned problems too."""
     if not any(cost.burdens_host for cost in costs):
         return ""
     return "Warning: every GEMM of a program pays this on the host, pinned or not. Time the program with and without."

@@ -35,7 +35,7 @@ def _pin(sorting: SortedChoices, site: Site, slow: bool) -> Choice | None:
 
 
 def _is_swap(fast: Choice, slow: Choice) -> bool:
-    """Return whether an index alone tells them apart. A row holds for its own types, so no file switches TF32 on."""
+    """Return whether the choices differ in solution alone. An override file cannot change types, as for TF32."""
     return fast.types == slow.types and fast.solution != slow.solution
 
 
@@ -57,7 +57,7 @@ def applied(wanted: Sequence[Choice], logged: Sequence[Choice]) -> bool:
 
 
 def _from_library(path: Path, folders: Iterable[Path]) -> str | None:
-    """Ask it for its revision, in a process of its own, since it opens the GPU."""
+    """Ask the library for its revision, in a separate process, since it opens the GPU."""
     argv: list[str | Path] = [sys.executable, "-P", "-c", _ASK, path, *folders]
     try:
         done = subprocess.run(argv, capture_output=True, timeout=_ASK_LIMIT_S, check=True)
@@ -76,7 +76,7 @@ def installed_revision() -> str | None:
 
 
 async def revision(libraries: Collection[Path]) -> str:
-    """Return that of the hipBLASLt that the command had loaded, or else of the installed one. Debian's is empty."""
+    """Return the revision of the hipBLASLt that the command loaded, or else of the installed one. Debian's is empty."""
     for path in sorted(x for x in libraries if library_name(x.name) == "hipblaslt"):
         if (told := await asyncio.to_thread(_from_library, path, {x.parent for x in libraries})) is not None:
             return told

@@ -15,7 +15,7 @@ _RANGE = re.compile(r"([0-9]{1,10})(?::([0-9]{1,10})(?::([0-9]{1,10}))?)?")
 
 
 def split(shape: str) -> list[str]:
-    """Return what stands for m, n and k, or for all three."""
+    """Return the texts for m, n and k, or one text for all three."""
     sizes = re.split(r"\s*[x×,]\s*", shape.strip().lower())
     if len(sizes) not in (1, 3):
         raise InputError(f"--shape: {shape!r} is not MxNxK, or one size for all three; for several, repeat the flag")

@@ -75,7 +75,7 @@ class LaunchOptions:
 
 
 async def _despite_interruption(read: Callable[[InTime], T]) -> T:
-    """Read in a thread, to the end: an interruption only tells it to hurry, and the loop passes that on."""
+    """Run `read` in a thread and return its result. An interruption only gives it a deadline."""
     until_s = time.monotonic() + _READING_S if is_cancelled() else math.inf
     reading = asyncio.ensure_future(asyncio.to_thread(read, lambda: time.monotonic() < until_s))
     try:
@@ -201,7 +201,7 @@ class CommandTarget:
                     raise
                 results = [self.placed(stopwatch.whole(done, ()), done)]
         for result in results:
-            # Half a process cannot stand among whole ones.
+            # A launch that was cut short cannot be compared with complete ones.
             if not (result.trial.evidence.is_cut and is_cancelled() and not self.program.echo):
                 yield result
 
@@ -252,7 +252,7 @@ def _safe_script(script: str) -> str:
 
 
 def _safe_line(words: Sequence[str]) -> list[str]:
-    """Hide the secrets. A word that is a command itself keeps the rest."""
+    """Return the words with secrets hidden. In a word that is itself a command, only the secrets are hidden."""
     return [
         _safe_script(x) if " " in x and _safe_script(x) != x else safe
         for x, safe in zip(words, safe_words(words), strict=True)

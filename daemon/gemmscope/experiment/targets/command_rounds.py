@@ -19,7 +19,7 @@ NO_LOGS = (
 
 
 async def warm_up(session: RunSession, commands: Sequence[CommandTarget]) -> None:
-    """Pay for cold files and caches. The last of these launches is traced, since its time does not count."""
+    """Run the warm-up launches, which fill the caches. The last is traced, since its time does not count."""
     options = commands[0].options
     traced = min(options.trace, options.warm_ups)
     plain = itertools.repeat([(x, 0.0) for x in commands], options.warm_ups - traced)

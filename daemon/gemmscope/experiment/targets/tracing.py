@@ -67,7 +67,7 @@ class Journal:
 
 
 class NoTraceError(Exception):
-    """It says why, to follow "since"."""
+    """There is no trace. The message says why, worded to follow "since"."""
 
 
 class Tracing:

@@ -21,7 +21,7 @@ _APART_NS = 10 * SECOND_NS
 
 
 def _stated(flag: str) -> list[timings.StatedTime]:
-    # A comma after a unit parts two times; one between digits is a decimal mark.
+    # A comma after a unit separates two times; one between digits is a decimal mark.
     texts = re.split(r"(?<=[^\d\s])\s*[,;]\s*", flag.strip())
     mark = "." if "." in flag else None  # 1,336us alone could be either
     try:

@@ -1,4 +1,4 @@
-"""Telemetry logs as `import` needs them: by GPU, and with the question of who was busy when."""
+"""Telemetry logs as `import` needs them: by GPU, and with when each was busy."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace

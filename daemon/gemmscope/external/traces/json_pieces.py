@@ -37,7 +37,7 @@ class _Brackets(NamedTuple):
 
 
 def _mended(text: bytes) -> bytes:
-    """Kineto writes control characters in names, and inf for the speed of a copy that took no time."""
+    """Return valid JSON. Kineto writes control characters in names, and inf for the speed of an instant copy."""
     return text.translate(_CONTROL_AS_SPACE).replace(b'": inf', b'": 0  ')
 
 

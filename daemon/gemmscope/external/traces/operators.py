@@ -68,7 +68,7 @@ def _layout(matrix: Tensor) -> tuple[str | None, int | None]:
 
 
 def _problem(left: Tensor | None, right: Tensor | None) -> Problem | None:
-    """BLAS is column-major, so it is asked for the transposed product: its A is PyTorch's right matrix."""
+    """Return the GEMM. BLAS is column-major, so it gets the transposed product: its A is PyTorch's right matrix."""
     if not (left and right and len(left.sizes) == len(right.sizes) in (2, 3) and left.sizes[-1] == right.sizes[-2]):
         return None
     (trans_a, lda), (trans_b, ldb) = _layout(right), _layout(left)

@@ -53,7 +53,7 @@ def _section(series: Series) -> dict[str, Any]:
 
 
 def render(history: History, with_changes: bool) -> str:
-    """What changed between runs can hold paths, and so users' names."""
+    """Return the page. `with_changes` adds what changed between runs, which can hold paths and so users' names."""
     sections = [*map(_section, history.series)]
     return fill(
         "history.html", history=history, answer=words.answer(history), sections=sections, with_changes=with_changes

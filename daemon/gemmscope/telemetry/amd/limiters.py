@@ -18,7 +18,7 @@ _SKEW = 1.05  # the counters of one table are not latched together
 
 
 def from_bits(bits: int, hotspot_c: float | None, hotspot_limit_c: float | None) -> Limiters:
-    # RDNA3 and RDNA4 set the hotspot bit on a cool card, so the temperature must bear it out.
+    # RDNA3 and RDNA4 set the hotspot bit on a cool card, so the temperature must confirm it.
     doubtful = bool(bits & ~sum(_BITS.values()))
     if bits & _HOTSPOT_BIT:
         headroom_c = None if hotspot_c is None else (hotspot_limit_c or _USUAL_HOTSPOT_LIMIT_C) - hotspot_c
