@@ -31,10 +31,10 @@ def import_(
         Option(metavar="FILE", help="A CSV table of timed runs, or a recording folder.", readable=False),
     ] = None,
     time: Annotated[
-        Several, words("T,T", "Instead of --timings: the time of one GEMM, such as 1336us. One for each log.")
+        Several, words("T,T", "Instead of --timings, once for each log: one GEMM's time, such as 1336us, or several.")
     ] = None,
     arm: Annotated[
-        Several, words("NAME", "With --time: a name for each side, one for each log. [the log's name]")
+        Several, words("NAME", "With --time or traces: a name for each side, in their order. [the file's name]")
     ] = None,
     device: Annotated[
         Several, text("DEV", "Which GPU in the log: its label, index or PCI address. [the busy one]")

@@ -76,7 +76,7 @@ Timezone = Annotated[
     str | None, text("ZONE", "The zone of timestamps that have none, such as UTC, +02:00 or Asia/Tokyo. [local]")
 ]
 LoggedDevice = Annotated[
-    str | None, text("DEV", "Which GPU of the --telemetry log was traced: label, index or PCI address. [the busy one]")
+    str | None, text("DEV", "Which GPU in the telemetry was traced: label, index or PCI address. [the busy one]")
 ]
 
 

@@ -49,9 +49,7 @@ def run(
     device: options.Device = None,
     python: options.Python = None,
     launcher: options.Launcher = None,
-    precision: Annotated[
-        str | None, text("SHARE", "Stop once the confidence intervals are within ± this. [1%]")
-    ] = None,
+    precision: Annotated[str | None, text("SHARE", "Stop once the confidence intervals are this tight. [1%]")] = None,
     budget: Annotated[
         str | None,
         text(

@@ -156,7 +156,7 @@ def explain(
     since: Annotated[str | None, text("WHEN", "The start of a span: a moment, or a time ago such as 2h. [24h]")] = None,
     until: Annotated[str | None, text("WHEN", "The end of the span, in the same forms. [now]")] = None,
     job: Annotated[
-        str | None, Option(metavar="ID", help="Explain the time of this Slurm job.", callback=options.as_text)
+        str | None, Option(metavar="ID", help="Explain what ran during this Slurm job.", callback=options.as_text)
     ] = None,
     mark: Annotated[
         str | None,
