@@ -90,7 +90,7 @@ BOMB = "a: &a [x, x, x, x, x, x, x, x, x]\n" + "".join(
         (PROBLEM + "device: gpu0", "device: 'gpu0' is not auto"),
         (PROBLEM + "env: {'A B': 1}", "env: 'A B' is not the name"),
         (PROBLEM + "launcher: srun 'x", "launcher: No closing quotation"),
-        (PROBLEM + PROBLEM, "line 2: the key problem stands twice"),
+        (PROBLEM + PROBLEM, "line 2: the key problem appears twice"),
         ("name: x\nproblem:\n  m: 1\n  n: 1\n  dtype: fp32", "line 2: problem.k: this key is required"),
         ("problem: {m: 0, n: 1, k: 1, dtype: fp32}", "problem.m: should be greater than 0"),
         ("problem: {m: 1, n: 1, k: 1, dtype: int4}", "problem.dtype: 'int4' is not a supported type"),

@@ -90,7 +90,7 @@ def _read_trials(path: Path, warn: Warn) -> list[Trial]:
     for line, row in table.rows():
         trial = Trial(**in_fixed_case(row))
         if trials.setdefault(trial.trial, trial) != trial:
-            raise table.error(line, f"trial {trial.trial} stands twice, with different values")
+            raise table.error(line, f"trial {trial.trial} appears twice, with different values")
         if trial.end_ns < trial.start_ns:
             raise table.error(line, "end_ns lies before start_ns")
     notice_lookalikes(path, [*trials.values()], warn)

@@ -32,7 +32,7 @@ class Section(BaseModel):
             raise ValueError(f"must be a mapping with the keys {', '.join(known)}")
         lowered = {key.lower(): value for key, value in given.items()}
         if len(lowered) < len(given):
-            raise ValueError("a key stands twice, in different letter case")
+            raise ValueError("a key appears twice, in different letter case")
         for key in lowered:
             if key not in known:
                 raise UnknownKeyError(key, known)

@@ -82,7 +82,7 @@ class Table:
             raise self.error(self._header_line, f"more than {_MOST_COLUMNS} columns, the limit")
         for name in kinds:
             if self.header.count(name) > 1:
-                raise self.error(self._header_line, f"the column {name} stands twice")
+                raise self.error(self._header_line, f"the column {name} appears twice")
 
     def error(self, line: int, cause: str) -> InputError:
         return InputError(f"{self.path}: line {line}: {cause}")

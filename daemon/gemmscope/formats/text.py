@@ -92,7 +92,7 @@ class Unfinished(str):
 
 
 def ends_like(line: str, earlier: Iterable[str]) -> bool:
-    """Return whether a line looks whole: earlier ones end as it does, digit for digit, and none goes on from there."""
+    """Return whether a line looks complete: earlier lines end in the same form, and none continues past it."""
     tail = line[-_TAIL_CHARACTERS:].translate(_AS_ZEROS)
     alike = [(x, at) for x in earlier if (at := x.translate(_AS_ZEROS).find(tail)) >= 0]
     if not alike or any(at + len(tail) < len(x) for x, at in alike):

@@ -73,7 +73,7 @@ class _Builder:
                         raise self._error(key, "<< merges mappings only")
                     merged = self.build(source, place, depth + 1) | merged
             elif (name := self._text(key)) in own:
-                raise self._error(key, f"the key {name} stands twice")
+                raise self._error(key, f"the key {name} appears twice")
             else:
                 self.lines[*place, name.lower()] = key.start_mark.line + 1
                 own[name] = self.build(value, (*place, name.lower()), depth + 1)

@@ -31,7 +31,7 @@ def float_type(array: Array) -> str | None:
 
 
 def leaves(value: Any) -> Iterator[Any]:
-    """Yield all that its lists, tuples and dictionaries hold."""
+    """Yield the values inside nested lists, tuples and dictionaries."""
     if isinstance(value, list | tuple | dict):
         for entry in value.values() if isinstance(value, dict) else value:
             yield from leaves(entry)
@@ -40,7 +40,7 @@ def leaves(value: Any) -> Iterator[Any]:
 
 
 def mapped(value: Any, change: Callable[[Any], Any]) -> Any:
-    """Return it with each of its `leaves` changed."""
+    """Return the same structure with each of its `leaves` changed."""
     if isinstance(value, dict):
         same_kind = copy.copy(value)
         for key, entry in value.items():

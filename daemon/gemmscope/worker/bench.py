@@ -51,7 +51,7 @@ def rotation_sets(cache_bytes: int, set_bytes: int, notes: list[str]) -> int:
 
 
 class Bench:
-    """The buffers in which every arm runs, so that addresses cannot pass for an effect of the data."""
+    """The buffers that all arms share, so that an effect of addresses cannot look like one of the data."""
 
     def __init__(self, backend: Backend, gemm: Gemm, rotated: bool, seed: int) -> None:
         backend.admit(gemm)

@@ -25,7 +25,7 @@ def _remove(log: Path) -> None:
 
 
 class CallLog:
-    """It cannot be switched off again, and costs the host some 30 µs a call. A graph's replay makes no call."""
+    """hipBLASLt's call log. It cannot be switched off, and costs the host some 30 µs a call, but not in a graph."""
 
     def __init__(self) -> None:
         self._file: FileIO | None = None

@@ -41,7 +41,7 @@ def relevant_variables() -> dict[str, str]:
 
 
 def library_name(file_name: str) -> str:
-    """Return it without its version and its system's marks: `cublaslt` for libcublasLt.so.12 and cublasLt64_12.dll."""
+    """Return a library's bare name: `cublaslt` for libcublasLt.so.12 and cublasLt64_12.dll."""
     return _LIBRARY_MARKS.sub("", file_name.lower())
 
 

@@ -50,7 +50,10 @@ def gpu_in_use() -> bool:
 
 @contextlib.contextmanager
 def quick_collections() -> Iterator[None]:
-    """A collection over PyTorch's objects outlasts the queued batches. What the function leaves is still collected."""
+    """Keep garbage collections short within the block.
+
+    A collection over PyTorch's objects outlasts the queued batches. What the function leaves is still collected.
+    """
     frozen = gc.get_freeze_count()
     gc.freeze()
     try:
@@ -88,7 +91,7 @@ def _launch_text(kernel: "SeenKernel", with_grid: bool) -> str:
 
 
 class FunctionBench:
-    """All run on the same copies of the arguments, so that addresses cannot pass for a difference."""
+    """Runs all functions on the same copies of the arguments, so that addresses cannot cause a difference."""
 
     def __init__(
         self, functions: Mapping[str, Function], args: tuple[Any, ...], kwargs: dict[str, Any], seed: int

@@ -55,12 +55,15 @@ def _spoiled(like: Array) -> Array | None:
 
 
 def spoil_freed_memory(values: Sequence[Array]) -> None:
-    """Allocators hand out what was last freed, so a kernel that writes nothing could return an earlier right result."""
+    """Overwrite freed memory.
+
+    Allocators hand out what was last freed, so a kernel that writes nothing could return an earlier right result.
+    """
     _ = [_spoiled(x) for x in values for _ in range(2)]
 
 
 def usual_tolerance(arrays: Sequence[Array]) -> float:
-    """Return that of the coarsest type among them. A plain number does not tell in which type it was computed."""
+    """Return the tolerance of the coarsest type among the values. A plain number does not show its type."""
     typed = [x for x in arrays if is_tensor(x) or x.ndim or x.dtype != np.float64]
     types = [(_PARTS.get(str(x.dtype).removeprefix("torch."), float_type(x)), on_gpu(x)) for x in typed]
     each = (_TF32_TOLERANCE if x == ("fp32", True) else _TOLERANCES[x[0]] for x in types if x[0])

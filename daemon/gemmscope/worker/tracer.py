@@ -44,7 +44,7 @@ class Tracer:
         os.write(self._journal, line.encode(errors="replace"))
 
     def start(self) -> None:
-        """Called while PyTorch opens the GPU, which an exception from here would break."""
+        """Start the thread. This runs while PyTorch opens the GPU, so it must not raise."""
         import atexit
         import contextlib
 

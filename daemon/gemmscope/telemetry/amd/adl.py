@@ -157,7 +157,7 @@ class Adl:
         self._checked(name, self._context, *arguments)
 
     def adapters(self) -> list[Adapter]:
-        """Return AMD's own. ADL lists every vendor's."""
+        """Return the AMD adapters. ADL lists every vendor's."""
         count = c_int()
         self.call("ADL2_Adapter_NumberOfAdapters_Get", byref(count))
         if count.value <= 0:
@@ -203,7 +203,7 @@ class SensorLog:
         self._at: int = started.ptr_LoggingAddress
 
     def entry(self) -> LogEntry | None:
-        """Return the latest. The driver writes with no lock, so only two equal copies count."""
+        """Return the latest entry. The driver writes with no lock, so it counts only if two copies are equal."""
         if not self._at:
             return None
         copies = (ctypes.string_at(self._at, ctypes.sizeof(ADLPMLogData)) for _ in range(_COPIES))
