@@ -110,7 +110,7 @@ FAULTS = {
     "stuck power": (same(400, *POWERS), "power", "does not follow"),
     "slow power": ({"power_w": MI300X["power_w"] | {AFTER: 600}}, "power", "a second later"),
     "energy in another unit": ({"true_w": by_phase(77, 257, 426)}, "energy", "426 W"),
-    "stuck energy": ({"true_w": 0}, "energy", "stood still"),
+    "stuck energy": ({"true_w": 0}, "energy", "did not advance"),
     "the thermal bit always on": (
         {"vendor": "nvidia", "limiters": ("thermal",)},
         "limiters",
@@ -120,7 +120,7 @@ FAULTS = {
     "heat on a cool card": ({"limiters": by_phase((), (), ("thermal",)), "temp_c": 35}, "limiters", "35 °C"),
     "bits that never come on": ({"limiters": ()}, "limiters", "none reported"),
     "temperature in another unit": ({"temp_c": 158}, "temperature", "158"),
-    "always busy": ({"busy_share": 1}, "busy share", "rested"),
+    "always busy": ({"busy_share": 1}, "busy share", "was idle"),
     "never busy": ({"busy_share": by_phase(0, 0.01, 0.01)}, "busy share", "no gaps"),
     "our worker as a neighbour": ({"other_processes": 1}, "processes", "our worker is among them"),
     "a list that hides processes": ({"listed": 0}, "processes", "does not list our worker"),

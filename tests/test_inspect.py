@@ -83,7 +83,7 @@ def test_a_log_that_says_less_does_not_differ(shown):
     calls = "".join(line for line in LOG.splitlines(keepends=True) if "function" not in line)
     assert shown(a=LOG, b=calls).startswith("The solution is the same on all 3 shared problems.")
     pins = hipblaslt_override.text("0a1b", [replace(PIN, dtype="fp32", solution="140220")])
-    assert shown(a=LOG, b=pins).startswith("The solution differs on 1 of 1 problem")
+    assert shown(a=LOG, b=pins).startswith("The solution differs on the one shared problem")
 
 
 def test_the_same_solution_in_more_time(shown):
@@ -158,7 +158,7 @@ def test_an_override_file_suits_both_of_hipblaslts_parsers(shown):
         assert len(row) == 37 and [row[at] for at in (0, 1, 3, 4, 5, 6, 17, 18, 19, 21, 34)] == wanted
         names = ["transA", "transB", "batch_count", "m", "n", "k", "a_type", "b_type", "c_type", "compute_type"]
         assert [cell for name, cell in zip(header, row, strict=True) if name in [*names, "solution_index"]] == wanted
-    assert "No fault" in shown(pins=OVERRIDE)
+    assert "No formatting error" in shown(pins=OVERRIDE)
     with pytest.raises(ValueError, match="solution index"):
         hipblaslt_override.text("0a1b", [replace(PIN, solution="algoId=3")])
 
@@ -174,7 +174,7 @@ def test_types_are_spelt_for_each_release(shown):
     for types in ("f8_r/bf8_r/bf16_r/f32_r", "f8_fnuz_r/bf8_fnuz_r/bf16_r/f32_r"):
         fp8 = hipblaslt_override.text("0a1b", [replace(PIN, types=types)])
         assert rows(fp8) == [("f8_r", "bf8_r", "f32_r", True), ("f8_fnuz_r", "bf8_fnuz_r", "f32_r", True)]
-    assert shown(tf32=tf32, fp8=fp8).count("No fault") == 2
+    assert shown(tf32=tf32, fp8=fp8).count("No formatting error") == 2
 
 
 def test_rocblas_and_tunableop_files_are_written_as_they_are_read():
@@ -247,7 +247,7 @@ def typed(operands, compute):
 )
 def test_why_a_library_would_ignore_it(text, reason, shown):
     assert reason in shown(pins=text)
-    assert "No fault" not in shown(pins=text)
+    assert "No formatting error" not in shown(pins=text)
 
 
 def test_an_experiment_has_the_heaviest_shapes_and_says_what_it_left_out(shown):

@@ -215,7 +215,7 @@ def test_markdown_has_the_account_and_no_folders():
     [
         ("events.csv", ",7,0", ",7,99", "events: trial 0 has launch 99, which launches lacks"),
         ("events.csv", ",7,0", ",7,x", r"events.csv: line 2: column launch"),
-        ("launches.csv", "108x1x1", "108x1", "'108x1' is no size"),
+        ("launches.csv", "108x1x1", "108x1", "'108x1' is not a size"),
         ("launches.csv", ",kernel,", ",colonel,", "the kind 'colonel' is none of"),
     ],
 )

@@ -297,7 +297,7 @@ NSYS_TABLE = """ ** CUDA GPU Kernel Summary (cuda_gpu_kern_sum):
 def test_torchs_table_counts_no_time_twice(read):
     trace = read(TORCH_TABLE)
     assert ([x.name for x in trace.launches], trace.totals) == (["void gemm<..."], [(0, 10, 150_000, None)])
-    assert "cut alike" in trace.notes[0] and "80% of the GPU's time" in trace.notes[1]
+    assert "truncated names are equal" in trace.notes[0] and "80% of the GPU's time" in trace.notes[1]
     assert read((TORCH_TABLE * 2).encode("utf-16")).totals == trace.totals
 
 
