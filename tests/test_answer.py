@@ -1,15 +1,14 @@
 """The form of an answer: headline, plain cause, account, next step; details on request; and the names of its sides."""
 
 import re
-import shlex
 
 import pytest
 
 from commands import ROOT, in_process, json_in_process, on_linux
 from gemmscope.analysis.summarize import arm_named
-from gemmscope.experiment.spec import command_names
 from gemmscope.model.errors import InputError
 from gemmscope.report.figures import LEGEND
+from gemmscope.report.titles import title
 
 RECORDINGS = ROOT / "tests/recordings"
 FOLDERS = sorted([*RECORDINGS.glob("*/"), *ROOT.glob("tests/programs/recordings/*/")])
@@ -61,46 +60,39 @@ def test_a_loose_split_keeps_its_intervals_in_the_short_answer():
 
 
 @pytest.mark.parametrize(
-    ("commands", "names"),
+    ("name", "command", "shown"),
     [
-        (["python a/old.py", "python a/new.py"], ["old.py", "new.py"]),
-        (["python x.py --mode 0", "python x.py --mode 1"], ["mode=0", "mode=1"]),
-        (["python -u x.py 0", "python -u x.py 1"], ["x.py 0", "x.py 1"]),
-        (["A=b ./bench 1.5 fast", "A=b ./bench 2e3 fast"], ["bench 1.5", "bench 2e3"]),
-        (["bench --tf32 off", "bench --tf32 on"], ["tf32=off", "tf32=on"]),
-        (["N=0 bench", "N=1 bench"], ["N=0", "N=1"]),
-        (["bench --data ones", "bench --data normal"], ["ones", "normal"]),
-        (["true", "false"], ["true", "false"]),
-        (["bench", "bench"], ["bench", "bench-2"]),
-    ],
-    ids=str,
-)
-def test_sides_are_named_by_what_sets_them_apart(commands, names):
-    assert command_names.of_several([*map(shlex.split, commands)]) == names
-
-
-@pytest.mark.parametrize(
-    ("command", "name"),
-    [
-        ("/env/bin/python3.12 -u work/train.py --out a.py", "train.py"),
-        ("python -m pkg.serve", "pkg.serve"),
-        ("torchrun --nproc-per-node 8 train.py", "train.py"),
-        ("python -c 'import x' a.py", "python"),
-        ("./bench input.py", "bench"),
+        ("old.py", "python a/old.py", "old.py"),
+        ("1", "python x.py --mode 1", "mode=1"),
+        ("0", "python -u x.py 0", "x.py 0"),
+        ("2e3", "A=b ./bench 2e3 fast", "bench 2e3"),
+        ("off", "bench --tf32 off", "tf32=off"),
+        ("N=0", "N=0 bench", "N=0"),
+        ("ones", "bench --data ones", "ones"),
+        ("true", "true", "true"),
+        ("7", "bench 'unclosed 7", "7"),
+        ("python3.12", "/env/bin/python3.12 -u work/train.py --out a.py", "train.py"),
+        ("python", "python -m pkg.serve", "pkg.serve"),
+        ("torchrun", "torchrun --nproc-per-node 8 train.py", "train.py"),
+        ("python", "python -c pass a.py", "python"),
+        ("bench", "./bench input.py", "bench"),
     ],
 )
-def test_a_watched_program_is_named_after_its_script(command, name):
-    assert command_names.of_one(shlex.split(command)) == name
+def test_a_side_is_shown_under_a_name_that_means_something(name, command, shown):
+    assert title(name, command) == shown
 
 
-def test_a_baseline_may_be_given_by_its_value_alone():
+def test_a_baseline_may_be_given_as_it_is_stored_or_shown():
     assert [arm_named(x, ["mode=0", "x.py 1", "a=2", "2"]) for x in "012"] == ["mode=0", "x.py 1", "2"]
+    assert arm_named("mode=1", ["0", "1"]) == "1"
     with pytest.raises(InputError, match="the arms are: a=1, b=1"):
         arm_named("1", ["a=1", "b=1"])
 
 
 @on_linux
-def test_compare_uses_those_names():
+def test_people_get_those_names_and_scripts_the_stored_ones():
     commands = [f"echo took {ms} ms" for ms in (1, 2)]
     assert "echo 2 is 100.0% slower" in said("compare", "-n2", "--pattern", r"took (\d+)", *commands)
     assert "echo 1 takes 50.0% less" in said("report", "last", "--baseline", "2")
+    assert "<b>echo 2</b> is 100.0% slower" in said("report", "last", "--format", "html")
+    assert [arm["name"] for arm in json_in_process("analyze", "last")["arms"]] == ["1", "2"]

@@ -55,7 +55,7 @@ class Analysis:
         return {"arms": arms, "comparisons": comparisons}
 
     def __repr__(self) -> str:
-        return terminal.render(self._summary).plain
+        return terminal.render(self._report.titled.summary).plain
 
     def _repr_html_(self) -> str:
         # A frame keeps the page's styles and the notebook's apart.

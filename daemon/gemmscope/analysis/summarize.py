@@ -109,8 +109,8 @@ def _default_margin(groups: Sequence[Sequence[Arm]]) -> float:
 
 
 def arm_named(given: str, names: Sequence[str]) -> str:
-    """Return the name that --baseline means. The value alone will do for a name such as mode=1."""
-    ending = {name for name in names if name.endswith((f"={given}", f" {given}"))}
+    """Return the name that --baseline means. A side that is stored as 1 and shown as mode=1 answers to both."""
+    ending = {name for name in names for x in "= " if name.endswith(x + given) or given.endswith(x + name)}
     if given not in names and len(ending) != 1:
         known = ", ".join(dict.fromkeys(names)) or "none"
         raise InputError(f"--baseline: there is no arm {given!r}; the arms are: {known}")

@@ -22,4 +22,5 @@ def analyze(
 
     share = options.margin_share(margin)
     logs = options.trace_telemetry(telemetry, timezone, device)
-    output.print_summary(summarize(stored.load(run, output.warn, logs), baseline, share), as_json, verbose)
+    recording = output.as_shown(stored.load(run, output.warn, logs), as_json)
+    output.print_summary(summarize(recording, baseline, share), as_json, verbose)

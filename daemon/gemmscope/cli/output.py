@@ -34,6 +34,12 @@ def print_result(document: object, lines: Iterable[str], as_json: bool) -> None:
         print("".join(f"{printable(line)}\n" for line in lines), end="")
 
 
+def as_shown(recording: "Recording", as_json: bool) -> "Recording":
+    from gemmscope.report.titles import titled
+
+    return recording if as_json else titled(recording)
+
+
 def print_summary(summary: "Summary", as_json: bool, verbose: bool = False) -> None:
     if as_json:
         print_json(summary)
@@ -49,7 +55,7 @@ def print_run(recording: "Recording", as_json: bool, verbose: bool = False) -> N
     """Print the summary of a run that has just ended, well or not."""
     from gemmscope.analysis.summarize import summarize
 
-    summary = summarize(recording)
+    summary = summarize(as_shown(recording, as_json))
     print_summary(summary, as_json, verbose)
     if summary.status != "done":
         warn(f"run {summary.run_id} {summary.status}: {summary.error}")

@@ -1,12 +1,13 @@
 """`compare`: commands against each other."""
 
 import itertools
+import os
 from collections.abc import Sequence
 
 from gemmscope import system
 from gemmscope.experiment.loop import run_rounds
 from gemmscope.experiment.session import Budget, RunSession
-from gemmscope.experiment.spec import command_names
+from gemmscope.experiment.spec import plan
 from gemmscope.experiment.spec.programs import check_compared
 from gemmscope.experiment.stopping import by_count, by_verdict
 from gemmscope.experiment.targets.command import LaunchOptions, Program, running
@@ -19,7 +20,11 @@ _SECONDS_A_COMMAND = 42.0
 
 
 def _names(scripts: Sequence[str]) -> list[str]:
-    return command_names.of_several([safe_words(script_words(legible(script))) for script in scripts])
+    """Name each command by the words that set it apart."""
+    words = [safe_words(script_words(legible(script))) for script in scripts]
+    short = [[os.path.basename(word) or word for word in entry] for entry in words]  # noqa: PTH119
+    names = plan.distinguishing("command", short if len(set(map(tuple, short))) == len(short) else words)
+    return [name if name not in names[:at] else f"{name}-{at + 1}" for at, name in enumerate(names)]
 
 
 def arms_of(scripts: Sequence[str], names: Sequence[str], data: Sequence[str], regions: int = 0) -> list[Program]:

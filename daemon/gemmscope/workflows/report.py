@@ -27,6 +27,7 @@ from gemmscope.report.anonymous import without_names
 from gemmscope.report.facts import Repeat
 from gemmscope.report.html import page, sweep
 from gemmscope.report.text import printable
+from gemmscope.report.titles import titled
 from gemmscope.worker.environment import HIDDEN
 from gemmscope.workflows import stored
 from gemmscope.workflows.traces import TraceTelemetry, as_one
@@ -125,18 +126,22 @@ class Report:
     def summary(self) -> Summary:
         return summarize(self.recording, self.baseline, self.margin)
 
+    @cached_property
+    def titled(self) -> "Report":
+        """The same, with its sides named for people."""
+        return self if (recording := titled(self.recording)) is self.recording else replace(self, recording=recording)
+
     def _repeat(self) -> Repeat:
         return repeat(self.recording, self.reference, self.baseline, self.margin, self.flags)
 
     def html(self, keep_names: bool = True) -> str:
-        if not keep_names:
-            return self._anonymous().html()
-        if self.summary.points is not None:
-            return sweep.render(self.summary, self._repeat())
-        return page.render(self.recording, self.summary, self._repeat())
+        report = self.titled if keep_names else self.titled._anonymous()
+        if report.summary.points is not None:
+            return sweep.render(report.summary, report._repeat())
+        return page.render(report.recording, report.summary, report._repeat())
 
     def markdown(self, keep_names: bool = False, verbose: bool = False) -> str:
-        report = self if keep_names else self._anonymous()
+        report = self.titled if keep_names else self.titled._anonymous()
         if (again := report._repeat()) != self._repeat():
             again = replace(again, lead=f"{_STAND_INS} {again.lead}")
         return markdown.render(report.summary, again, verbose)
