@@ -49,5 +49,6 @@ def test_a_diff_of_two_runs_names_the_cause_too(run_of):
 def test_the_manual_shows_the_real_output_and_a_report_has_the_account(run_of, tmp_path):
     shown = shown_on("programs.md")
     assert shown in in_process("analyze", run_of("stall")).stdout
+    assert shown_on(ROOT / "README.md") in in_process("analyze", run_of("attention")).stdout
     json_in_process("report", run_of("stall"), "-o", tmp_path / "page.html")
     assert "vectorized_layer_norm_kernel" in (tmp_path / "page.html").read_text()

@@ -28,6 +28,7 @@ class StepUnit:
     def __init__(self, step_us: float, fine: bool = False) -> None:
         self.name, self.us = ("s", 1e6) if step_us >= 1e6 else ("ms", 1e3) if step_us >= 1e3 else ("µs", 1.0)
         self._digits = max(0, 2 - math.floor(math.log10(max(step_us / self.us, 0.1)))) + fine
+        self.least_us = self.us / 10**self._digits
 
     def plain(self, us: float, more_digits: int = 0) -> str:
         return f"{us / self.us:.{self._digits + more_digits}f}"
@@ -70,7 +71,9 @@ def size(summary: Summary, comparison: Comparison) -> str:
     """Return the gap in time, with its interval."""
     baseline, candidate = sides(summary, comparison)
     unit, half_width = _unit(summary, comparison), comparison.time_ratio.half_width
-    spread = "no interval" if half_width is None else f"±{unit.plain(half_width * baseline.time_us)}"
+    spread = (
+        "no interval" if half_width is None else f"±{unit.plain(max(half_width * baseline.time_us, unit.least_us))}"
+    )
     of_step = baseline.timing in (TRACE, STEP.name) and max(baseline.steps or 0, candidate.steps or 0) > 1
     each = " a step" if of_step else ""
     return f"{unit.signed(candidate.time_us - baseline.time_us)} {unit.name}{each}, {spread}"
@@ -108,15 +111,13 @@ def entries(summary: Summary, comparison: Comparison, most: int | None = None) -
 
 
 def _entries(unit: StepUnit, comparison: Comparison, most: int | None) -> list[tuple[str, str]]:
-    """Return each line's size and text, but for those that round to nothing. Beyond `most`, the smallest share one."""
+    """Return each line's size and text, less a trace's that round to nothing. Beyond `most`, the smallest share one."""
     account = comparison.account or []
     kept = sorted(account, key=lambda line: -abs(line.us))[:most]
     rest_us = sum(line.us for line in account if line not in kept)
-    rows = [
-        *((line.us, line.text) for line in account if line in kept),
-        (rest_us, "smaller changes, which --json lists"),
-    ]
-    return [(f"{unit.signed(us)} {unit.name}", text) for us, text in rows if unit.shows(us)]
+    rows = [(x.us, x.text) for x in account if x in kept and (comparison.kernels is None or unit.shows(x.us))]
+    rows += [(rest_us, "smaller changes, which --verbose lists")] * unit.shows(rest_us)
+    return [(f"{unit.signed(us)} {unit.name}", text) for us, text in rows]
 
 
 def lines(summary: Summary, comparison: Comparison, verbose: bool, most: int | None = None) -> Iterator[str]:

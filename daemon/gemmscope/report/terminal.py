@@ -53,7 +53,7 @@ def _sweep(summary: Summary) -> Text:
     out, groups = Text(), sweep.groups(summary)
     for group in groups[: sweep.MOST_GROUPS]:
         out.append(_joined(paragraph(group.headline)), "bold")
-        steps = paragraph(f"Next: {group.next_steps}", "  ") if group.next_steps else []
+        steps = paragraph(f"Next: {group.next_steps}", hanging="  ") if group.next_steps else []
         out.append(_joined([*paragraph(group.evidence, "  "), *steps, ""]))
     if groups[sweep.MOST_GROUPS :]:
         out.append(f"These are {sweep.MOST_GROUPS} of {len(groups)} kinds; --json and the HTML report have all.\n\n")

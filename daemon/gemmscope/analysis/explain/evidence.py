@@ -192,7 +192,7 @@ def _shares(result: Attribution, split: Split) -> Iterator[str]:
     tight = split.clock.high - split.clock.low < _LOOSE * abs(pair.time.value)
     yield _detail(f"Clock {clock}; work at equal clock {work}.", tight and has_account(result))
     if abs(split.clock.value * split.work.value) > _SAME_SIZE:
-        yield Detail("Those two factors multiply, whereas the lines of the account add up.")
+        yield Detail("Those two factors multiply, whereas the parts of the gap add up.")
     if (
         reason is Reason.CLOCK or result.likely is Verdict.POWER_MANAGEMENT
     ) and pair.margin < split.work.high < math.inf:
