@@ -84,7 +84,7 @@ def _levels(series: Series) -> list[str]:
 def _step(step: Step, series: Series, margin: float, verbose: bool) -> Iterator[str]:
     comparison, runs = step.comparison, {run.run_id: run for run in series.runs}
     before, after = runs[comparison.baseline], runs[comparison.candidate]
-    old, new = (plain.Side(run.run_id, series.device, run.power_w) for run in (before, after))
+    old, new = (plain.PlainSide(run.run_id, series.device, run.power_w) for run in (before, after))
     # The plain sentence is about a gap in time, which a step in the work alone does not have.
     cause = "" if comparison.reason in WORK_ALONE else plain.sentence(comparison, old, new, margin)
     yield from paragraph(headline(step))

@@ -29,7 +29,7 @@ _WHY_LOWER = {
 _BY_CAUSE = {Cause.HEAT: "because it was hotter", Cause.POWER_CAP: "to stay within a lower power limit"}
 
 
-class Side(NamedTuple):
+class PlainSide(NamedTuple):
     """What the sentence needs of one side, for callers that have no ArmSummary."""
 
     name: str
@@ -38,7 +38,7 @@ class Side(NamedTuple):
     kernel: str | None = None
 
 
-def _template(comparison: Comparison, slow: ArmSummary | Side, fast: ArmSummary | Side) -> str:
+def _template(comparison: Comparison, slow: ArmSummary | PlainSide, fast: ArmSummary | PlainSide) -> str:
     verdict, gap = comparison.verdict, comparison.time_ratio.value - 1
     leading = next((x.part for x in comparison.parts if x.share * gap > 0), None)
     if verdict is Verdict.OTHER_WORK and leading is PartKind.ADDED_WORK:
@@ -64,7 +64,11 @@ def _lowered(comparison: Comparison) -> str:
 
 
 def sentence(
-    comparison: Comparison, baseline: ArmSummary | Side, candidate: ArmSummary | Side, margin: float, name: str = "{}"
+    comparison: Comparison,
+    baseline: ArmSummary | PlainSide,
+    candidate: ArmSummary | PlainSide,
+    margin: float,
+    name: str = "{}",
 ) -> str:
     """Return the sentence, with each arm's name in the form `name`."""
     slow, fast = (candidate, baseline) if comparison.time_ratio.value >= 1 else (baseline, candidate)
