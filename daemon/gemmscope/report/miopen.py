@@ -114,8 +114,8 @@ def audit(result: Audit) -> Iterator[str]:
         f"In the size gap (under 2^31 elements, but 2^31 bytes or more): {len(gap):,} of {counted(result.keys, 'key')}."
     )
     if winners := [entry.slowdown for entry in gap if entry.ck_winner]:
-        refused = "the fastest solver is from Composable Kernel (CK), which MIOpen may refuse at that size"
-        headline += f" For {len(winners):,} of those, {refused}.{_cost(winners)}"
+        risk = "the fastest solver is from Composable Kernel (CK), which MIOpen may refuse at that size"
+        headline += f" For {len(winners):,} of those, {risk}.{_cost(winners)}"
     elif gap:
         headline += " For none of those is the fastest solver from Composable Kernel (CK), so none is at risk."
     yield from _section(headline, [(entry.key, _at_risk(entry)) for entry in gap])
