@@ -1,14 +1,18 @@
 """The form of an answer: headline, plain cause, account, next step; details on request; and the names of its sides."""
 
 import re
+from dataclasses import replace
 
 import pytest
 
 from commands import ROOT, in_process, json_in_process, on_linux
-from gemmscope.analysis.summarize import arm_named
+from gemmscope.analysis.summarize import arm_named, summarize
 from gemmscope.model.errors import InputError
+from gemmscope.model.summary import Ratio
+from gemmscope.report import account, wording
 from gemmscope.report.figures import LEGEND
 from gemmscope.report.titles import title
+from gemmscope.workflows import stored
 
 RECORDINGS = ROOT / "tests/recordings"
 FOLDERS = sorted([*RECORDINGS.glob("*/"), *ROOT.glob("tests/programs/recordings/*/")])
@@ -19,12 +23,12 @@ def said(*arguments, **options):
 
 
 def test_the_answer_comes_first_then_the_account_then_the_next_step():
-    headline, account, step, *_ = in_process("analyze", RECORDINGS / "hot").stdout.split("\n\n")
+    headline, parts, step, *_ = in_process("analyze", RECORDINGS / "hot").stdout.split("\n\n")
     assert headline.splitlines() == [
         "normal is 25.7% slower than ones (+0.348 ms, ±0.013). Cause: power management.",
         "During normal, the GPU lowered its clock because it was too hot.",
     ]
-    assert account.startswith("  +0.342 ms  clock: 1632 -> 1297 MHz on the chip; 521 W -> 659 W\n  +0.006 ms  ")
+    assert parts.startswith("  +0.342 ms  clock: 1632 -> 1297 MHz on the chip; 521 W -> 659 W\n  +0.006 ms  ")
     assert step.startswith("Next: Check the cooling")
 
 
@@ -52,6 +56,13 @@ def test_a_term_is_printed_only_with_its_meaning():
     for term in ("arm", "kcycles", "r(clock)", "sensitivity"):
         assert term not in short.split()
         assert f"{term}: {LEGEND[term]}" in whole
+
+
+def test_a_wide_interval_is_given_by_its_ends():
+    summary = summarize(stored.load(str(RECORDINGS / "hot"), pytest.fail))
+    wide = replace(summary.comparisons[0], time_ratio=Ratio(1.257, 1.02, 1.55))  # as ±, it would reach below zero
+    assert "(+0.348 ms, +0.027 to +0.744)" in account.headline(summary, wide)
+    assert "(+2.0% to +55.0%)" in wording.headline(wide, summary.margin)
 
 
 def test_a_loose_split_keeps_its_intervals_in_the_short_answer():

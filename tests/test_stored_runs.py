@@ -116,7 +116,10 @@ def test_store_7_also_holds_each_solutions_split():
 
 @pytest.mark.parametrize(
     ("page", "run"),
-    [("docs/answers.md", RECORDINGS / "hot"), ("docs/same-kernel-other-data.md", RECORDINGS / "same-kernel-other-data")],
+    [
+        ("docs/answers.md", RECORDINGS / "hot"),
+        ("docs/same-kernel-other-data.md", RECORDINGS / "same-kernel-other-data"),
+    ],
 )
 def test_the_manual_shows_real_output(page, run):
     shown = shown_on(ROOT / page)

@@ -12,7 +12,7 @@ def compare(
     context: Context,
     commands: Annotated[
         list[str],
-        Argument(metavar='"CMD" "CMD"...', help="Commands for bash, or cmd on Windows. The first is the baseline."),
+        Argument(metavar='"CMD"', help="Commands for bash, or cmd on Windows. The first is the baseline."),
     ],
     rounds: Annotated[
         int | None,

@@ -22,9 +22,7 @@ def _one(flag: str, given: list[T] | None, remedy: str) -> T | None:
 def import_(
     logs: Annotated[
         list[Path],
-        Argument(
-            metavar="LOG...", help="Logs from nvidia-smi, amd-smi or similar tools, and any traces.", readable=False
-        ),
+        Argument(metavar="LOG", help="Logs from nvidia-smi, amd-smi or similar tools, and any traces.", readable=False),
     ],
     timings: Annotated[
         list[Path] | None,

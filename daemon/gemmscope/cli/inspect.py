@@ -30,7 +30,7 @@ def inspect(
     files: Annotated[
         Paths,
         Argument(
-            metavar="FILE...",
+            metavar="FILE",
             help="Benchmark output, library or monitor logs, or tuning files.",
             readable=False,
             show_default=False,

@@ -74,6 +74,8 @@ def size(summary: Summary, comparison: Comparison) -> str:
     spread = (
         "no interval" if half_width is None else f"±{unit.plain(max(half_width * baseline.time_us, unit.least_us))}"
     )
+    if ends := wording.wide_ends(comparison.time_ratio):
+        spread = " to ".join(unit.signed((end - 1) * baseline.time_us) for end in ends)
     of_step = baseline.timing in (TRACE, STEP.name) and max(baseline.steps or 0, candidate.steps or 0) > 1
     each = " a step" if of_step else ""
     return f"{unit.signed(candidate.time_us - baseline.time_us)} {unit.name}{each}, {spread}"

@@ -34,13 +34,27 @@ _HELD_BY = {
     "clock_setting": "a clock setting",
     "ramp": "a start from idle",
 }
+_WIDE = 1.25  # an interval's upper end over its lower
 _LEAST_NAMED = 0.05  # of the largest part
 WINNER = {True: "The faster kernel changes with the data.", False: "The same kernel is faster on both data.", None: ""}
 NO_TRIAL = "There is no finished trial."
 
 
+def wide_ends(ratio: Ratio) -> tuple[float, float] | None:
+    """Return the ends of an interval too wide for ±: it is then lopsided, and might seem to include zero."""
+    if ratio.low is None or ratio.high is None or ratio.high <= _WIDE * ratio.low:
+        return None
+    return ratio.low, ratio.high
+
+
+def _spread(ratio: Ratio) -> str:
+    if ends := wide_ends(ratio):
+        return " to ".join(map(signed, ends))
+    return "no interval" if ratio.half_width is None else f"±{100 * ratio.half_width:.1f}"
+
+
 def change(ratio: Ratio) -> str:
-    return signed(ratio.value) + ("" if ratio.half_width is None else f" (±{100 * ratio.half_width:.1f})")
+    return signed(ratio.value) + ("" if ratio.half_width is None else f" ({_spread(ratio)})")
 
 
 def gap(comparison: Comparison) -> str:
@@ -97,8 +111,7 @@ def headline(comparison: Comparison, margin: float) -> str:
     ratio, candidate, baseline = comparison.time_ratio, comparison.candidate, comparison.baseline
     if comparison.verdict is Verdict.NO_DIFFERENCE:
         return f"{candidate} and {baseline} do not differ: {change(ratio)}, within the {100 * margin:g}% margin."
-    spread = "no interval" if ratio.half_width is None else f"±{100 * ratio.half_width:.1f}"
-    return f"{candidate} {gap(comparison)} {baseline} ({spread}). {cause(comparison, margin)}"
+    return f"{candidate} {gap(comparison)} {baseline} ({_spread(ratio)}). {cause(comparison, margin)}"
 
 
 def effects(grid: Grid) -> str:
