@@ -107,3 +107,8 @@ def test_people_get_those_names_and_scripts_the_stored_ones():
     assert "echo 1 takes 50.0% less" in said("report", "last", "--baseline", "2")
     assert "<b>echo 2</b> is 100.0% slower" in said("report", "last", "--format", "html")
     assert [arm["name"] for arm in json_in_process("analyze", "last")["arms"]] == ["1", "2"]
+
+
+@on_linux
+def test_a_usage_error_is_one_line():
+    assert in_process("mark", status=2).stderr.endswith("Choose from: start, stop, list. See --help.\n")

@@ -87,6 +87,7 @@ def test_case_2_from_launch_to_forced_confirmation(tmp_path):
         "fp32 512×77×768 T,N",
     }
     assert (found["confirmed"], found["override_file"]) == (True, str(tmp_path / "fast.txt"))
+    assert "the override file that this run wrote" in summary["comparisons"][0]["next_steps"][0]
     assert summary["environment"]["workers"][0]["libraries"] == ["libhipblaslt.so.1"]
     pinned = os.environ | {"HIPBLASLT_TUNING_OVERRIDE_FILE": "fast.txt"}
     assert all(float(subprocess.check_output(encoder("solution"), env=pinned).split()[2]) < 45 for _ in range(6))

@@ -1,6 +1,7 @@
 """From a recording to its summary."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from gemmscope.analysis.attribute.account import account
@@ -133,6 +134,9 @@ def summarize(recording: Recording, baseline: str | None = None, margin: float |
         compared[0] = Pair(compared[0][0].baseline, compared[0][0].candidate, margin, study.identity), groups[0]
     grids = [square for pair, group in compared if (square := grid(pair, group))]
     pinned = meta.override_file or None
+    comparisons = [compare(pair, group) for pair, group in compared]
+    if pinned and comparisons:
+        comparisons[0] = replace(comparisons[0], next_steps=[findings.USE_OVERRIDE_FILE])
     noted = [
         *map(notes.of_shift, shifts),
         *notes.of_arms(recording, arms),
@@ -151,7 +155,7 @@ def summarize(recording: Recording, baseline: str | None = None, margin: float |
         ],
         effects=grids[0].effects if grids else None,
         grids=grids,
-        comparisons=[compare(pair, group) for pair, group in compared],
+        comparisons=comparisons,
         **with_details("notes", noted),
         findings=[
             *programs.findings(groups),

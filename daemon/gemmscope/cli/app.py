@@ -141,7 +141,8 @@ def run() -> int:
         # Typer's usage errors have no public class in common across its releases.
         if not hasattr(error, "format_message"):
             raise
-        return _fail(BAD_INPUT, f"{error.format_message()} See --help.")
+        message = " ".join(error.format_message().split())  # it lists choices on lines of their own
+        return _fail(BAD_INPUT, f"{message}{'' if message.endswith(('.', '?')) else '.'} See --help.")
     if status == _CTRL_C:
         return interrupted()
     return status if status in STATUSES.values() else FAILED if status else 0

@@ -12,6 +12,8 @@ from gemmscope.analysis.measure.arm import Arm
 from gemmscope.analysis.measure.kernel_log import KernelLog, describe
 from gemmscope.formats.shell import Shell
 
+USE_OVERRIDE_FILE = "Start the program with the override file that this run wrote."
+
 
 def _logged(log: KernelLog) -> str:
     sites = log.heaviest_first()
