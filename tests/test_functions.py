@@ -270,7 +270,8 @@ def test_further_kernels_are_added_work_unless_something_else_may_explain_the_ga
 
 def test_on_an_h200_the_kernel_is_told_from_the_data_after_two_rounds(tmp_path):
     recording = stored.load(unpacked("h200/functions", tmp_path), pytest.fail)
-    assert shown_on("functions.md") in in_process("analyze", tmp_path / "functions.sqlite").stdout
+    printed = in_process("analyze", tmp_path / "functions.sqlite").stdout
+    assert all(part in printed for part in shown_on("functions.md").split("[...]\n"))
     right = {"triton-integers": "kernel_selection", "torch-normal": "power_management", "triton-normal": "both"}
     for trials in (16, 8):
         summary = summarize(replace(recording, trials=recording.trials[:trials]))
