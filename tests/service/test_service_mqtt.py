@@ -1,5 +1,6 @@
 """The service against a real Mosquitto."""
 
+import asyncio
 import json
 import os
 import re
@@ -12,6 +13,7 @@ from rig import QUICK, outcome, submit, tool, validate
 
 from commands import ROOT, wait_for
 from gemmscope.model.errors import InputError
+from gemmscope.mqtt.link import _Client
 from gemmscope.service import admission, config
 from gemmscope.service.channel import ask
 
@@ -242,3 +244,17 @@ def test_the_shipped_broker_config_with_tls_accounts_and_acls(service, broker, s
     status = ask("status")
     assert (status["mqtt"]["unsent_summaries"], connected(status)) == (1, True)
     assert "Not authorized" in status["problems"][0]
+
+
+def test_a_socket_that_closes_with_a_write_pending_is_left_alone(broker):
+    async def errors():
+        seen = []
+        asyncio.get_running_loop().set_exception_handler(lambda _, context: seen.append(context))
+        client = await _Client("127.0.0.1", broker.port).__aenter__()
+        client._client.publish("topic")
+        client.abandon()
+        await asyncio.sleep(0)
+        return seen
+
+    broker.start()
+    assert asyncio.run(errors()) == []

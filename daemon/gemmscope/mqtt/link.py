@@ -53,6 +53,21 @@ class _Client(aiomqtt.Client):
             self.refusal = str(reason_code)
         super()._on_publish(client, userdata, mid, reason_code, properties)
 
+    def _on_socket_register_write(self, client, userdata, sock) -> None:  # type: ignore[no-untyped-def]
+        # aiomqtt registers the descriptor a turn later, when it may be closed, or already another socket's.
+        def write() -> None:
+            try:
+                client.loop_write()
+            except Exception as error:  # the session ends with it
+                if not self._disconnected.done():
+                    self._disconnected.set_exception(error)
+
+        def register() -> None:
+            if sock.fileno() >= 0:
+                self._loop.add_writer(sock.fileno(), write)
+
+        self._loop.call_soon_threadsafe(register)
+
     def divert(self, topic: str, on_message: OnJob) -> None:
         # Past aiomqtt's own queue, which acknowledges what it then discards.
         self._client.message_callback_add(
