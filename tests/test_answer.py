@@ -5,13 +5,14 @@ from dataclasses import replace
 
 import pytest
 
+from awkward import named, with_meta
 from commands import ROOT, in_process, json_in_process, on_linux
 from gemmscope.analysis.summarize import arm_named, summarize
 from gemmscope.model.errors import InputError
 from gemmscope.model.summary import Ratio
 from gemmscope.report import account, wording
 from gemmscope.report.figures import LEGEND
-from gemmscope.report.titles import title
+from gemmscope.report.titles import title, titled
 from gemmscope.workflows import stored
 
 RECORDINGS = ROOT / "tests/recordings"
@@ -91,6 +92,13 @@ def test_a_loose_split_keeps_its_intervals_in_the_short_answer():
 )
 def test_a_side_is_shown_under_a_name_that_means_something(name, command, shown):
     assert title(name, command) == shown
+
+
+@pytest.mark.parametrize(("baseline", "shown"), [("1", "mode=1"), ("no trials", "no trials"), (None, None)])
+def test_titles_keep_the_baseline(baseline, shown):
+    recording = with_meta(named(["0", "1"]), kind="compare", baseline=baseline)
+    recording.trials = [replace(x, setup=f"bench --mode {x.arm}") for x in recording.trials]
+    assert titled(recording).meta.baseline == shown
 
 
 def test_a_baseline_may_be_given_as_it_is_stored_or_shown():

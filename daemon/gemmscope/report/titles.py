@@ -50,8 +50,9 @@ def titled(recording: Recording) -> Recording:
     titles = {name: title(name, command) for name, command in commands.items()}
     if list(titles) == list(titles.values()) or len(set(titles.values())) < len(titles):
         return recording
+    baseline = meta.baseline and titles.get(meta.baseline, meta.baseline)
     return replace(
         recording,
         trials=[replace(trial, arm=titles[trial.arm]) for trial in recording.trials],
-        meta=meta.updated(arms=[titles.get(str(x), x) for x in meta.arms], baseline=titles.get(meta.baseline or "")),
+        meta=meta.updated(arms=[titles.get(str(x), x) for x in meta.arms], baseline=baseline),
     )
