@@ -42,7 +42,7 @@ STATES = {
 }
 NOW = dict(zip(GPUS, ("busy", "busy", "heat", "light", "idle", "busy", "busy", "idle"), strict=True))
 FAULTS = {GPUS[2]: "heat", GPUS[5]: "power_cap"}
-WHO = [("python", "user1"), ("torchrun", "user2"), ("vllm", "user3"), ("hipblaslt-bench", "ada")]
+WHO = [("python", "user1"), ("torchrun", "user2"), ("vllm", "user3"), ("hipblaslt-bench", "user1")]
 
 
 def reading(state, chance):
