@@ -14,7 +14,7 @@ from gemmscope.experiment.spec import values
 from gemmscope.external.monitors.layouts import name_of
 from gemmscope.formats import run_meta, yaml_file
 from gemmscope.model.errors import InputError
-from gemmscope.report.inspect import short_names
+from gemmscope.report.cutting import short_names
 from gemmscope.store import run_file
 from simulated import Load, record
 

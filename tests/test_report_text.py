@@ -40,11 +40,12 @@ def words(page):
     return html.unescape(re.sub(r"</?(p|code|strong)>", "", page)).split()
 
 
-def test_names_stay_text_in_markdown():
-    page = parsed(Report(awkward.named(NAMES), "x").markdown(keep_names=True))
+@pytest.mark.parametrize(("verbose", "first_cell"), [(False, ""), (True, "2<")])
+def test_names_stay_text_in_markdown(verbose, first_cell):
+    page = parsed(Report(awkward.named(NAMES), "x").markdown(keep_names=True, verbose=verbose))
     ours = {"p", "strong", "code", "ul", "li", "table", "thead", "tbody", "tr", "th", "td", "details", "summary", "pre"}
     assert set(re.findall(r"<(\w+)", page)) <= ours
-    cells = re.findall(r"<tr>\n<td><code>(.*)</code></td>\n<td align=\"right\">", page)
+    cells = re.findall(r"<tr>\n<td><code>(.*)</code></td>\n<td align=\"right\">" + first_cell, page)
     assert [*map(html.unescape, cells)] == [*map(printable, NAMES)]
     assert not re.search(r"[@#$]|:smile:|www", re.sub(r"(?s)<code.*?</code>", "", page))
 
@@ -167,8 +168,9 @@ def test_the_terminal_keeps_a_path_whole():
 
 @pytest.mark.parametrize(("timing", "unit", "time"), [(PROCESS, "s", "5.030"), (REPORTED, "ms", "125.7")])
 def test_times_get_a_fitting_unit(timing, unit, time):
-    text = terminal.render(summarize(replace(awkward.programs(timing), samples=[]))).plain
-    assert re.search(rf"\n +{unit}\nold +{time}\n", text)
+    summary = summarize(replace(awkward.programs(timing), samples=[]))
+    assert re.search(rf"\n +{unit}\nold +{time}\n", terminal.render(summary).plain)
+    assert re.search(rf"arm +trials +{unit}\nold +4 +{time}\n", terminal.render(summary, verbose=True).plain)
 
 
 SHAPE = {"m": 64, "n": 32, "k": 16, "dtype": "fp32"}

@@ -46,9 +46,13 @@ def sides(summary: Summary, comparison: Comparison) -> tuple[ArmSummary, ArmSumm
     return arms[comparison.baseline], arms[comparison.candidate]
 
 
-def _unit(summary: Summary, comparison: Comparison) -> StepUnit:
+def unit_of(comparison: Comparison, baseline_us: float) -> StepUnit:
     """Return the baseline's unit. One call is timed more closely than a traced step, so it gets one more digit."""
-    return StepUnit(sides(summary, comparison)[0].time_us, fine=comparison.kernels is None)
+    return StepUnit(baseline_us, fine=comparison.kernels is None)
+
+
+def _unit(summary: Summary, comparison: Comparison) -> StepUnit:
+    return unit_of(comparison, sides(summary, comparison)[0].time_us)
 
 
 def cause(comparison: Comparison, margin: float) -> str:

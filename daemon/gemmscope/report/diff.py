@@ -40,7 +40,7 @@ def changes_lines(diff: Diff) -> Iterator[str]:
 
 
 def notes_lines(diff: Diff, verbose: bool) -> Iterator[str]:
-    for note in (x for x in diff.notes if verbose or x not in diff.details):
+    for note in wording.shown(diff.notes, diff.details, verbose):
         yield from paragraph(note, "Note: ", "  ")
     yield from paragraph(f"Run {diff.run_id} against {diff.against}")
 

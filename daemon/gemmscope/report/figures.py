@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from gemmscope.model.summary import ArmSummary
-from gemmscope.report.text import fixed, number, time_unit
+from gemmscope.report.text import fixed, number, paragraph, time_unit
 
 Columns = dict[str, list[str]]
 TIME, CYCLES = "µs ms s", "kcycles Mcycles"  # one of each is present
@@ -18,6 +18,12 @@ LEGEND = {
     "sensitivity": "1 if throughput follows the clock, and 0 if it does not depend on it",
     "error": "the relative error of the result",
 }
+
+
+def legend(*headings: str) -> list[str]:
+    """Return lines that explain those of the headings that need it."""
+    entries = (f"{name}: {meaning}." for name, meaning in LEGEND.items() if name in headings)
+    return [line for entry in entries for line in paragraph(entry, hanging="  ")]
 
 
 def short(arms: Sequence[ArmSummary]) -> Columns:

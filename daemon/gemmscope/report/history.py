@@ -89,7 +89,7 @@ def _step(step: Step, series: Series, margin: float, verbose: bool) -> Iterator[
     cause = "" if comparison.reason in WORK_ALONE else plain.sentence(comparison, old, new, margin)
     yield from paragraph(headline(step))
     yield from paragraph(f"Typical runs are {old.name} before and {new.name} after. {cause}", "  ")
-    yield from account.lines_in(account.StepUnit(before.time_us, fine=comparison.kernels is None), comparison, verbose)
+    yield from account.lines_in(account.unit_of(comparison, before.time_us), comparison, verbose)
     if step.changes:
         yield from change_list("Changed with that run:", step.changes, "  ")
     if step.cause in ("heat", "cap") and any(x.kind == LIBRARY for x in step.changes):
@@ -121,5 +121,5 @@ def lines(history: History, verbose: bool = False) -> Iterator[str]:
     for series in history.series:
         yield from _series(series, history.margin, verbose)
     if any(run.cycles for series in history.series for run in series.runs if run.state == COUNTED):
-        yield from ("", *paragraph(f"kcycles: {figures.LEGEND['kcycles']}.", hanging="  "))
+        yield from ("", *figures.legend("kcycles"))
     yield from _latest("Left out, as they did not finish", history.unfinished)

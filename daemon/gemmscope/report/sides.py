@@ -9,7 +9,7 @@ from gemmscope.analysis.measure.kernel_log import Site
 from gemmscope.external.sides import LoggedSides, SidePin
 from gemmscope.formats import shell
 from gemmscope.formats.shell import Shell
-from gemmscope.report.inspect import ROW_LIMIT, more, short_names
+from gemmscope.report.cutting import ROW_LIMIT, more, short_names
 from gemmscope.report.text import WIDTH, paragraph, table
 
 _NAMED_LOGS = 8

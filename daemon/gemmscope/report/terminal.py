@@ -29,7 +29,8 @@ def _all_columns(arms: Sequence[ArmSummary]) -> list[figures.Columns]:
         f"trials {figures.TIME} TFLOP/s MHz W °C pJ/FLOP mJ",
         f"{figures.CYCLES} limited r(clock) sensitivity error",
     )
-    return [known for headings in groups if (known := figures.pick(figures.columns(arms), headings))]
+    columns = figures.columns(arms)
+    return [known for headings in groups if (known := figures.pick(columns, headings))]
 
 
 def _tables(arms: Sequence[ArmSummary], verbose: bool) -> Iterator[str]:
@@ -37,12 +38,10 @@ def _tables(arms: Sequence[ArmSummary], verbose: bool) -> Iterator[str]:
         yield from _table([arm.name for arm in arms], columns, "arm" if verbose else "")
 
 
-def _legend(summary: Summary) -> Iterator[str]:
+def _legend(summary: Summary) -> list[str]:
     tabled = [arms for arms in wording.by_problem(summary).values() if arms[0].kernels is None]
-    used = {name for arms in tabled for columns in _all_columns(arms) for name in ("arm", *columns)}
-    for name, meaning in figures.LEGEND.items():
-        yield from paragraph(f"{name}: {meaning}.", hanging="  ") if name in used else ()
-    yield from [""] * bool(used)
+    used = {name for arms in tabled for columns in _all_columns(arms) for name in columns}
+    return [*figures.legend("arm", *used), ""] if used else []
 
 
 def _joined(lines: Iterable[str]) -> str:

@@ -40,7 +40,7 @@ def _problem(tuning: Tuning, summary: Summary, verbose: bool) -> Iterator[str]:
     header_row, *rows = ([row[at] for at in columns] for row in (header, *map(_row, shown)))
     yield from table(header_row, rows, (0, 1))
     if verbose and any(x.cycles for x in shown):
-        yield from paragraph(f"kcycles: {figures.LEGEND['kcycles']}.", hanging="  ")
+        yield from figures.legend("kcycles")
     failed = sum(not x.correct for x in tuning.kernels)
     yield from (f"Screened: the default and {len(tuning.kernels) - 1} candidates. Failed their check: {failed}.", "")
 

@@ -137,13 +137,17 @@ def unfinished(summary: Summary) -> str | None:
     return f"{sentence} Its finished trials follow." if sentence and (summary.arms or summary.points) else sentence
 
 
+def shown(sentences: Sequence[str], details: Sequence[str], verbose: bool) -> list[str]:
+    return [x for x in sentences if verbose or x not in details]
+
+
 def notes(summary: Summary, verbose: bool = True) -> list[str]:
-    shown = [x for x in summary.notes if verbose or x not in summary.details]
-    return shown if summary.arms or summary.points else [NO_TRIAL, *shown]
+    told = shown(summary.notes, summary.details, verbose)
+    return told if summary.arms or summary.points else [NO_TRIAL, *told]
 
 
 def evidence(comparison: Comparison, verbose: bool) -> str:
-    return " ".join(x for x in comparison.evidence if verbose or x not in comparison.details)
+    return " ".join(shown(comparison.evidence, comparison.details, verbose))
 
 
 def by_problem(summary: Summary) -> dict[str, list[ArmSummary]]:

@@ -147,12 +147,10 @@ class Report:
         return markdown.render(report.summary, again, verbose)
 
     def _anonymous(self) -> "Report":
-        if self.baseline is not None and all(trial.arm != self.baseline for trial in self.recording.trials):
+        baseline = self.baseline
+        if baseline is not None and all(trial.arm != baseline for trial in self.recording.trials):
             # Settled first, so that a refusal names the arms as the user knows them.
-            return self._as_stand_ins(arm_named(self.baseline, [arm.name for arm in self.summary.arms]))
-        return self._as_stand_ins(self.baseline)
-
-    def _as_stand_ins(self, baseline: str | None) -> "Report":
+            baseline = arm_named(baseline, [arm.name for arm in self.summary.arms])
         user = ""
         with contextlib.suppress(KeyError, OSError):  # a container's user may have no name
             user = getpass.getuser()

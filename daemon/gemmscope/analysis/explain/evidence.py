@@ -152,11 +152,10 @@ def _clock(pair: Pair, split: Split, in_account: bool) -> Iterator[str]:
     before, after = (arm.clock_mhz(split.source) for arm in (pair.baseline, pair.candidate))
     source = "driver's" if split.source == DRIVER else "on-chip"
     if round(before) == round(after):
-        yield _detail(f"The {source} clock stayed at {after:.0f} MHz{_power(pair, 'power went')}.", in_account)
+        change = f"stayed at {after:.0f} MHz{_power(pair, 'power went')}"
     else:
-        yield _detail(
-            f"The {source} clock went from {before:.0f} to {after:.0f} MHz{_power(pair, 'power')}.", in_account
-        )
+        change = f"went from {before:.0f} to {after:.0f} MHz{_power(pair, 'power')}"
+    yield _detail(f"The {source} clock {change}.", in_account)
     if split.memory_drop:
         before, after = (arm.sensed("mem_mhz") or 0.0 for arm in (pair.baseline, pair.candidate))
         yield f"The memory clock went from {before:.0f} to {after:.0f} MHz."
