@@ -26,7 +26,8 @@ sys.path.insert(0, str(Path(__file__).parent.parent / "tests/programs"))
 
 CAUSE_S, SIZE_S, WITHIN, MEAN_ERROR, SHARE = 5, 15, 0.01, 0.003, 0.9
 WARM_UP = {"trial_time": 4, "budget": 1}  # one round
-REFERENCE = {"trial_time": 4.1, "budget": 17.5, "precision": 1e-6}  # two rounds
+# Two rounds. The controller's oscillation takes some 5 s to die down, so a shorter trial is no long run.
+REFERENCE = {"trial_time": 10, "budget": 42, "precision": 1e-6}
 shown_ns = []
 
 
@@ -82,7 +83,9 @@ def main(how, repeats="10"):
     long, half = (REFERENCE, reference), len(repeated) // 2  # the gap drifts as the card warms up
     {"run": by_run, "bench": by_bench}[how]([(WARM_UP, id), long, *repeated[:half], long, *repeated[half:], long])
     error = np.mean(ratios) / np.mean(references) - 1
-    print(f"Of {repeats}: {sum(quick)} causes in {CAUSE_S} s, {sum(tight)} sizes in {SIZE_S} s; off by {error:+.2%}")
+    noise = np.hypot(*(np.std(np.log(x), ddof=1) / len(x) ** 0.5 for x in (ratios, references)))
+    print(f"Of {repeats}: {sum(quick)} causes in {CAUSE_S} s, {sum(tight)} sizes in {SIZE_S} s")
+    print(f"Off by {error:+.2%}, with a standard error of {noise:.2%}")
     return bool(min(np.mean(quick), np.mean(tight)) < SHARE or abs(error) > MEAN_ERROR)
 
 
