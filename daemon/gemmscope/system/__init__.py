@@ -1,4 +1,4 @@
-"""All that differs between operating systems, but for the worker's share. Both sides have the same names."""
+"""Code that differs between operating systems, except the worker's. `linux` and `windows` define the same names."""
 
 import sys
 import time
@@ -13,7 +13,7 @@ else:
 
 
 def wait_for_session(session: int, limit_s: float) -> bool:
-    """Return whether all its processes ended within that time."""
+    """Wait for the session's processes to end, and return whether they all did within `limit_s`."""
     until_s = time.monotonic() + limit_s
     while (left := session_members(session)) and time.monotonic() < until_s:  # noqa: F405
         time.sleep(0.01)

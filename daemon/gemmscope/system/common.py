@@ -1,4 +1,4 @@
-"""What is the same on every system."""
+"""Helpers that are the same on every operating system."""
 
 import asyncio
 import contextlib

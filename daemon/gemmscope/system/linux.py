@@ -1,4 +1,4 @@
-"""Linux's side."""
+"""The Linux implementation of `system`."""
 
 import asyncio
 import contextlib
@@ -24,16 +24,16 @@ from gemmscope.system.common import Protocol
 assert sys.platform != "win32"
 
 RUNS_THE_SERVICE = HAS_DEVICE_FILES = True
-NEW_SESSION: dict[str, Any] = {"start_new_session": True}  # for Popen; the session's id is then the child's
-ENVIRONMENT_FOLDERS = ("bin",)  # where a Python environment has its Python
+NEW_SESSION: dict[str, Any] = {"start_new_session": True}  # for Popen; the session's id is then the child's pid
+ENVIRONMENT_FOLDERS = ("bin",)  # where a Python environment keeps its interpreter
 PYTHON_NAMES = ("python3", "python")
 USUAL_PYTHONS = (
     "opt/venv/bin/python3",
     "opt/conda/bin/python3",
     "opt/conda/envs/*/bin/python3",
 )  # in vendors' containers
-PROGRAM_DEFAULTS: dict[str, str] = {}  # variables for a user's program
-_HOSTS_NAMESPACE = "pid:[4026531836]"  # fixed in the kernel
+PROGRAM_DEFAULTS: dict[str, str] = {}  # default environment variables for a user's program
+_HOSTS_NAMESPACE = "pid:[4026531836]"  # the kernel gives the host's PID namespace this fixed id
 
 
 def data_folder() -> Path:
@@ -46,17 +46,17 @@ def shell_command(script: str) -> tuple[str, ...]:
 
 
 def can_share_input() -> bool:
-    """Return whether a session can read our input."""
+    """Return whether a child in its own session can read our standard input."""
     return True
 
 
 def is_broken_pipe(error: OSError) -> bool:
-    """Return whether it says that the reader of our output has gone."""
+    """Return whether the error means that the reader of our output has gone."""
     return isinstance(error, BrokenPipeError)
 
 
 async def start_session(protocol: Callable[[], Protocol], argv: Sequence[str], **options: Any) -> Protocol:
-    """Start a process with Popen's options. Its id is that of its session."""
+    """Start a process in a new session, with Popen's options. Its pid is the session's id."""
     start = asyncio.get_running_loop().subprocess_exec
     return (await start(protocol, argv[0], *argv[1:], **NEW_SESSION, **options))[1]
 
@@ -80,7 +80,7 @@ def started_by(pid: int, session: int | None) -> bool | None:
 
 
 def session_members(session: int) -> list[int]:
-    """Return the ids of the processes that still run in it."""
+    """Return the ids of the processes that are still running in the session."""
     members = []
     for pid in psutil.pids():
         with contextlib.suppress(OSError, psutil.Error):
@@ -90,7 +90,7 @@ def session_members(session: int) -> list[int]:
 
 
 def holds_open(pid: int, paths: Collection[str]) -> bool:
-    """Return whether the process has any of those files open. psutil leaves out devices."""
+    """Return whether the process has any of `paths` open. Read /proc, because psutil omits device files."""
     with contextlib.suppress(OSError):
         for link in Path(f"/proc/{pid}/fd").iterdir():
             with contextlib.suppress(OSError):
@@ -104,7 +104,7 @@ def holders_of(paths: Collection[str]) -> list[int]:
 
 
 def in_container() -> bool:
-    """Return whether our process ids are not the host's."""
+    """Return whether we are in a PID namespace other than the host's."""
     with contextlib.suppress(OSError):
         return process_namespace()[1] != _HOSTS_NAMESPACE
     return True
@@ -123,7 +123,7 @@ def slurm_job(control_groups: str) -> str | None:
 
 
 def _signal_session(session: int, number: int) -> None:
-    # One process group is not enough, since `timeout` and shells make further ones.
+    # Signalling one process group is not enough, because `timeout` and shells create more groups.
     for pid in psutil.pids():
         with contextlib.suppress(OSError):
             if os.getsid(pid) == session:
@@ -131,7 +131,7 @@ def _signal_session(session: int, number: int) -> None:
 
 
 def interrupt_session(session: int) -> None:
-    """Do to it what Ctrl-C does."""
+    """Send SIGINT to every process in the session, as Ctrl-C would."""
     _signal_session(session, signal.SIGINT)
 
 
@@ -140,21 +140,21 @@ def end_session(session: int, force: bool = False) -> None:
 
 
 def process_identity(pid: int) -> str | None:
-    """Return what tells a running process from a later one with its id. Stored runs hold this."""
+    """Return a token that tells a running process from a later one with the same pid. Runs store this value."""
     with contextlib.suppress(psutil.Error, OSError):
         if psutil.Process(pid).status() != psutil.STATUS_ZOMBIE:
-            # Its start in ticks. psutil's create_time moves when the wall clock is set.
+            # Use the start time in ticks, because psutil's create_time moves when the wall clock is set.
             return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[19]
     return None
 
 
 def process_namespace() -> list[str]:
-    """Return the machine and container within which our process ids hold. Stored runs hold this."""
+    """Return the host name and PID namespace in which our pids are valid. Runs store this value."""
     return [socket.gethostname(), str(Path("/proc/self/ns/pid").readlink())]
 
 
 def stay_modest(memory_bytes: int, cpu_s: int) -> None:
-    """Let other processes go first, and have the kernel refuse this one more memory or time."""
+    """Lower this process's priority, and limit its memory and CPU time."""
     os.nice(10)
     for kind, most in ((resource.RLIMIT_DATA, memory_bytes), (resource.RLIMIT_CPU, cpu_s)):
         with contextlib.suppress(ValueError):  # the limit is lower already
@@ -165,7 +165,7 @@ def on_interrupt(handle: Callable[[], object]) -> None:
     """Call `handle` on Ctrl-C, on a request to end, and when the terminal closes."""
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, handle)
-    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # nohup still holds
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # respect nohup
         on_hang_up(handle)
 
 
@@ -174,7 +174,7 @@ def on_hang_up(handle: Callable[[], object]) -> None:
 
 
 def try_file_lock(file: IO[Any]) -> bool:
-    """Return whether the file is now ours alone, until it is closed."""
+    """Try to lock the file exclusively until it is closed, and return whether that succeeded."""
     with contextlib.suppress(OSError):
         fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
         return True
@@ -183,10 +183,10 @@ def try_file_lock(file: IO[Any]) -> bool:
 
 @contextlib.contextmanager
 def try_named_lock(name: str, on_knock: Callable[[], None]) -> Iterator[bool]:
-    """Yield whether the machine-wide lock of that name is ours for the block.
+    """Try to hold the machine-wide lock `name` for the block, and yield whether that succeeded.
 
-    It is a name in the abstract socket namespace. Unlike a file it has no owner or permissions, does not depend on a
-    shared /tmp, and is freed however its holder ends.
+    The lock is a name in the abstract socket namespace. Unlike a file it has no owner or permissions, does not depend
+    on a shared /tmp, and is freed however its holder ends.
     """
 
     def answer() -> None:
@@ -213,7 +213,7 @@ def try_named_lock(name: str, on_knock: Callable[[], None]) -> Iterator[bool]:
 
 
 def knock(name: str) -> tuple[int, int] | None:
-    """Tell a named lock's holder that it is wanted, and return its process id and user id."""
+    """Tell the holder of a named lock that we are waiting for it, and return the holder's pid and uid."""
     with contextlib.suppress(OSError), socket.socket(socket.AF_UNIX) as connection:
         connection.setblocking(False)
         connection.connect(f"\0{name}")
@@ -228,14 +228,14 @@ def peer(connection: socket.socket) -> tuple[int, int]:
 
 
 def send_datagram(address: str, message: bytes) -> None:
-    """Send it to a local socket, without waiting. A leading @ names an abstract one."""
+    """Send the message to a Unix socket without blocking. A leading @ names an abstract socket."""
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as channel:
         channel.sendto(message, socket.MSG_DONTWAIT, "\0" + address[1:] if address[0] == "@" else address)
 
 
 def local_socket(path: Path, make: bool = False) -> socket.socket:
-    """Return a socket that is connected to that file; or with `make`, one that is bound to it."""
-    folder = os.open(path.parent, os.O_PATH | os.O_DIRECTORY)  # a socket's path may have only 107 bytes
+    """Return a Unix socket connected to `path`, or bound to it if `make` is set."""
+    folder = os.open(path.parent, os.O_PATH | os.O_DIRECTORY)  # a socket's path is limited to 107 bytes
     endpoint = socket.socket(socket.AF_UNIX)
     try:
         (endpoint.bind if make else endpoint.connect)(f"/proc/self/fd/{folder}/{path.name}")

@@ -1,4 +1,7 @@
-"""Windows' side. A session is a job object, which the system ends once we are gone, and has a console of its own."""
+"""The Windows implementation of `system`.
+
+A session is a job object with its own console. Windows ends the job when our process exits.
+"""
 
 import asyncio
 import contextlib
@@ -24,16 +27,17 @@ from gemmscope.system.common import Protocol
 assert sys.platform == "win32"
 
 RUNS_THE_SERVICE = HAS_DEVICE_FILES = False
-NEW_SESSION: dict[str, Any] = {"creationflags": subprocess.CREATE_NO_WINDOW}  # for Popen; Ctrl-C then spares it
-ENVIRONMENT_FOLDERS = ("Scripts", "")  # where a venv, and a conda environment, has its Python
+# For Popen; hides the child from our Ctrl-C.
+NEW_SESSION: dict[str, Any] = {"creationflags": subprocess.CREATE_NO_WINDOW}
+ENVIRONMENT_FOLDERS = ("Scripts", "")  # where a venv and a conda environment keep their interpreter
 PYTHON_NAMES = ("python.exe",)
 USUAL_PYTHONS: tuple[str, ...] = ()
-# In a pipe, Python would write the system's code page, and end at the first character that this lacks.
+# Python would otherwise write to a pipe in the system's code page, and crash on the first character outside it.
 PROGRAM_DEFAULTS = {"PYTHONIOENCODING": "utf-8"}
 
 _SHELL = os.environ.get("COMSPEC", "cmd.exe"), "/c"
-_SUSPENDED, _KILL_ON_CLOSE, _MAY_ASSIGN = 0x4, 0x2000, 0x0101  # the last is the rights to set quotas and to terminate
-_PROCESS_IDS, _EXTENDED_LIMITS = 3, 9  # kinds of a job's information
+_SUSPENDED, _KILL_ON_CLOSE, _MAY_ASSIGN = 0x4, 0x2000, 0x0101  # the last is PROCESS_SET_QUOTA | PROCESS_TERMINATE
+_PROCESS_IDS, _EXTENDED_LIMITS = 3, 9  # JOBOBJECTINFOCLASS values
 _ALREADY_EXISTS, _ACCESS_DENIED = 183, 5
 _MOST_MEMBERS = 4096
 _HELPER_LIMIT_S = 10
@@ -47,7 +51,7 @@ if any(system.AttachConsole(int(pid)) for pid in sys.argv[1:]):
 """
 
 _system = ctypes.WinDLL("kernel32", use_last_error=True)
-_jobs: dict[int, wintypes.HANDLE] = {}  # by the id of their first process
+_jobs: dict[int, wintypes.HANDLE] = {}  # keyed by the pid of the job's first process
 
 
 class _Limits(ctypes.Structure):
@@ -61,7 +65,7 @@ class _ProcessIds(ctypes.Structure):
 
 
 def _call(name: str, *arguments: Any) -> wintypes.HANDLE:
-    """Call a function that returns a handle or a truth value, and 0 for a failure."""
+    """Call a kernel32 function that returns a handle or a BOOL. Raise OSError if it returns 0, which means failure."""
     function = getattr(_system, name)
     function.restype = wintypes.HANDLE if name.startswith(("Create", "Open")) else wintypes.BOOL
     if not (result := function(*arguments)):
@@ -78,12 +82,12 @@ def shell_command(script: str) -> tuple[str, ...]:
 
 
 def can_share_input() -> bool:
-    """Return whether a session can read our input. It cannot reach our keyboard from its own console."""
+    """Return whether a child session can read our standard input. It has its own console, so not if that is a TTY."""
     return not os.isatty(0)
 
 
 def is_broken_pipe(error: OSError) -> bool:
-    """Return whether it says that the reader of our output has gone. The C library calls that an invalid argument."""
+    """Return whether the error means that the reader of our output has gone. The C library reports that as EINVAL."""
     bare = error.errno == errno.EINVAL and not (error.winerror or error.filename)
     return isinstance(error, BrokenPipeError) or (bare and stat.S_ISFIFO(os.fstat(1).st_mode))
 
@@ -100,14 +104,14 @@ def _enclose(pid: int) -> None:
 
 
 async def start_session(protocol: Callable[[], Protocol], argv: Sequence[str], **options: Any) -> Protocol:
-    """Start a process with Popen's options. Its id is that of its session."""
+    """Start a process in a new session, with Popen's options. Its pid is the session's id."""
     loop, script = asyncio.get_running_loop(), argv[2] if len(argv) == 3 and tuple(argv[:2]) == _SHELL else None
-    # Left to itself, the system would prefer a `python` beside ours to the one on the PATH, and find no batch file.
+    # Windows' own search would prefer a `python` beside ours to the one on the PATH, and would find no batch file.
     program = shutil.which(argv[0], path=(options.get("env") or os.environ).get("PATH")) or argv[0]
-    if program.lower().endswith((".bat", ".cmd")):  # cmd runs these, and takes & and its kin for its own
+    if program.lower().endswith((".bat", ".cmd")):  # cmd runs these, and interprets & and the like unless quoted
         words = (program, *argv[1:])
         script = " ".join(x if re.fullmatch(r"[\w./\\:-]+", x) else '"{}"'.format(x.replace('"', '""')) for x in words)
-    options["creationflags"] = subprocess.CREATE_NO_WINDOW | _SUSPENDED  # until all that it starts is in the job too
+    options["creationflags"] = subprocess.CREATE_NO_WINDOW | _SUSPENDED  # until it is in the job, so no child escapes
     transport, made = await (
         loop.subprocess_exec(protocol, program, *argv[1:], **options)
         if script is None
@@ -123,7 +127,7 @@ async def start_session(protocol: Callable[[], Protocol], argv: Sequence[str], *
 
 
 def session_members(session: int) -> list[int]:
-    """Return the ids of the processes that still run in it. Of another process's session, only the first shows."""
+    """Return the pids still running in the session. For a session that we did not start, only its first is visible."""
     pids, members = [session], []
     if job := _jobs.get(session):
         found = _ProcessIds()
@@ -131,7 +135,7 @@ def session_members(session: int) -> list[int]:
         pids = found.ids[: found.listed]
     for pid in pids:
         with contextlib.suppress(psutil.Error):
-            if psutil.Process(pid).name().lower() != "conhost.exe":  # the console itself, which goes last
+            if psutil.Process(pid).name().lower() != "conhost.exe":  # the console host, which exits last
                 members.append(pid)
     return members
 
@@ -142,14 +146,14 @@ def started_by(pid: int, session: int | None) -> bool | None:
 
 
 def interrupt_session(session: int) -> None:
-    """Do to it what Ctrl-C does."""
+    """Send Ctrl-C to the session's console, through a helper process."""
     argv = [sys.executable, "-I", "-S", "-c", _PRESS_CTRL_C, *map(str, session_members(session))]
     with contextlib.suppress(OSError, subprocess.SubprocessError):
         subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True, timeout=_HELPER_LIMIT_S, **NEW_SESSION)
 
 
 def end_session(session: int, force: bool = False) -> None:
-    """End it at once, since Windows has no gentler request. Nothing more is asked of one that was ended by force."""
+    """Kill the session at once, since Windows has no SIGTERM. `force` also closes the job, so it must come last."""
     if job := _jobs.get(session):
         _system.TerminateJobObject(job, 1)
         if force:
@@ -162,14 +166,14 @@ def holds_open(pid: int, paths: Collection[str]) -> bool:
 
 
 def process_identity(pid: int) -> str | None:
-    """Return what tells a running process from a later one with its id. Stored runs hold this."""
+    """Return a token that tells a running process from a later one with the same pid. Runs store this value."""
     with contextlib.suppress(psutil.Error, OSError):
         return str(psutil.Process(pid).create_time()) if psutil.pid_exists(pid) else None
     return None
 
 
 def process_namespace() -> list[str]:
-    """Return the machine within which our process ids hold. Stored runs hold this."""
+    """Return the host name and platform on which our pids are valid. Runs store this value."""
     return [socket.gethostname(), sys.platform]
 
 
@@ -190,14 +194,15 @@ def on_interrupt(handle: Callable[[], object]) -> None:
 
 @contextlib.contextmanager
 def try_named_lock(name: str, on_knock: Callable[[], None]) -> Iterator[bool]:
-    """Yield whether the machine-wide lock of that name is ours for the block.
+    """Try to hold the machine-wide lock `name` for the block, and yield whether that succeeded.
 
-    It is the existence of an event of that name, which any user may make, and which goes however its maker ends.
+    The lock is held while an event of that name exists. Any user may create one, and it is freed however its creator
+    ends.
     """
     try:
         event = _call("CreateEventW", None, True, False, f"Global\\{name}")
     except OSError as error:
-        if error.winerror != _ACCESS_DENIED:  # as to another user's
+        if error.winerror != _ACCESS_DENIED:  # access is denied if another user holds the lock
             raise
         yield False
         return
@@ -208,7 +213,7 @@ def try_named_lock(name: str, on_knock: Callable[[], None]) -> Iterator[bool]:
 
 
 def knock(name: str) -> tuple[int, int] | None:
-    """Return None: only the service's runs give way when they are asked."""
+    """Return None. Only the service's runs give up a lock on request, and the service needs Linux."""
     return None
 
 
@@ -216,7 +221,7 @@ def _needs_linux(*_: object, **__: object) -> Any:  # with NoReturn, mypy could 
     raise OSError("this needs Linux")
 
 
-# For the service and its clients, which say so before they get here.
+# Only the service and its clients use these, and they report that they need Linux before calling any.
 holders_of = in_container = process_owner = is_us_or_root = stay_modest = on_hang_up = _needs_linux
 try_file_lock = peer = send_datagram = group_name = _needs_linux
 local_socket: Callable[..., socket.socket] = _needs_linux
