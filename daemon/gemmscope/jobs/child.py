@@ -1,4 +1,4 @@
-"""A child process in a session of its own, which is ended with all that it started."""
+"""A child process in its own session, so that it can be ended together with everything it started."""
 
 import asyncio
 import contextlib
@@ -11,8 +11,8 @@ from gemmscope import system
 _LINE_LIMIT_BYTES = 2**28
 _TAIL_BYTES, _TAIL_LINES = 4096, 5
 _PATIENCE_S = 3.0
-_WINDOWS_FAULTS = 0xC0000000  # exit statuses from here on
-_DRAIN_S = 0.2  # a process that left the session may go on writing
+_WINDOWS_FAULTS = 0xC0000000  # an exit status of this or more is a crash
+_DRAIN_S = 0.2  # limits the wait for output, since a process that left the session may go on writing
 
 
 def describe_end(status: int | None) -> str:
@@ -36,7 +36,7 @@ class Tail:
 
 
 class Child(asyncio.subprocess.SubprocessStreamProtocol):
-    # Not asyncio's Process, which cannot close its pipes. Those left open end in a traceback once the loop is closed.
+    # asyncio's Process cannot close its pipes, and open pipes cause a traceback once the loop is closed.
     _process: asyncio.SubprocessTransport
 
     def __init__(self, on_output: Callable[[bytes], None] | None) -> None:
@@ -47,7 +47,7 @@ class Child(asyncio.subprocess.SubprocessStreamProtocol):
 
     @classmethod
     async def start(cls, argv: Sequence[str], on_output: Callable[[bytes], None] | None = None, **options: Any) -> Self:
-        """Start it with Popen's options, in which streams are pipes by default. `on_output` replaces `stdout`."""
+        """Start `argv` with Popen's options. Streams default to pipes; `on_output`, if given, receives stdout."""
         return await system.start_session(lambda: cls(on_output), argv, **options)
 
     def connection_made(self, transport: Any) -> None:
@@ -72,7 +72,7 @@ class Child(asyncio.subprocess.SubprocessStreamProtocol):
         self._exited.set()
 
     async def wait(self, limit_s: float | None, drain_s: float = 0.0) -> int | None:
-        """Wait for its exit, then up to `drain_s` for its output's end. Return its status, or None if it still runs."""
+        """Wait for the exit, then up to `drain_s` for the output to end. Return the status, or None if running."""
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(limit_s) as limit:
                 await self._exited.wait()
@@ -81,11 +81,11 @@ class Child(asyncio.subprocess.SubprocessStreamProtocol):
         return self._process.get_returncode()
 
     async def end(self, input_patience_s: float = _PATIENCE_S) -> None:
-        """Close its input, then ask its session to end, then kill what is left."""
+        """Close the child's input, then ask its session to end, then kill what is left."""
         if self._ended:
-            return  # its session's id may be somebody else's by now
+            return  # the session's id may have been reused by now
         try:
-            if self.stdin:  # enough for a healthy worker, and the only way to reach one in a container
+            if self.stdin:  # closing it ends a healthy worker, and is the only way to reach one in a container
                 self.stdin.close()
                 await self.wait(input_patience_s, _PATIENCE_S)
             system.end_session(self.pid)
@@ -94,4 +94,4 @@ class Child(asyncio.subprocess.SubprocessStreamProtocol):
             system.end_session(self.pid, force=True)
             self._ended = await self.wait(_PATIENCE_S, _DRAIN_S) is not None
             self._process.close()
-            self._takers.clear()  # of output that is still on its way
+            self._takers.clear()  # discard any output that is still on its way

@@ -13,8 +13,8 @@ from gemmscope.model.clock import now_ns
 from gemmscope.model.errors import InputError, RunError
 
 _LIMIT_BYTES = 2**34
-_HELPERS_END_S = 0.05  # as Python's resource tracker does, once its program has
-_INTERRUPTED_S = 3.0  # for a program to write its results and end
+_HELPERS_END_S = 0.05  # for helpers such as Python's resource tracker, which exit just after their program
+_INTERRUPTED_S = 3.0  # for an interrupted program to write its results and exit
 
 Echo = Callable[[bytes], None]
 
@@ -29,7 +29,7 @@ class Ended:
     end_ns: int
     status: int | None  # negative for a signal; None if its time ran out
     tail: str
-    stopped: bool = False  # by us, and with no fault of its own; its status then means nothing
+    stopped: bool = False  # whether we stopped it though it had not failed; `status` is then meaningless
     left_running: bool = False
 
     @property
@@ -42,7 +42,7 @@ class Ended:
 
 
 async def _wait(child: Child, limit_s: float | None, for_s: float | None, keep: bool) -> tuple[int | None, bool]:
-    """Return its status, and whether we are to stop it."""
+    """Wait for the child. Return its status, and whether to stop it because of `for_s` or a cancellation."""
     try:
         status = await child.wait(min(filter(None, (limit_s, for_s)), default=None))
     except asyncio.CancelledError:
@@ -63,10 +63,10 @@ async def run(
     for_s: float | None = None,
     keep_if_cancelled: bool = False,
 ) -> Ended:
-    """Run it to its end, or stop it after `for_s`.
+    """Run the command to its end, or stop it after `for_s`.
 
-    `shown` picks what people see of the output. With `echo`, it also gets our input. With `keep_if_cancelled`, a
-    cancellation only stops it, and the caller must pass that on.
+    `shown` filters the output that the user sees. With `echo`, the command also inherits our standard input. With
+    `keep_if_cancelled`, a cancellation stops the command and returns normally, so the caller must re-raise it.
     """
     fault: OSError | None = None
 
@@ -89,17 +89,17 @@ async def run(
             stdin = None if echo and system.can_share_input() else DEVNULL
             child = await Child.start(argv, keep, stdin=stdin, stderr=STDOUT, env=env)
         except OSError as error:
-            cause = str(error.strerror).replace("%1", "it")  # Windows leaves that for the file's name
+            cause = str(error.strerror).replace("%1", "it")  # Windows' placeholder for the file's name
             raise InputError(f"cannot start {argv[0]}: {cause}") from None
         try:
             on_start(child.pid)
             (status, stopped), end_ns = await _wait(child, limit_s, for_s, keep_if_cancelled), now_ns()
-            if stopped:  # as by Ctrl-C, after which Python flushes its output and its regions
+            if stopped:  # interrupt as Ctrl-C does, so that Python flushes its output and its regions
                 system.interrupt_session(child.pid)
             patience_s = _INTERRUPTED_S if stopped else _HELPERS_END_S
             all_ended = await asyncio.to_thread(system.wait_for_session, child.pid, patience_s)
         finally:
-            await child.end()  # whatever it left behind would run beside the next launch
+            await child.end()  # any process left behind would run during the next launch
     if fault:
         hint = "send it to a file of your own" if fault.errno == errno.EFBIG else "TMPDIR says where"
         raise RunError(f"cannot keep the command's output in {output_path}: {fault.strerror}; {hint}")

@@ -13,7 +13,7 @@ from gemmscope.worker import machine
 
 NVIDIA, AMD = "NVIDIA", "AMD"
 _VENDORS = {0x10DE: NVIDIA, 0x1002: AMD}
-_GPU_CLASSES = (0x03, 0x12)  # display controllers; accelerators, as Instinct cards are
+_GPU_CLASSES = (0x03, 0x12)  # PCI classes: display controllers, and accelerators such as Instinct cards
 MASKS = ("CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL")
 NONE_VISIBLE = dict.fromkeys(MASKS) | {"CUDA_VISIBLE_DEVICES": "-1", "HIP_VISIBLE_DEVICES": "-1"}
 _TORCH_PAGES = {
@@ -35,7 +35,7 @@ def by_address(gpus: Sequence[Device]) -> list[str]:
 
 
 def by_runtime(gpus: Sequence[Device], variables: Mapping[str, str]) -> list[str] | None:
-    """Return their addresses as HIP or CUDA would count them; None where only the runtime can tell."""
+    """Return the GPUs' addresses in HIP's or CUDA's order, or None if only the runtime can tell that order."""
     cuda_mask = variables.get("CUDA_VISIBLE_DEVICES")
     if {gpu.vendor for gpu in gpus} == {"amd"}:
         order = kfd.in_runtime_order(sysfs_root(), by_address(gpus))
@@ -52,7 +52,7 @@ def by_runtime(gpus: Sequence[Device], variables: Mapping[str, str]) -> list[str
 
 
 def only_visible(gpu: Device, gpus: Sequence[Device], address: str) -> dict[str, str | None]:
-    """Return the variables that show a program that GPU alone, or its partition at `address`. None unsets."""
+    """Return the variables that make only `gpu`, or its partition at `address`, visible. A value of None unsets."""
     unset: dict[str, str | None] = dict.fromkeys(MASKS)
     order = by_address([x for x in gpus if x.vendor == gpu.vendor])
     if gpu.vendor != "amd":
@@ -64,7 +64,7 @@ def only_visible(gpu: Device, gpus: Sequence[Device], address: str) -> dict[str,
 
 
 def index_warning(index: int, address: str, other_order: Sequence[str] | None, others_count: str) -> str | None:
-    """Say where the other commands' count gives that index to another GPU, or may."""
+    """Return a warning if the other commands' numbering gives `index` to a different GPU, or might."""
     if other_order is None:
         there = "it may be another GPU"
     elif (other := next(iter(other_order[index:]), "no GPU")) != address:
@@ -82,7 +82,7 @@ def _torch_index() -> str:
 
 
 def torch_install_line(python: str) -> str:
-    """Return the command; or on Windows, where its address changes with each release, the pages that give it."""
+    """Return the command that installs PyTorch. On Windows the URL varies by release, so link to the vendors' pages."""
     if os.name != "nt":
         return shell.Shell.SH.command([python, "-m", "pip", "install", "torch"]) + _torch_index()
     makers = sorted(vendors() & _TORCH_PAGES.keys() or _TORCH_PAGES)

@@ -1,4 +1,4 @@
-"""A process that outlives us only to end the running command and remove its files, should we be killed."""
+"""A guard process that ends the running command and removes its files if we are killed."""
 
 import contextlib
 import shutil
@@ -10,7 +10,8 @@ from subprocess import DEVNULL, PIPE, Popen
 
 from gemmscope import system
 
-# It imports nothing unless it is needed, and must not take a user's file for a module.
+# The guard's script. It imports gemmscope only if it has to clean up, and runs with -P so that it cannot import a
+# user's file by mistake.
 _WAIT = """import sys
 session, line = 0, ""
 for line in sys.stdin:
@@ -30,7 +31,7 @@ def clean_up(session: int, folder: str) -> None:
 
 @contextlib.contextmanager
 def guarded_folder() -> Iterator[tuple[Path, Callable[[int], None]]]:
-    """Yield a temporary folder, and a function that takes the running command's session, or 0 once it has ended."""
+    """Yield a temporary folder, and a function to call with the running command's session id, or 0 once it ends."""
     with tempfile.TemporaryDirectory(prefix="gemmscope-", ignore_cleanup_errors=True) as folder:
         argv = [sys.executable, "-P", "-c", _WAIT, folder]
         with Popen(argv, bufsize=0, stdin=PIPE, stdout=DEVNULL, stderr=DEVNULL, **system.NEW_SESSION) as guard:

@@ -5,13 +5,14 @@ from collections.abc import Mapping
 from pathlib import Path
 
 _TENSILE_KERNEL_NAMES = 0x8000
-# rocBLAS and MIOpen write into the command's own output, where a line belongs to the one before it.
+# Matches the log lines that we switched on. rocBLAS and MIOpen write them into the command's own output, where each
+# line relates to the one before it.
 _OURS = re.compile(
     rb"^(Running kernel: |\S*rocblas-bench -f |(\d+ )?MIOpen\S*[^\n:]*: (Info|Command) "
-    rb"|ERROR: External init callback ).*\n",  # which Kineto prints when a second thread starts it, and is harmless
+    rb"|ERROR: External init callback ).*\n",  # Kineto prints this, harmlessly, when a second thread starts it
     re.MULTILINE,
 )
-_OUR_WORDS = (b"Running kernel: ", b"rocblas-bench", b"MIOpen", b"External init")  # far quicker to find
+_OUR_WORDS = (b"Running kernel: ", b"rocblas-bench", b"MIOpen", b"External init")  # a quick test before the regex
 
 
 def _number(text: str | None) -> int:
@@ -22,7 +23,7 @@ def _number(text: str | None) -> int:
 
 
 def switched_on(env: Mapping[str, str], folder: Path) -> dict[str, str]:
-    # A level would override the mask, and a path would part rocBLAS's calls from their kernels.
+    # A log level would override the mask, and a log path would separate rocBLAS's calls from their kernels.
     rivals = ("HIPBLASLT_LOG_LEVEL", "CUBLASLT_LOG_LEVEL", "ROCBLAS_LOG_BENCH_PATH", "ROCBLAS_LOG_PATH")
     return {name: value for name, value in env.items() if name not in rivals} | {
         "HIPBLASLT_LOG_MASK": "160",  # each call with its index, and the kernels' names at exit
@@ -41,11 +42,11 @@ def files(folder: Path) -> list[Path]:
 
 
 def may_be_in(text: str) -> bool:
-    """Return False for a stretch of output that surely holds no library's log."""
+    """Return whether `text` may hold a library's log lines. False is certain."""
     lower = text.lower()
     return any(word in lower for word in ("blas", "miopen", "cijk_", "function:"))
 
 
 def without_ours(output: bytes) -> bytes:
-    """Return a command's output without those logs."""
+    """Return a command's output without the log lines that we switched on."""
     return _OURS.sub(b"", output) if any(word in output for word in _OUR_WORDS) else output

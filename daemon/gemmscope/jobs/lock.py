@@ -1,4 +1,4 @@
-"""One measurement at a time on each package, across processes and users."""
+"""A lock that allows one measurement at a time on each GPU package, across processes and users."""
 
 import asyncio
 import contextlib
@@ -12,7 +12,7 @@ HELD_VARIABLE = "GEMMSCOPE_HELD"
 
 
 def inherited() -> list[str]:
-    """Return the packages that a gemmscope above us holds on our behalf, as in `gemmscope watch -- gemmscope run`."""
+    """Return the packages that a parent gemmscope has locked for us, as in `gemmscope watch -- gemmscope run`."""
     return os.environ.get(HELD_VARIABLE, "").split()
 
 
@@ -26,7 +26,7 @@ async def hold(
             if held:
                 yield
                 return
-        if not knocked:  # once, which shows each side the other
+        if not knocked:  # knock once: the holder learns that we are waiting, and we learn who it is
             holder, knocked = system.knock(name), True
             on_wait("process {} of user {}".format(*holder) if holder else "another run")
         await asyncio.sleep(_RETRY_S)

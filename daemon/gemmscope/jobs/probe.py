@@ -15,12 +15,12 @@ from gemmscope.telemetry.sampler import Sampler
 from gemmscope.telemetry.source import Device
 
 _START_LIMIT_S = 20.0
-_MOST_FAILED = 10  # stamps in a row, under load; an idle GPU may switch its counters off
-_LOADED = 0.5  # of the time
+_MOST_FAILED = 10  # failed readings in a row; only those under load count, as an idle GPU may switch its counters off
+_LOADED = 0.5  # the busy share from which the GPU counts as under load
 
 
 class ClockProbe:
-    """Adds one GPU's own clock to the sampler's readings. Where it cannot, `fault` says why."""
+    """Adds the clock measured on one GPU to the sampler's readings. If that fails, `fault` says why."""
 
     def __init__(self, gpu: Device, sampler: Sampler) -> None:
         self._gpu, self._sampler = gpu, sampler
@@ -32,7 +32,7 @@ class ClockProbe:
         return self._task is not None and not self._task.done()
 
     async def start(self, libraries: Sequence[str] = ()) -> None:
-        """Return once it stamps, or has given up. `libraries` are HIP runtimes to try before the installed one."""
+        """Start the probe, and wait until it reads or fails. `libraries` are HIP runtimes to try first."""
         self.fault, stamps = None, asyncio.Event()
         if (partition := self._gpu.ratings.get("partition")) is not None:
             self.fault = f"the GPU is partitioned ({partition})"
@@ -54,7 +54,7 @@ class ClockProbe:
     async def _run(self, libraries: Sequence[str], stamps: asyncio.Event) -> None:
         address, pids = self._gpu.address, set[int]()
         argv = [sys.executable, "-P", "-m", "gemmscope.worker.probe", PROBE_NAME, str(self._gpu.vendor), address]
-        # The command may set these itself, and the address alone names the GPU.
+        # Drop the visibility masks: the command may set its own, and the address is enough to select the GPU.
         env = {name: value for name, value in os.environ.items() if name not in MASKS}
         async with contextlib.AsyncExitStack() as end:
             try:

@@ -21,7 +21,7 @@ def _interpreters() -> list[Path]:
     distinct: dict[tuple[Path, Path], Path] = {}
     for path in [*paths, Path(sys.executable), *usual]:
         if os.access(path, os.X_OK):
-            # Environments link to one binary, and differ in the folder that the link lies in.
+            # Environments symlink to the same binary, so the link's folder is what tells them apart.
             distinct.setdefault((path.parent.resolve(), path.resolve()), path)
     return list(distinct.values())
 

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from gemmscope.formats import shell
 from gemmscope.worker.environment import HIDDEN, hints_at_secret, without_secrets
 
-Variables = Mapping[str, str | None]  # None unsets
+Variables = Mapping[str, str | None]  # a value of None unsets the variable
 _FLAG = r"--?[\w-]+"
-_FILE = r"[\w./~-]+\.\w{1,4}"  # as forward_pass.py
+_FILE = r"[\w./~-]+\.\w{1,4}"  # such as forward_pass.py
 _SHORTEST_SECRET = 6
 _COUNT = re.compile(r"(tokens|passes)$")
 
@@ -76,7 +76,7 @@ class Setup:
         variables = {**dict(self.env), **more}
         if not (self.launcher and variables):
             return [*self.launcher, *words], variables
-        # A launcher need not pass its environment on, so the variables are set behind it.
+        # A launcher may not pass its environment on, so set the variables inside it, with `env`.
         unset = [word for name, value in variables.items() if value is None for word in ("-u", name)]
         assigned = [f"{name}={value}" for name, value in variables.items() if value is not None]
         return [*self.launcher, "env", *unset, *assigned, *words], {}

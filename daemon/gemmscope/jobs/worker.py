@@ -14,7 +14,7 @@ from gemmscope.jobs.setup import Setup
 from gemmscope.model.errors import InputError, RunError
 from gemmscope.worker.protocol import MARKER
 
-# The working folder leaves the path first, so that a user's own json.py or queue.py cannot stand in.
+# Remove the working folder from sys.path first, so that a user's json.py or queue.py cannot shadow Python's.
 _BOOTSTRAP = (
     "import sys; sys.path = [p for p in sys.path if p]; import json; exec(json.loads(sys.stdin.buffer.readline()))"
 )

@@ -1,4 +1,4 @@
-"""What every tool has to say about itself: its data, its command line, and which of its results count."""
+"""The interface to a vendor's benchmark tool: its input data, its command line, and which of its results count."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -13,12 +13,12 @@ from gemmscope.worker.problem import Gemm, tolerance
 
 P = TypeVar("P")
 DEFAULT, ALTERNATIVE = "default", "alternative"
-OWN_DATA = (DEFAULT, "rand_int", "trig_float", "special", "denorm")  # fills that none of our patterns equals
-LARGEST_INDEX = 2**31 - 1  # of a solution; rocBLAS's have up to ten digits
+OWN_DATA = (DEFAULT, "rand_int", "trig_float", "special", "denorm")  # tools' fills that match no pattern of ours
+LARGEST_INDEX = 2**31 - 1  # the largest solution index; rocBLAS's have up to ten digits
 TYPE_NAMES = {"fp64": "f64_r", "fp32": "f32_r", "tf32": "f32_r", "fp16": "f16_r", "bf16": "bf16_r"}
-_FP32_REFERENCE_UP_TO = 600  # for such sizes both benches have a loop of their own, which rounds to fp32
-_ROUNDING_SHARE = 0.25  # of the limit, which allows for four roundings of the output
-# Each starts with the nearest. Whatever finds nothing here is nearest to the tool's random default.
+_FP32_REFERENCE_UP_TO = 600  # up to this size, both BLAS benches verify with their own loop, which rounds to fp32
+_ROUNDING_SHARE = 0.25  # the share of the tolerance for one rounding of the output; it allows for four
+# Groups of similar fills, in order of preference. A fill with no match here is nearest to the tool's random default.
 _KIN = (
     ("ones", "constant", "special", "denorm", "zeros", "periodic", "denormal"),
     ("integers", "rand_int"),
@@ -31,8 +31,8 @@ class Fill:
     """One of the ways in which a tool fills its operands."""
 
     argument: str
-    holds: str  # the same words for the same distribution, whichever tool makes it
-    by_release: bool = False  # what it holds is not the same in every release
+    holds: str  # describes the values; a distribution has the same wording for every tool
+    by_release: bool = False  # whether the values differ between releases of the tool
 
 
 @dataclass(frozen=True)
@@ -57,14 +57,14 @@ class Tool(Generic[P]):
     program: ClassVar[str]
     convolves: ClassVar[bool] = False  # its problems are convolutions, and not GEMMs
     dtypes: ClassVar[Sequence[str]] = tuple(TYPE_NAMES)
-    kernel_form: ClassVar[str]  # a pattern for the levels of `kernel`, and the same in words
+    kernel_form: ClassVar[str]  # a regex for the valid values of `kernel`; `kernel_words` describes them to the user
     kernel_words: ClassVar[str]
-    sweeps: ClassVar[bool] = False  # one process times all of its kernels
-    call_us: ClassVar[float] = 5.0  # about the least that one turn of its loop takes the host
-    naming_variables: ClassVar[Mapping[str, str]] = {}  # make it name its kernel, but slow down every call
+    sweeps: ClassVar[bool] = False  # whether one process times all of the tool's kernels
+    call_us: ClassVar[float] = 5.0  # roughly the least host time for one iteration of the tool's loop
+    naming_variables: ClassVar[Mapping[str, str]] = {}  # make the tool print its kernel's name, but slow every call
 
     def fills(self, problem: P) -> dict[str, Fill]:
-        """Return its fills by the level of `data`."""
+        """Return the tool's fills, keyed by the value of `data` that selects each."""
         raise NotImplementedError
 
     def arguments(self, call: Call[P]) -> list[str]:
@@ -75,7 +75,7 @@ class Tool(Generic[P]):
         return f"runs only {', '.join(self.dtypes)} here" if dtype and dtype not in self.dtypes else None
 
     def results(self, records: Sequence[Record], call: Call[P]) -> list[Record]:
-        """Return the timed records that were asked for, with the verdict of a check."""
+        """Return the timed records that match the call, with `correct` set if they were checked."""
         raise NotImplementedError
 
     def decoy(self, call: Call[P]) -> Call[P] | None:
@@ -83,7 +83,7 @@ class Tool(Generic[P]):
         return None
 
     def nearest(self, problem: P, data: str) -> str:
-        """Return the other level that is most like `data`."""
+        """Return the tool's fill that is most like `data`, other than `data` itself."""
         kin = next((names for names in _KIN if data.partition(":")[0] in names), ())
         offered = [name for name in self.fills(problem) if name != data]
         return next((name for stem in kin for name in offered if name.partition(":")[0] == stem), DEFAULT)
@@ -118,20 +118,20 @@ def _spelt_out(data: str) -> str:
 
 
 def of_gemm(records: Sequence[Record], gemm: Gemm) -> list[Record]:
-    # A tool may adjust what it is given, and then times another problem.
+    # A tool may adjust its arguments and time a different problem, so keep only the records that match.
     asked = gemm.m, gemm.n, gemm.k, gemm.trans_a, gemm.trans_b, gemm.batch
     return [x for x in records if (x.m, x.n, x.k, x.trans_a, x.trans_b, x.batch) == asked]
 
 
 def judged(record: Record, gemm: Gemm) -> Record:
-    # The BLAS benches accept almost any relative error, so it is held to the limit for our own GEMMs.
+    # The BLAS benches accept almost any relative error, so apply the tolerance that our own GEMMs must meet.
     if record.correct is False or record.error is None:
         return record
     is_small = max(gemm.m, gemm.n, gemm.k, *(x.leading for x in gemm.layouts)) <= _FP32_REFERENCE_UP_TO
     limit = tolerance(replace(gemm, dtype="fp32") if is_small and gemm.dtype == "fp64" else gemm, DEFAULT)
     if record.error > limit:
         return replace(record, correct=False)
-    # The error is a mean over the batch. Above what rounding gives, it may be one wrong matrix among right ones.
+    # The error is a mean over the batch. If it exceeds what rounding explains, one matrix of the batch may be wrong.
     is_clear = record.error * gemm.batch <= limit * (1 + _ROUNDING_SHARE * (gemm.batch - 1))
     return replace(record, correct=is_clear or None)
 

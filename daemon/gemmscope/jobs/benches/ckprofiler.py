@@ -1,4 +1,4 @@
-"""Composable Kernel's ckProfiler. It is row-major, so its A is our B and its M our n."""
+"""Composable Kernel's ckProfiler. It is row-major, so its A is our B and its M is our n."""
 
 import re
 from collections import Counter
@@ -24,7 +24,7 @@ class _CkProfiler(Tool[Gemm]):
         gemm = call.problem
         a, b, c = gemm.layouts
         layout = 2 * (gemm.trans_b == "T") + (gemm.trans_a == "T")
-        switches = int(call.check), call.fill.argument, 0, 1  # then: print no tensors, and time the kernels
+        switches = int(call.check), call.fill.argument, 0, 1  # 0: print no tensors; 1: time the kernels
         return [_TYPES[gemm.dtype], layout, *switches, gemm.n, gemm.m, gemm.k, b.leading, a.leading, c.leading]
 
     def results(self, records: Sequence[Record], call: Call[Gemm]) -> list[Record]:
@@ -41,12 +41,12 @@ class _CkProfiler(Tool[Gemm]):
 
 
 class CkGemm(_CkProfiler):
-    # From ROCm 6.1 on. Older releases, whose fills differ, refuse the iteration counts.
+    # Needs ROCm 6.1 or later. Older releases, whose fills differ, reject the iteration counts.
     name, dtypes = "ck-gemm", tuple(_TYPES)
     kernel_form, kernel_words = r"(?!(first|alternative)$|split-k).+", "default, or a part of an instance's name"
 
     def fills(self, problem: Gemm) -> dict[str, Fill]:
-        # In some releases, its cast of 1 to bf16 gives the smallest denormal.
+        # In some releases, ckProfiler's cast of 1 to bf16 gives the smallest denormal.
         ones = {} if problem.dtype == "bf16" else {"ones": Fill("0", "ones")}
         return {DEFAULT: Fill("2", "uniform in ±1"), **ones, "integers:5": Fill("1", "integers:5")}
 
@@ -72,5 +72,5 @@ class CkGemmUniversal(_CkProfiler):
         }
 
     def arguments(self, call: Call[Gemm]) -> list[str]:
-        split_k = asked[1] if (asked := _SPLIT_K.fullmatch(call.kernel)) else -1  # -1 tries a list of them
+        split_k = asked[1] if (asked := _SPLIT_K.fullmatch(call.kernel)) else -1  # -1 tries several values
         return [*map(str, ("gemm_universal", *self._leading(call), split_k, call.warm_ups, call.iterations, 0))]

@@ -17,7 +17,7 @@ _EXAMPLE = "64-56-56-3x3-64-56-56-32-1x1-1x1-1x1-0-NCHW-FP16-F"
 
 
 def _forward(conv: Convolution) -> Convolution:
-    """Return it with the input first, in whichever direction it runs."""
+    """Return the convolution with its input tensor first, whichever direction it runs in."""
     if conv.direction == "F":
         return conv
     return conv._replace(
@@ -57,7 +57,7 @@ class MiopenDriver(Tool[Convolution]):
     name, program, convolves = "miopendriver", "MIOpenDriver", True
     kernel_form = r"(?!(first|alternative)$)[A-Za-z][\w<>-]{0,99}|[1-9]\d{0,8}"
     kernel_words = "default, or a solver's name or id"
-    call_us = 30.0  # it waits for each kernel, to read its time
+    call_us = 30.0  # the driver waits for each kernel, to read its time
 
     def fills(self, problem: Convolution) -> dict[str, Fill]:
         return {DEFAULT: Fill("", "small uniform values", by_release=True), "zeros": Fill("/dev/zero", "zeros")}
@@ -70,7 +70,7 @@ class MiopenDriver(Tool[Convolution]):
             values |= {f"--{stem}_{axis}": size for axis, size in zip("dhw"[-len(sizes) :], sizes, strict=True)}
         values |= {f"--{tensor}_layout": conv.layout for tensor in ("in", "fil", "out")}
         values |= {"--spatial_dim": len(conv.first), "-g": conv.groups, "-F": _DIRECTIONS[conv.direction]}
-        values |= {"-t": 1, "-i": call.iterations + 1, "-V": int(call.check)}  # the first is left out of its mean
+        values |= {"-t": 1, "-i": call.iterations + 1, "-V": int(call.check)}  # its mean omits the first run
         if call.fill.argument:
             values |= dict.fromkeys(("--in_data", "--weights", "--dout_data"), call.fill.argument)
         if call.kernel != DEFAULT:
@@ -78,6 +78,6 @@ class MiopenDriver(Tool[Convolution]):
         return [_COMMANDS[conv.types], *flags(values)]
 
     def results(self, records: Sequence[Record], call: Call[Convolution]) -> list[Record]:
-        # Given a name that it does not know, it silently runs its fastest solver.
+        # Given an unknown solver name, the driver silently runs its fastest solver.
         asked = [x for x in records if call.kernel in (DEFAULT, x.solution, str(x.details.get("solver_id")))]
         return [replace(record, kernel=record.solution) for record in asked if "solver_id" in record.details]

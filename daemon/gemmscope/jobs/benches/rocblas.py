@@ -13,7 +13,7 @@ _DECOY_SIZE = 64
 class RocblasBench(Tool[Gemm]):
     name = program = "rocblas-bench"
     dtypes = ("fp64", "fp32", "fp16", "bf16")  # asked for tf32, it may run fp32 and not say so
-    # 0 and -1 ask for the default, and rocBLAS keeps those down to -10 for itself.
+    # 0 and -1 select the default, and rocBLAS reserves the indices down to -10.
     kernel_form = r"default|[1-9]\d{0,9}|-(?!10$)[1-9]\d{1,9}"
     kernel_words = "default, or a solution index above 0 or below -10"
     naming_variables = {"TENSILE_DB": "0x8000"}  # noqa: RUF012
@@ -41,11 +41,11 @@ class RocblasBench(Tool[Gemm]):
         ]
 
     def decoy(self, call: Call[Gemm]) -> Call[Gemm] | None:
-        # It does not print its release. One that knows negative indices refuses this one, which no solution has.
+        # rocblas-bench does not print its release. A release that supports negative indices rejects this unused one.
         small = Gemm(_DECOY_SIZE, _DECOY_SIZE, _DECOY_SIZE, call.problem.dtype)
         return replace(call, problem=small, kernel=str(-LARGEST_INDEX)) if call.kernel.startswith("-") else None
 
     def results(self, records: Sequence[Record], call: Call[Gemm]) -> list[Record]:
-        # It prints no index. Its timed loop passes over errors, so only the check shows that the solution ran.
+        # rocblas-bench prints no index. Its timed loop ignores errors, so only the check shows that the solution ran.
         pinned = None if call.kernel == DEFAULT else call.kernel
         return [replace(judged(record, call.problem), solution=pinned) for record in of_gemm(records, call.problem)]

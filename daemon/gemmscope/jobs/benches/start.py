@@ -9,14 +9,14 @@ from gemmscope.model.errors import InputError
 from gemmscope.telemetry.amd import kfd
 from gemmscope.telemetry.source import sysfs_root
 
-# With it, hipblaslt-bench ignores a pinned index, changes its defaults, and writes to the user's file.
+# If this is set, hipblaslt-bench ignores a pinned index, changes its defaults, and writes to the user's file.
 TUNING_FILE = "HIPBLASLT_TUNING_FILE"
 
 
 def _locate(program: str, own: Mapping[str, str]) -> str:
     variables = {**os.environ, **own}
     folders = [variables.get("PATH", os.defpath), f"{variables.get('ROCM_PATH') or '/opt/rocm'}/bin"]
-    # An arm that names its ROCm must not get the tool of another.
+    # An arm that sets ROCM_PATH must not get the tool from another ROCm install.
     path = folders[1] if own.get("ROCM_PATH") and "PATH" not in own else os.pathsep.join(folders)
     if not (file := shutil.which(program, path=path)):
         where = f"in {path}" if path == folders[1] else f"on the PATH or in {folders[1]}"
@@ -25,7 +25,7 @@ def _locate(program: str, own: Mapping[str, str]) -> str:
 
 
 def prefix(program: str, setup: Setup) -> list[str]:
-    """Return the words that start the tool. Behind a launcher, only a shell there can look for it."""
+    """Return the start of the tool's command line. With a launcher, a shell inside it has to find the tool."""
     if not setup.launcher:
         return [_locate(program, dict(setup.env))]
     own = dict(setup.env)
@@ -34,7 +34,7 @@ def prefix(program: str, setup: Setup) -> list[str]:
 
 
 def showing(device: str, setup: Setup) -> Variables:
-    """Return the variables that make that GPU a tool's first, since ckProfiler has no flag for it."""
+    """Return the variables that make `device` the tool's first GPU, since ckProfiler has no flag to choose one."""
     if device == "auto":
         return {}
     if device.isdigit():
