@@ -14,7 +14,7 @@ from gemmscope.telemetry.source import PIDS, Device, OpenSource, Probe, Reading,
 
 _PERIOD_S = 0.005
 _RAW_PERIOD_S = 0.05  # as often as a run reads a table through amdsmi
-_WHOLE_EVERY = 20  # raw readings; each of the other files can be a request to the firmware
+_WHOLE_EVERY = 20  # one raw reading in this many is whole, since reading each extra file can query the firmware
 _MAX_RAW = 2000
 _MIN_CHANGES = 4
 FIELDS = columns(Sample)[2:]
@@ -25,7 +25,7 @@ class FieldReport:
     field: str
     present: bool
     refresh_ms: float | None  # None if the value hardly changed
-    read_us: float | None  # of the call that gives it, which may give other fields too
+    read_us: float | None  # the cost of the call that reads this field, and perhaps others too
 
 
 class Examination:
@@ -35,11 +35,11 @@ class Examination:
         self._costs_s: defaultdict[str, list[float]] = defaultdict(list)
         self._raw: deque[dict[str, Any]] = deque(maxlen=_MAX_RAW)
         self._raw_count = itertools.count()
-        self.closely = False  # whether to keep the raw readings between the whole ones too
-        self.listed: int | None = None  # the processes on the driver's latest list
+        self.closely = False  # whether to also keep the partial raw readings between the whole ones
+        self.listed: int | None = None  # the number of processes on the driver's latest list
 
     def watching(self, open_source: OpenSource) -> OpenSource:
-        """Return the same source, with that GPU alone, read far faster than any sensor refreshes."""
+        """Wrap a source so that it has only the examined GPU, and reads it far faster than any sensor refreshes."""
 
         def open_watched(warn: Warn) -> Source:
             source = open_source(warn)
@@ -53,7 +53,7 @@ class Examination:
         self._values, self._costs_s = defaultdict(list), defaultdict(list)
 
     def raw_since(self, t_ns: int) -> list[dict[str, Any]]:
-        """Return the raw readings, from the last whole one before that time."""
+        """Return the raw readings, starting from the last whole one at or before `t_ns`."""
         raw = list(self._raw)
         return raw[max((at for at, x in enumerate(raw) if x["whole"] and x["t_ns"] <= t_ns), default=0) :]
 
@@ -91,6 +91,6 @@ class Examination:
             return FieldReport(name, False, None, None)
         changes_s = [at_s for (_, before), (at_s, after) in itertools.pairwise(values) if after != before]
         gaps_s = sorted(later - earlier for earlier, later in itertools.pairwise(changes_s))
-        # A refresh may repeat the value, so the short gaps are the true ones.
+        # A refresh may repeat the value, so the shorter gaps between changes give the true period.
         refresh_ms = round(1e3 * gaps_s[len(gaps_s) // 4], 1) if len(changes_s) >= _MIN_CHANGES else None
         return FieldReport(name, True, refresh_ms, round(1e6 * statistics.median(self._costs_s[name]), 1))

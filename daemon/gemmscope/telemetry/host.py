@@ -1,4 +1,4 @@
-"""The machine that feeds the GPUs, through psutil."""
+"""The host's CPU and memory readings, through psutil."""
 
 import psutil
 
@@ -31,7 +31,7 @@ class HostSource(Source):
         self.devices = [Device(HOST, None, None, "psutil", HOST, probes)]
 
     def _load(self) -> Reading:
-        # The first answer has no interval behind it.
+        # psutil's first CPU reading covers no interval, so it is dropped.
         share, primed, self._primed = psutil.cpu_percent() / 100, self._primed, True
         return {
             "cpu_share": round(share, 3) if primed else None,

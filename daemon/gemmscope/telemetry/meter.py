@@ -16,7 +16,7 @@ _POLL_S = 0.004
 @dataclass
 class EnergyLog:
     limit_w: float | None = None
-    steps: list[tuple[int, float]] = field(default_factory=list)  # when it moved, on the monotonic clock, and to what
+    steps: list[tuple[int, float]] = field(default_factory=list)  # (monotonic ns, joules) at each change of the counter
 
 
 def _read(probe: Probe) -> Reading:
@@ -27,7 +27,7 @@ def _read(probe: Probe) -> Reading:
 
 
 class EnergyMeter:
-    """It keeps its source open, since opening one can take longer than the measurement."""
+    """Polls one GPU's energy counter. The source stays open, since opening it can take longer than a measurement."""
 
     def __init__(self, address: str) -> None:
         self._thread = ThreadPoolExecutor(1, "gemmscope-meter")
@@ -37,7 +37,7 @@ class EnergyMeter:
     @staticmethod
     def _open(address: str) -> list[Probe]:
         for open_source in SOURCES:
-            with contextlib.suppress(Exception):  # as for a vendor whose hardware is absent
+            with contextlib.suppress(Exception):  # such as when the vendor's hardware is absent
                 source = open_source(lambda _: None)
                 gpu = device_at(address, source.devices)
                 if gpu and (probes := [x for x in gpu.probes if _read(x).keys() & {"energy_j", "power_limit_w"}]):
@@ -58,7 +58,7 @@ class EnergyMeter:
 
     @contextlib.contextmanager
     def reading(self) -> Iterator[EnergyLog]:
-        """Yield a log, which is whole once the block is left."""
+        """Poll during the block. The yielded log is complete once the block exits."""
         log, done = EnergyLog(), threading.Event()
         following = self._thread.submit(self._follow, log, done)
         try:

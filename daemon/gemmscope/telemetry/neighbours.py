@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 
 from gemmscope import system
 
-COMPUTE_FILES = ("/dev/kfd", "/dev/nvidia-uvm")  # that a process has open if it computes; a monitor need not
-PROBE_NAME = "gemmscope-probe"  # among a clock probe's arguments, so that no gemmscope takes it for a neighbour
+COMPUTE_FILES = ("/dev/kfd", "/dev/nvidia-uvm")  # a computing process has one open; a monitor need not
+PROBE_NAME = "gemmscope-probe"  # an argument of every clock probe, so that no gemmscope counts it as a neighbour
 _DRIVER_FILES = ("/dev/kfd", "/dev/nvidiactl")
 
 
@@ -22,11 +22,14 @@ class OwnProgram:
 
 @dataclass
 class _Claim:
-    ids: set[int]  # on the driver's list; one of them is the worker
-    processes: list[int]  # the worker or its launcher, by the ids that we see
+    ids: set[int]  # pids on the driver's list, one of which is the worker
+    processes: list[int]  # the worker or its launcher, by their pids in our namespace
 
     def holds(self, listed: Collection[int]) -> bool:
-        """A worker that has left must cover neither for whoever gets its id next, nor for one who arrived with it."""
+        """Return whether the claim is still valid.
+
+        Once the worker has left, its claim must not hide a process that reuses its pid, or one that arrived with it.
+        """
         if self.ids.issubset(listed):
             return bool(self.ids)
         ended = self.processes and not any(map(system.process_identity, self.processes))
@@ -34,30 +37,34 @@ class _Claim:
 
 
 class Neighbours:
-    # A worker in a container has another id in the driver's list than its own, and need not be our descendant.
-    # But it is one process, and joins the list while it opens the GPU. So it claims one id that appeared in that time.
+    # A worker in a container is on the driver's list under a different pid, and need not be our descendant. But it is
+    # one process, and joins the list while it opens the GPU. So it claims one pid that appeared in that time.
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._listed: Counter[int] = Counter()
-        self._others: Counter[int] = Counter()  # those that no worker or probe has claimed
-        self._before: Counter[int] = Counter()  # the program
+        self._others: Counter[int] = Counter()  # the pids that no worker or probe has claimed
+        self._before: Counter[int] = Counter()  # the other pids that were listed before the program started
         self._before_worker: Counter[int] = Counter()
         self._is_probe: dict[int, bool] = {}
         self._claims: list[_Claim] = []
         self._opening = False
         self._program: OwnProgram | None = None
         self._owned: dict[int, bool | None] = {}
-        self._most_holders = 1  # of the program's processes, that had the driver open at one time
+        self._most_holders = 1  # the most of the program's processes that had the driver open at once
 
     def _beside(self, program: OwnProgram, address: str, listed: Counter[int]) -> int | None:
-        """Count those that were there first; and newcomers that are not the program's, once one id has proved to be."""
+        """Count the other processes on the GPU while our program runs, or return None if that cannot be told.
+
+        Those listed before it started always count. Later ones count only once some pid has proved to be the program's.
+        """
         arrived = listed - self._before
         for pid in arrived.keys() - self._owned.keys():
             self._owned[pid] = system.started_by(pid, program.session)
         strangers = sum(self._owned[pid] is False for pid in arrived) if any(self._owned.values()) else 0
         if arrived.total() > strangers:
             program.opened.add(address)
-        # In a container the list has the host's ids. Then only their number can show that some may be strangers.
+        # In a container the driver lists the host's pids. Then the only sign of another process is that more arrived
+        # than the program has.
         if not any(self._owned.values()) and arrived.total() > self._most_holders:
             members = system.process_tree(program.session) if program.session else ()
             self._most_holders = max(self._most_holders, sum(system.holds_open(x, _DRIVER_FILES) for x in members))
@@ -67,7 +74,7 @@ class Neighbours:
 
     @property
     def others(self) -> tuple[int, ...]:
-        """The ids on the driver's list that are neither our workers' nor a probe's."""
+        """The pids on the driver's list that belong to neither our workers nor a clock probe."""
         return tuple(self._others)
 
     def program_runs(self, program: OwnProgram | None) -> None:

@@ -36,7 +36,7 @@ class _Gpu:
         self._violations: dict[str, Any] = {}
 
     def probes(self) -> list[Probe]:
-        # The cheap fields are read several times for each of the driver's refreshes, the costly ones seldom.
+        # Cheap fields are read several times per driver refresh, and costly ones seldom.
         return [
             Probe("core clock", 0.02, self._core_clock),
             Probe("memory clock", 0.02, self._memory_clock, 1.0),
@@ -45,7 +45,7 @@ class _Gpu:
             Probe("temperature", 0.1, self._temperature, 1.0),
             Probe("utilization", 0.1, self._utilization, 0.5),
             Probe("processes", 0.1, self._processes, 1.0),
-            # These two are counters, so a slow reading loses nothing of their total. Each costs milliseconds.
+            # These two are counters, so reading them seldom loses nothing of their total. Each read costs milliseconds.
             Probe("limited shares", 0.25, self._limited_shares, 10.0),
             Probe("energy", 0.5, self._energy, 10.0),
             Probe("power limit", 1.0, self._limit, 2.0),
@@ -109,15 +109,15 @@ def _ratings(handle: Any) -> dict[str, Any]:
     try:
         default_mw = _ask(pynvml.nvmlDeviceGetPowerManagementDefaultLimit, handle)
         max_mhz = _ask(pynvml.nvmlDeviceGetMaxClockInfo, handle, pynvml.NVML_CLOCK_SM)
-        mig_modes = _ask(pynvml.nvmlDeviceGetMigMode, handle)  # the current one, and that after the next reset
+        mig_modes = _ask(pynvml.nvmlDeviceGetMigMode, handle)  # the current mode, and the mode after the next reset
     except pynvml.NVMLError:
-        return {}  # the sensors are worth having without them
+        return {}  # the sensors are still useful without ratings
     partition = "MIG" if mig_modes and mig_modes[0] == pynvml.NVML_DEVICE_MIG_ENABLE else None
     return {"default_power_limit_w": _thousandths(default_mw), "max_core_mhz": max_mhz, "partition": partition}
 
 
 def _lists_the_desktop(handle: Any) -> bool:
-    """Under WDDM, every program with a window is listed as computing, and each would pass for a neighbour."""
+    """Return whether the GPU is under WDDM, where NVML lists every program with a window as a compute process."""
     if sys.platform != "win32":
         return False
     try:

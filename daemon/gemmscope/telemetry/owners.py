@@ -1,4 +1,4 @@
-"""Who the processes on a GPU are."""
+"""Finds the program, user and Slurm job of each process on a GPU."""
 
 import os
 import time
@@ -16,7 +16,7 @@ def _described(pid: int) -> Process:
 
 
 class Owners:
-    """A driver may list the host's ids. In a container, those can belong to quite other processes."""
+    """Names the processes that the drivers list. In a container, a listed host pid may match an unrelated process."""
 
     def __init__(self) -> None:
         self._contained = system.in_container()
@@ -25,7 +25,7 @@ class Owners:
         self._again_s = 0.0
 
     def of(self, listed: Mapping[str, Collection[int]]) -> Mapping[str, tuple[Process, ...]]:
-        """Take the drivers' lists, by GPU."""
+        """Return each GPU's processes, given the pids that the driver lists for it."""
         if listed != self._listed or time.monotonic() > self._again_s:
             self._listed, self._found = listed, self._look_up(listed)
             named = all(x.program for own in self._found.values() for x in own)
@@ -38,7 +38,7 @@ class Owners:
         found = {gpu: tuple(_described(x) if x in ours else Process(x) for x in pids) for gpu, pids in listed.items()}
         if ours or not every:
             return found
-        # Then only their number can show that those which compute here are all that the driver lists.
+        # No listed pid is valid here. If as many processes compute here as the driver lists, they are the same ones.
         here = [
             x for x in system.holders_of(COMPUTE_FILES) if x != os.getpid() and not system.has_argument(x, PROBE_NAME)
         ]

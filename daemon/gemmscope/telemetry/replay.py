@@ -1,4 +1,4 @@
-"""A recording's telemetry, over and over, under names that no real GPU has."""
+"""Replays a recording's telemetry in a loop, under device names that no real GPU has."""
 
 import bisect
 import time
@@ -14,13 +14,13 @@ from gemmscope.telemetry.source import Device, Probe, Reading, Source
 
 PREFIX = "replay-"
 _PERIOD_S = 0.02
-# The energy counter would jump back at every repeat, and the chip's clock holds only since its last reading.
+# The energy counter would jump back at every repeat, and `chip_mhz` covers only the time since its previous reading.
 _LEFT_OUT = ("t_ns", "device", "energy_j", "chip_mhz")
 
 
 class Replay(NamedTuple):
     samples: Sequence[Sample]
-    cards: Sequence[DeviceInfo] = ()  # by which its episodes are judged
+    cards: Sequence[DeviceInfo] = ()  # the cards' ratings, against which the episodes are judged
 
 
 class ReplaySource(Source):

@@ -16,7 +16,7 @@ from gemmscope.telemetry.source import HOST, PIDS, Device, OpenSource, Probe, Re
 
 _QUEUE_SAMPLES = 200_000
 _DRIVER_PATIENCE_S = 10.0
-# A counter is only true at the moment of its reading. Every other field stands until it is read again.
+# A counter's value is valid only at the moment it is read. Every other field keeps its value until the next read.
 _MOMENTARY = "energy_j"
 
 
@@ -39,7 +39,7 @@ class Sampler:
         self.devices: list[Device] = []
         self.latest: dict[str, Sample] = {}
         self.dropped = 0
-        self.due_s = time.monotonic()  # when the next reading is, which lies in the past while a driver holds it up
+        self.due_s = time.monotonic()  # when the next reading is due; in the past while a driver call blocks
         self._sources, self._min_period_s, self._background = sources, min_period_s, background
         self._warnings: dict[str, str] = {}
         self._queue: deque[Sample | HostSample] = deque(maxlen=capacity)
@@ -64,7 +64,7 @@ class Sampler:
     async def stop(self) -> None:
         self._stop.set()
         for thread in self._threads:
-            await asyncio.to_thread(thread.join, 1.0)  # one that hangs in a driver is left behind
+            await asyncio.to_thread(thread.join, 1.0)  # a thread that hangs in a driver is abandoned
 
     @property
     def running(self) -> bool:
@@ -89,7 +89,7 @@ class Sampler:
         return self._neighbours[address].others
 
     def add_chip_clock(self, address: str, t_ns: int, chip_mhz: float) -> None:
-        """Add a sample for a reading of the clock probe, at the moment of its stamp."""
+        """Add a sample for a reading of the clock probe, at the time of that reading."""
         latest = self.latest.get(address) or Sample(t_ns, address)
         self._add(replace(latest, t_ns=t_ns, energy_j=None, chip_mhz=chip_mhz))
 
@@ -102,7 +102,7 @@ class Sampler:
     async def own_worker(
         self, address: str, descendants: Collection[int], is_open: bool = False
     ) -> AsyncIterator[None]:
-        """Count whatever opens the GPU within the block as ours; or with `is_open`, one that has it open already."""
+        """Count the process that opens the GPU in the block as ours; with `is_open`, one that already has it open."""
         await self._fresh_process_list(address)
         self._neighbours[address].worker_opens(is_open)
         try:
@@ -140,7 +140,7 @@ class Sampler:
     def _serve(self, open_source: OpenSource, opened: threading.Event) -> None:
         try:
             source = open_source(self._warn)
-        except Exception as error:  # a failing source fails alone
+        except Exception as error:  # one failing source must not stop the others
             if str(error) or not isinstance(error, UnavailableError):
                 self._warn(str(error) or repr(error))
             opened.set()
@@ -162,7 +162,7 @@ class Sampler:
         if not (due := [entry for entry in schedule if entry.due_s <= now_s]):
             return
         for entry in due:
-            # On a common grid, so that slow probes share a wake-up with the fast ones.
+            # Align to a common grid, so that slow probes share a wake-up with the fast ones.
             entry.due_s = (round(now_s / entry.period_s, 6) // 1 + 1) * entry.period_s - 1e-7
             entry.reading = self._read(device, entry.probe)
         values = {name: value for entry in schedule for name, value in entry.reading.items() if value is not None}

@@ -26,7 +26,7 @@ class Probe:
     name: str
     period_s: float
     read: Callable[[], Reading]
-    background_period_s: float = 0.0  # between runs, for a probe that is costly or whose fields change slowly
+    background_period_s: float = 0.0  # a longer period between runs, if the probe is costly or its fields change slowly
 
 
 @dataclass(frozen=True)
@@ -38,10 +38,11 @@ class Device:
     package: str  # the address of the device whose power budget this one shares, or its own
     probes: Sequence[Probe]
     remarks: Sequence[str] = ()  # what a user should know about these sensors, with the remedy where there is one
-    # JSON-ready readings that identify no card, host or user: all of them, or only those that change quickly.
+    # Returns JSON-ready readings that identify no card, host or user: all of them if passed True, or else only those
+    # that change quickly.
     raw: Callable[[bool], dict[str, Any]] | None = None
-    may_sleep: bool = False  # whether giving no readings can just mean that it is suspended
-    ratings: dict[str, Any] = field(default_factory=dict)  # what the card says of itself, by DeviceInfo's keys
+    may_sleep: bool = False  # whether an absence of readings may only mean that the card is suspended
+    ratings: dict[str, Any] = field(default_factory=dict)  # the card's own ratings, keyed as in DeviceInfo
     vendor: str | None = None  # nvidia or amd; None where no real card is behind it
 
 
@@ -76,7 +77,7 @@ def read_int(path: Path, base: int = 10) -> int | None:
 
 
 def device_at(address: str, devices: Sequence[Device]) -> Device | None:
-    """Return the device that holds a job's sensors. A partition differs from its GPU in the function digit alone."""
+    """Return the device with the sensors for `address`. A partition differs from its GPU only in the PCI function."""
     address = address.lower()
     by_address = {device.address: device for device in devices}
     return by_address.get(address) or by_address.get(address.rpartition(".")[0] + ".0")

@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 
 ADL_MAX_PATH = 256
 ADL_PMLOG_MAX_SUPPORTED_SENSORS = 256
-_AMD = 1002  # the digits of 0x1002, read as decimal. AMD's samples also expect it negated
+_AMD = 1002  # the digits of 0x1002, read as decimal; AMD's sample code also accepts -1002
 _CONNECTED_ONLY = 1
-_SEARCH_SYSTEM32 = 0x800  # for the library and all that it loads
+_SEARCH_SYSTEM32 = 0x800  # LOAD_LIBRARY_SEARCH_SYSTEM32, which applies to the library's dependencies too
 _COPIES = 4
 
 _Text = c_char * ADL_MAX_PATH
@@ -22,7 +22,7 @@ _SensorList = c_ushort * ADL_PMLOG_MAX_SUPPORTED_SENSORS  # it ends at the first
 
 
 class AdlSensor(IntEnum):
-    """After ADL_PMLOG_. Values are in MHz, °C, % and W."""
+    """ADL's sensor ids, without their ADL_PMLOG_ prefix. Values are in MHz, °C, % and W."""
 
     CLK_GFXCLK = 1
     CLK_MEMCLK = 2
@@ -90,7 +90,7 @@ class AdlError(Exception):
 
 
 class Adapter(NamedTuple):
-    """One of a card's several entries, each of which stands for a display output."""
+    """An entry in ADL's list of adapters. A card has several, one for each display output."""
 
     number: int
     address: str
@@ -121,7 +121,7 @@ _ALLOCATOR = _Allocator(_allocate)  # it must outlive every context
 
 
 def load() -> ctypes.CDLL | None:
-    """Return the driver's library, if there is one. A file of that name in any other folder is not looked at."""
+    """Return the driver's library, or None if there is none. Only System32 is searched."""
     if sys.platform != "win32":
         return None
     try:
@@ -150,7 +150,7 @@ class Adl:
             raise AdlError(f"the driver has no {name}") from None
         except OSError as error:  # how ctypes reports a crash in the call
             raise AdlError(f"{name} failed: {error}") from None
-        if status < 0:  # above 0 is success with a remark
+        if status < 0:  # a positive status is success with a warning
             raise AdlError(f"{name} gave error {status}")
 
     def call(self, name: str, *arguments: Any) -> None:
@@ -184,7 +184,7 @@ class Adl:
 
 
 class SensorLog:
-    """Memory in which the driver refreshes all of a card's sensors. Unlike ADL's one-call query, it has a stamp."""
+    """The memory in which the driver refreshes a card's sensors. Unlike ADL's one-call query, it has a timestamp."""
 
     def __init__(self, adl: Adl, adapter: int, period_ms: int) -> None:
         self._adl, self._adapter, self._device = adl, adapter, c_uint32()
@@ -203,14 +203,14 @@ class SensorLog:
         self._at: int = started.ptr_LoggingAddress
 
     def entry(self) -> LogEntry | None:
-        """Return the latest entry. The driver writes with no lock, so it counts only if two copies are equal."""
+        """Return the latest entry, or None. The driver writes without a lock, so two successive copies must match."""
         if not self._at:
             return None
         copies = (ctypes.string_at(self._at, ctypes.sizeof(ADLPMLogData)) for _ in range(_COPIES))
         if (whole := next((one for one, other in itertools.pairwise(copies) if one == other), None)) is None:
             return None
         data = ADLPMLogData.from_buffer_copy(whole)
-        pairs = itertools.takewhile(lambda pair: pair[0], data.ulValues)  # what follows the end looks like readings
+        pairs = itertools.takewhile(lambda pair: pair[0], data.ulValues)  # stale data can follow the 0
         return LogEntry(data.ulLastUpdated, data.ulActiveSampleRate, dict(pairs))
 
     def close(self) -> None:

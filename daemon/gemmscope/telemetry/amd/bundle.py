@@ -9,7 +9,7 @@ from gemmscope.telemetry.amd.card import Card
 from gemmscope.telemetry.amd.library import LibraryError, Smi
 from gemmscope.telemetry.source import read_int, read_text
 
-# Only what is listed is saved. These first files can be read without waking the card.
+# Only the files listed here are saved. The PCI files can be read without waking the card.
 _PCI_FILES = ("vendor", "device", "revision", "power/runtime_status")
 _SENSOR_FILES = (
     "product_name",
@@ -21,7 +21,7 @@ _SENSOR_FILES = (
     "hwmon/hwmon*/name",
     *(f"hwmon/hwmon*/{kind}[0-9]*_*" for kind in ("freq", "power", "temp", "energy", "in")),
 )
-# What stands in for a table that we cannot decode.
+# These are saved when the metrics table cannot be decoded.
 _HWMON_READINGS = ("gpu_busy_percent", "hwmon/hwmon*/[fpt]*_input", "hwmon/hwmon*/power1_average")
 _IDENTIFYING = re.compile(r"serial|uid|unique", re.IGNORECASE)
 
@@ -54,7 +54,7 @@ def raw_readings(card: Card, smi: Smi | None, whole: bool) -> dict[str, Any]:
 
 
 def _anonymous(card: Card, data: bytes) -> bytes:
-    # No table that we know holds the card's identity, but the ones most worth sending are those that we don't.
+    # No known table holds the card's identity, but the tables most worth sending to us are the unknown ones.
     data = table.declared_part(data)
     secrets = [(read_text(card.folder / name) or "").encode() for name in ("serial_number", "unique_id")]
     if unique_id := read_int(card.folder / "unique_id", 16):

@@ -20,14 +20,14 @@ class Card:
     chip_id: int | None
 
     def asleep(self) -> bool:
-        # Ask before reading a sensor: on some kernels that read wakes the card. This one never does.
+        # Call this before reading a sensor, which wakes the card on some kernels. Reading this file never does.
         return read_text(self.folder / "power/runtime_status") in ("suspended", "suspending", "resuming")
 
     def table(self) -> bytes:
         return (self.folder / "gpu_metrics").read_bytes()
 
     def first_table(self) -> bytes:
-        """Return the table, if any. It settles how the card is read, so it is worth a second try."""
+        """Return the metrics table, or b"". Retry an empty read, since this table decides how the card is read."""
         for _ in range(3):
             try:
                 if self.asleep():
@@ -40,7 +40,7 @@ class Card:
         return b""
 
     def max_core_mhz(self) -> int | None:
-        """Return the highest level of the core clock. None under a performance level, which can lower the list."""
+        """Return the top core clock level, or None if a performance level is forced, which can lower the levels."""
         if read_text(self.folder / "power_dpm_force_performance_level") != "auto":
             return None
         levels = re.findall(r"(?i)\b(\d{3,4})mhz", read_text(self.folder / "pp_dpm_sclk") or "")

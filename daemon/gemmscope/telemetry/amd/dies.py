@@ -18,10 +18,10 @@ def _is_second(data: bytes) -> bool | None:
 
 
 def first_dies(cards: Sequence[Card], tables: Mapping[str, bytes]) -> dict[str, Card | None]:
-    """Return the first die of each second die's package, by address; None where that is not certain.
+    """Map each second die's address to its package's first die, or to None if the pairing is uncertain.
 
-    The driver does not say which dies belong together. They are neighbours in order of address, either way round,
-    so the pairing is taken only if it gives every package one die of each kind.
+    The driver does not say which dies belong together. They are adjacent in address order, either way round, so the
+    pairing is accepted only if it gives every package one die of each kind.
     """
     dies = [card for card in cards if card.chip_id in TWO_DIE_CHIPS]
     second = {card: _is_second(tables[card.address]) for card in dies}
@@ -34,7 +34,7 @@ def first_dies(cards: Sequence[Card], tables: Mapping[str, bytes]) -> dict[str, 
 
 
 def with_package(own: Reading, first: Reading) -> Reading:
-    """Return a second die's reading. Blind to the package's power, it cannot rule out the power limit."""
+    """Add the package's readings to a second die's. Without the first die's limiters, a power limit stays possible."""
     if not own:
         return {}
     limiters, of_first = own.get("limiters"), first.get("limiters")

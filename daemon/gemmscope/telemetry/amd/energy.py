@@ -1,16 +1,16 @@
-"""Turns the firmware's energy counter into joules that only ever grow."""
+"""Turns the firmware's energy counter into a total in joules that never decreases."""
 
 from gemmscope.telemetry.amd.metrics import MAX_W
 
 _TICK_J = 2**-16  # the driver's figure; amdsmi rounds it to 15.3 µJ
-_REFRESH_S = 1.0  # a counter can be this far behind, so a step can be that much larger than its interval allows
+_REFRESH_S = 1.0  # the counter can lag by this much, so a step can exceed what its interval allows
 _CHECK_S = 1.0
 _AGREEMENT = 1.25
 
 
 class Energy:
-    # Instinct counters have 64 bits and a documented unit. The others have 32 bits and none, so they are believed
-    # only while they agree with the power reading.
+    # Instinct counters have 64 bits and a documented unit. Other cards' counters have 32 bits and no documented unit,
+    # so they are trusted only while they agree with the power reading.
     def __init__(self, documented: bool) -> None:
         self._documented = self._believed = documented
         self._modulus = 2**64 if documented else 2**32
@@ -27,7 +27,8 @@ class Energy:
         else:
             step_ticks, elapsed_s = (ticks - last[0]) % self._modulus, now_s - last[1]
             if step_ticks * _TICK_J > MAX_W * (elapsed_s + _REFRESH_S):
-                # A reset, not a wrap. Bridge it, or every difference across it would come out too small.
+                # The counter was reset rather than wrapped. Estimate the step from the power, or every difference
+                # across the reset would be too small.
                 self._total_ticks += round((power_w or 0) * elapsed_s / _TICK_J)
                 return None
             self._total_ticks += step_ticks

@@ -1,4 +1,4 @@
-"""A card's hwmon files: the power cap of every GPU, and all sensors of one whose table is of no use."""
+"""A card's hwmon files. They give every GPU's power cap, and all sensors of a GPU with no usable metrics table."""
 
 from pathlib import Path
 
@@ -8,7 +8,7 @@ from gemmscope.telemetry.source import read_int, read_text
 
 
 class Hwmon:
-    # Make and read it only while the card is awake.
+    # Create and read this only while the card is awake.
     def __init__(self, card: Card) -> None:
         self._busy = card.folder / "gpu_busy_percent"
         self._folder: Path | None = min(card.folder.glob("hwmon/hwmon*"), default=None)

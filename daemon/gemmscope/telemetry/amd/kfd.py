@@ -8,9 +8,9 @@ from typing import Any
 
 from gemmscope.telemetry.source import read_int, read_text
 
-# The first is a link to the second. ROCm needs only the second, so a container may hide the first.
+# The first is a symlink to the second. ROCm needs only the second, so a container may hide the first.
 _FOLDERS = ("class/kfd/kfd", "devices/virtual/kfd/kfd")
-_SAVED = ("location_id", "domain", "simd_count", "gfx_target_version", "num_xcc")  # others identify the card
+_SAVED = ("location_id", "domain", "simd_count", "gfx_target_version", "num_xcc")  # other properties identify the card
 
 
 def _folder(root: Path) -> Path:
@@ -18,7 +18,7 @@ def _folder(root: Path) -> Path:
 
 
 def _nodes(root: Path) -> Iterator[tuple[int, dict[str, int]]]:
-    """Yield the id and properties of each GPU or partition, in KFD's order. A device cgroup hides those it denies."""
+    """Yield the id and properties of each GPU or partition in KFD's order, except those that a device cgroup denies."""
     for node in sorted((_folder(root) / "topology/nodes").glob("*"), key=lambda path: (len(path.name), path.name)):
         lines = re.findall(r"^(\w+) (\d+)$", read_text(node / "properties") or "", re.MULTILINE)
         properties = {name: int(value) for name, value in lines}
@@ -32,7 +32,7 @@ def gpu_ids(root: Path, address: str, addresses: Collection[str]) -> set[int]:
 
 
 def in_runtime_order(root: Path, addresses: Collection[str]) -> list[str]:
-    """Return the address of each GPU or partition, as ROCm counts them before any *_VISIBLE_DEVICES."""
+    """Return the address of each GPU or partition, in ROCm's order before any *_VISIBLE_DEVICES is applied."""
     return [_address(properties, addresses) for _, properties in _nodes(root)]
 
 
@@ -44,9 +44,9 @@ def _address(properties: dict[str, int], addresses: Collection[str]) -> str:
 
 
 def pids(root: Path, ids: Collection[int]) -> list[int] | None:
-    """Return those with a queue on the GPU, by their ids on the host, whatever container we are in.
+    """Return the processes that have a queue on the GPU. These are the host's pids, even inside a container.
 
-    A process has its other files for every GPU that it can see.
+    Only the queues show use: a process's other KFD files exist for every GPU that it can see.
     """
     queues = _queues(root)
     return None if queues is None else sorted(pid for pid, used in queues.items() if not used.isdisjoint(ids))
@@ -64,7 +64,7 @@ def _used_gpus(process: Path) -> set[int]:
     try:
         contexts = [process, *(entry for entry in process.iterdir() if entry.name.startswith("context_"))]
         queues = [queue for context in contexts for queue in (context / "queues").iterdir()]
-    except FileNotFoundError:  # it has just ended
+    except FileNotFoundError:  # the process has just ended
         return set()
     return {gpu_id for queue in queues if (gpu_id := read_int(queue / "gpuid"))}
 

@@ -1,6 +1,7 @@
 """Reads the metrics table through the amdsmi package that came with ROCm.
 
-Never one from pip: its structs may have other sizes than the library writes, and ctypes cannot notice.
+A copy from pip is never used: its structs may differ in size from those that the library writes, and ctypes cannot
+detect that.
 """
 
 import contextlib
@@ -21,7 +22,7 @@ _ROCM_VARIABLES = ("ROCM_PATH", "ROCM_HOME")
 
 
 class LibraryError(Exception):
-    """Why amdsmi is not in use, and what to do about it."""
+    """amdsmi cannot be used. The message says why, and what to do about it."""
 
 
 def describe(error: BaseException) -> str:
@@ -40,7 +41,7 @@ def rocm_roots() -> list[Path]:
 
 
 def load(roots: Sequence[Path]) -> Any:
-    """Return the package of the first ROCm in which it imports."""
+    """Import and return amdsmi from the first of `roots` in which it loads."""
     failures = []
     for root in roots:
         if not os.path.isfile(root / _PACKAGE):  # noqa: PTH113 (Path.is_file raises in a folder that we may not enter)
@@ -77,10 +78,10 @@ def _pointing_at(root: Path) -> Iterator[None]:
 
 
 class Smi:
-    # Starting it opens every AMD GPU's render node, which wakes those that sleep.
+    # Initialising amdsmi opens every AMD GPU's render node, which wakes any suspended card.
     def __init__(self, module: Any) -> None:
         self._module = module
-        self._lock = threading.Lock()  # the library makes no promise about threads, and a bundle comes from another
+        self._lock = threading.Lock()  # amdsmi may not be thread-safe, and a bundle is read from another thread
         self._handles: dict[str, Any] = {}
         try:
             module.amdsmi_init()

@@ -8,10 +8,10 @@ Limiters = tuple[str, ...] | None
 
 _BITS = {"power": 0xFF, "thermal": 0xFFFF << 32, "current": 0xFF << 16, "hardware": 0b11 << 56}
 _HOTSPOT_BIT = 1 << 36
-_USUAL_HOTSPOT_LIMIT_C = 100.0  # the lowest of the captured cards
+_USUAL_HOTSPOT_LIMIT_C = 100.0  # the lowest limit among the cards that we have captures of
 _AT_LIMIT_C, _NEAR_LIMIT_C = 5.0, 15.0
 
-_WINDOW_STEPS = 100  # a step is 1 ms; AMD gives 100 ms as the shortest window that means anything
+_WINDOW_STEPS = 100  # a step is 1 ms; AMD says that a window under 100 ms is not meaningful
 _STANDS_S = 0.5
 _ACTIVE_SHARE = 0.05
 _SKEW = 1.05  # the counters of one table are not latched together
@@ -39,7 +39,7 @@ class Shares(NamedTuple):
 
 
 class ShareWindow:
-    """Shares of the latest complete window. They stand while the next one fills, but not if the counters stop."""
+    """Gives the limiters' shares over the last complete window, until the next completes or the counters stop."""
 
     def __init__(self) -> None:
         self._start: Residency | None = None
@@ -50,13 +50,13 @@ class ShareWindow:
         start = self._start = self._start or now
         if (steps := _advance(start.steps, now.steps)) >= _WINDOW_STEPS:
             self._start, self._closed_s = now, now_s
-            # Beyond half the range, the counter went backwards: the firmware was reset.
+            # An advance of over half the range means that the counter went backwards, after a firmware reset.
             self._shares = _between(start, now, steps) if steps < 2**31 else Shares()
         return self._shares if now_s - self._closed_s <= _STANDS_S else Shares()
 
 
 def _advance(before: int, after: int) -> int:
-    return (after - before) % 2**32  # also where the table has 64 bits, the firmware behind it can have 32
+    return (after - before) % 2**32  # the firmware's counter can have 32 bits even where the table's has 64
 
 
 def _between(start: Residency, end: Residency, steps: int) -> Shares:

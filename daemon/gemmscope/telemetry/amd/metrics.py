@@ -1,4 +1,4 @@
-"""One metrics table, wherever it was read, with everything that is not a reading taken out."""
+"""The readings of one metrics table, from sysfs or amdsmi, with unset and implausible values removed."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -27,7 +27,7 @@ def share(percent: object) -> float | None:
 
 
 def _counter(value: object) -> int | None:
-    # amdsmi turns the limiter mask into a bool, which names no limiter.
+    # Reject bools: amdsmi turns the limiter mask into one, which does not say which limiter is active.
     return value if type(value) is int and value >= 0 and value not in _UNSET_COUNTERS else None
 
 
@@ -62,7 +62,7 @@ class Metrics:
             power_w=plausible(fields.get("current_socket_power"), MAX_W),
             power_avg_w=plausible(fields.get("average_socket_power"), MAX_W),
             temp_c=plausible(fields.get("temperature_hotspot"), MAX_C),
-            busy_share=share(fields.get("average_gfx_activity")),  # APUs, whose tables we leave, may count 0.01%
+            busy_share=share(fields.get("average_gfx_activity")),  # APU tables (unused) may count in 0.01%
             energy_ticks=_counter(fields.get("energy_accumulator")) or None,
             limiter_bits=_counter(fields.get("indep_throttle_status")),
             residency=None if steps is None else Residency(steps, power, (prochot, *thermal)),

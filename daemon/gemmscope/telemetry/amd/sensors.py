@@ -34,7 +34,7 @@ class CardSensors:
         self._window = limiters.ShareWindow()
 
     def read(self) -> Reading:
-        # Every field at once, so that none outlives the moment at which the card falls asleep.
+        # Read every field in one probe, so that no stale value remains once the card is suspended.
         if self._card.asleep():
             self._slept_s = self._clock_s()
             return {}
@@ -79,7 +79,7 @@ class CardSensors:
         except table.TableError as error:
             fault, expected = str(error), table.is_apu(table.version_of(data))
         except OSError as error:
-            if self._card.asleep():  # it fell asleep since we asked
+            if self._card.asleep():  # it was suspended after the check in `read`
                 return Metrics()
             fault, expected = f"cannot be read ({error.strerror})", isinstance(error, FileNotFoundError)
         # hwmon's clock is another quantity (one chiplet, or an average), so it never fills a gap between tables.
@@ -100,8 +100,8 @@ class CardSensors:
             return {}
         clocks_mhz = metrics.core_mhz
         if self._partitioned and len(clocks_mhz) == 1:
-            return {}  # hwmon has the first chiplet alone, and the job may be on another
-        if self._partitioned:  # the idle chiplets of other partitions would water down every change of the job's
+            return {}  # hwmon reports only the first chiplet, and the job may be on another
+        if self._partitioned:  # other partitions' idle chiplets would dilute any change in the job's clock
             clocks_mhz = tuple(mhz for mhz in clocks_mhz if mhz >= _IDLE_CHIPLET * max(clocks_mhz))
         return {
             "core_mhz": statistics.fmean(clocks_mhz) if clocks_mhz else None,
@@ -124,7 +124,7 @@ class CardSensors:
         shares = self._window.shares(residency, now_s)
         never_limited = not residency.power and not any(residency.thermal)
         if never_limited and power_w and self._cap_w and power_w >= _AT_CAP * self._cap_w:
-            return {}  # the driver copies the counters without asking whether this firmware keeps them
+            return {}  # the counters may be dead: the driver copies them even if this firmware does not update them
         return {
             "limiters": shares.limiters,
             "power_limited_share": shares.power,

@@ -1,4 +1,4 @@
-"""Lists each AMD GPU once, chooses between amdsmi and sysfs for it, and says what a user should know of it."""
+"""Lists each AMD GPU once, chooses amdsmi or sysfs to read it, and writes the remarks on its sensors."""
 
 import math
 import os
@@ -18,7 +18,7 @@ from gemmscope.telemetry.amd.sensors import CardSensors
 from gemmscope.telemetry.source import PIDS, Device, Probe, Reading, UnavailableError, read_text, sysfs_root
 
 AMDSMI, SYSFS = "amdsmi", "amdgpu sysfs"
-# amdsmi converts every field of the table for Python, which would take a good part of a core for eight GPUs.
+# amdsmi is read less often: it converts every field for Python, which would take much of a core for eight GPUs.
 _PERIOD_S = {AMDSMI: 0.05, SYSFS: 0.02}
 _PROCESSES_PERIOD_S = 0.25
 _TOPOLOGY_PERIOD_S = 5.0  # partitioning a GPU gives it new ids
@@ -26,7 +26,7 @@ _SEND = "`gemmscope doctor --bundle FILE` saves what is needed to add support"
 
 
 class AmdSource:
-    # `amdsmi` stands in for ROCm's package, and `clock_s` for the monotonic clock.
+    # Tests can pass `amdsmi` to replace ROCm's package, and `clock_s` to replace the monotonic clock.
     def __init__(self, warn: Warn, amdsmi: Any = None, clock_s: Callable[[], float] = time.monotonic) -> None:
         self._warn, self._module, self._clock_s = warn, amdsmi, clock_s
         self._root = sysfs_root()
@@ -59,7 +59,7 @@ class AmdSource:
         ]
         name = None if card.asleep() else read_text(card.folder / "product_name")
         name = name or (f"AMD GPU {card.chip_id:04x}" if card.chip_id else "AMD GPU")
-        # Only AMD's own build of the driver has a version; the kernel's goes by the kernel's.
+        # Only AMD's own build of the driver has a version. The in-tree driver goes by the kernel's release.
         driver = read_text(self._root / "module/amdgpu/version") or platform.release()
         raw, ratings = partial(self._raw, card), self._ratings(card)
         return Device(
@@ -77,11 +77,11 @@ class AmdSource:
         )
 
     def _ratings(self, card: Card) -> dict[str, Any]:
-        """Return what sysfs says of the card. amdsmi reads the same files."""
+        """Return the card's ratings from sysfs. amdsmi would read the same files."""
         if card.asleep():
             return {}
         version = table.version_of(self._tables[card.address]) or (0, 0)
-        # A Radeon boosts far above its highest level, so only an Instinct's is its top clock.
+        # A Radeon boosts far above its highest clock level, so that level is the top clock only on an Instinct.
         instinct = card.chip_id in MI200_CHIPS or (1, 4) <= version < (2, 0)
         return {
             "default_power_limit_w": Hwmon(self._first_dies.get(card.address) or card).default_cap_w(),
@@ -123,7 +123,7 @@ class AmdSource:
         return self._smi
 
     def _reader(self, card: Card, smi: Smi | None) -> tuple[Callable[[], Reading], str, list[str]]:
-        """Return how to read the card, the address of its package, and remarks on that."""
+        """Return a function that reads the card, the address of its package, and remarks about the package."""
         own = CardSensors(card, smi, self._warn, self._clock_s)
         if card.address not in self._first_dies:
             return own.read, card.address, []
@@ -145,7 +145,8 @@ class AmdSource:
             self._gpu_ids[card.address] = self._clock_s(), ids
         if not ids or (pids := kfd.pids(self._root, ids)) is None:
             return {}
-        # KFD's files wake nothing, and a worker can be told from its neighbours only with the list from before it.
+        # List the pids even while the card is suspended. KFD's files do not wake it, and telling a worker from other
+        # processes needs the list from before the worker started.
         return {PIDS: pids, "other_processes": None} if card.asleep() else {PIDS: pids}
 
     def _raw(self, card: Card, whole: bool = True) -> dict[str, Any]:

@@ -12,7 +12,7 @@ _HEADER = struct.Struct("<HBB")
 
 
 class TableError(Exception):
-    """A fault, whose message is the same for every table that has it."""
+    """A table cannot be decoded. The message is the same for every table with the same fault."""
 
 
 def _instinct(energy: int, clocks: int, residencies: int | None = None) -> _Layout:
@@ -50,7 +50,7 @@ _FIXED: dict[Version, tuple[int, _Layout]] = {
 _TAGGED: Version = (1, 9)
 _TAG_TYPES = "BbHhIiQq"
 _COUNT, _MHZ, _CELSIUS, _WATTS, _PERCENT = 0, 1, 2, 3, 10
-# By id and unit, so that an entry whose unit has changed is left out.
+# Keyed by id and unit, so that an entry whose unit has changed is ignored.
 _TAG_NAMES = {
     (0, _CELSIUS): "temperature_hotspot",
     (3, _WATTS): "current_socket_power",

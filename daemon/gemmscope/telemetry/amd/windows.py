@@ -17,10 +17,11 @@ from gemmscope.telemetry.source import Device, Probe, Reading, UnavailableError
 
 ADL = "adl"
 _REFRESH_MS, _PERIOD_S = 50, 0.02
-# The driver need not refresh as often as we ask, and a reading that stood until the next would be another trial's.
+# How long a reading stays valid. The driver may refresh less often than we ask, and a reading kept until the next
+# refresh could be credited to the wrong trial.
 _STANDS_S = 0.15
 _DEAD_S = 3.0
-# The first that a card has is kept for good, since the next is another quantity.
+# In order of preference. A card's first available sensor is always used, since the others measure something else.
 _POWERS = {
     AdlSensor.BOARD_POWER: "Power is that of the whole board.",
     AdlSensor.ASIC_POWER: "Power is the chip's, which is less than the board's. On an APU it may include the CPU's.",
@@ -30,7 +31,7 @@ _TEMPERATURES = {
     AdlSensor.TEMPERATURE_EDGE: "The temperature is that of the chip's edge, which is cooler than its hotspot.",
     AdlSensor.TEMPERATURE_GFX: "The temperature is that of the graphics block.",
 }
-# Users find the throttle bits clear on a throttled card, and AMD does not say what its throttle percentages are of.
+# Users report clear throttle bits on throttled cards, and AMD does not define its throttle percentages.
 _UNREAD = "On Windows, the power limit, energy, limiters and other processes are not read, with any driver."
 
 
@@ -41,7 +42,7 @@ class _Radeon:
             next((sensor for sensor in choices if sensor in log.sensors), 0) for choices in (_POWERS, _TEMPERATURES)
         )
         self.remarks = [text for x, text in (_POWERS | _TEMPERATURES).items() if x in (self._power, self._temperature)]
-        # Nothing says that the memory holds readings before its first refresh.
+        # The log may hold no real readings before its first refresh, so wait for the stamp to change.
         self._stamp = entry.stamp if (entry := log.entry()) else 0
         self._opened_s, self._refreshed_s = clock_s(), -math.inf
 
@@ -68,7 +69,7 @@ class _Radeon:
 
 
 class AdlSource:
-    # `library` stands in for the driver's, and `clock_s` for the monotonic clock.
+    # Tests can pass `library` to replace the driver's, and `clock_s` to replace the monotonic clock.
     def __init__(
         self, warn: Warn, library: ctypes.CDLL | None = None, clock_s: Callable[[], float] = time.monotonic
     ) -> None:
@@ -91,7 +92,7 @@ class AdlSource:
         self._opened.close()
 
     def _log(self, adapters: Sequence[Adapter]) -> SensorLog:
-        """Return the log of the first that has one. Not every entry of a card answers."""
+        """Return the sensor log of the first adapter that has one. Not all of a card's adapters do."""
         for adapter in adapters[:-1]:
             with contextlib.suppress(AdlError):
                 return SensorLog(self._adl, adapter.number, _REFRESH_MS)
@@ -102,7 +103,7 @@ class AdlSource:
         read: Callable[[], Reading]
         try:
             log = self._log(adapters)
-        except AdlError as error:  # it is still listed, or another card would pass for the only one
+        except AdlError as error:  # list the card anyway, or another card would appear to be the only one
             read, raw, remarks = dict, None, [f"No sensor can be read, because {error}. Update the driver."]
         else:
             opened.callback(_quietly, log.close)
@@ -113,5 +114,5 @@ class AdlSource:
 
 
 def _quietly(close: Callable[[], None]) -> None:
-    with contextlib.suppress(AdlError):  # as after a reset of the driver
+    with contextlib.suppress(AdlError):  # closing fails after a driver reset, for example
         close()
