@@ -1,4 +1,4 @@
-"""What other tools' files say about each problem: the fastest sound kernel, and where choices or times differ."""
+"""What other tools' files say about each problem: the fastest valid kernel, and where choices or times differ."""
 
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
@@ -11,7 +11,8 @@ from gemmscope.external.tool_files import LOADED_BY_LIBRARIES
 from gemmscope.external.tools import fields
 from gemmscope.model.recording import Problem, as_dict, group_by
 
-# Separate runs of one kernel differ by a few percent with the card's warmth alone, and one time has no interval.
+# Separate runs of one kernel differ by a few percent from the card's temperature alone, and a single time has no
+# confidence interval.
 TIME_MARGIN = 0.05
 
 
@@ -31,7 +32,7 @@ class Difference:
     subject: Subject
     solutions: list[list[str] | None]
     kernels: list[list[str] | None]
-    timed: list[Record | None]  # the result that stands for each file
+    timed: list[Record | None]  # the result that represents each file
     identity: Identity
 
     @property
@@ -40,7 +41,7 @@ class Difference:
 
     @property
     def time_ratio(self) -> float | None:
-        """The second time over the first. Of several later ones, that which is furthest from the first."""
+        """The second time divided by the first. With several later times, the ratio furthest from 1."""
         first, *later = list(filter(None, self.times_us)) or [1.0]
         return max((time_us / first for time_us in later), key=lambda ratio: max(ratio, 1 / ratio), default=None)
 
@@ -69,7 +70,7 @@ def subject(record: Record) -> Subject:
 
 
 def is_candidate(record: Record, contents: FileContents) -> bool:
-    """Return whether it was only tried. A logged call or a pin is what runs."""
+    """Return whether the record is a kernel that was only tried, unlike a logged call or a pin, which really runs."""
     return record.calls is None and record.time_us is not None and contents.format not in LOADED_BY_LIBRARIES
 
 
@@ -78,7 +79,7 @@ def is_sound(record: Record) -> bool:
 
 
 def usable(records: Sequence[Record]) -> list[Record]:
-    """Return the sound results of one problem. Where one failed its check, the others need a check of their own."""
+    """Return the valid results of one problem. If any failed its check, only checked results count."""
     sound = list(filter(is_sound, records))
     if any(record.correct is False for record in records):
         return [record for record in sound if record.correct or record.error is not None]
@@ -103,7 +104,7 @@ def _chosen(records: list[Record], contents: FileContents) -> list[Record]:
 
 
 def _timed(records: list[Record], chosen: list[Record]) -> Record | None:
-    """Return the fastest result of what was chosen, if that is one thing."""
+    """Return the fastest result of the chosen solution, or None if several solutions were chosen."""
     if len(solutions := {record.solution for record in chosen if record.solution}) > 1:
         return None
     return _quickest(x for x in usable(records) if not (solutions and x.solution) or x.solution in solutions)
@@ -132,7 +133,7 @@ def _side_by_side(topic: Subject, sides: list[list[Record]], timed: list[Record 
     mixed = len({record.library for side in sides for record in side} - {None}) > 1
     solutions = [sorted({x for r in side if (x := _solution(r, mixed))}) if side else None for side in sides]
     kernels = [sorted({r.kernel for r in side if r.kernel}) if side else None for side in sides]
-    # All that a file chose counts as one kernel, so two files that ran the same mix agree.
+    # Compare each file's choices as one set, so that two files that ran the same mix of kernels agree.
     choices = [KernelSet.of("\n".join(x or ()), "\n".join(y or ())) for x, y in zip(kernels, solutions, strict=True)]
     identities = {identity(*pair) for pair in itertools.combinations(choices, 2)}
     overall = next((x for x in (Identity.CHANGED, Identity.SAME) if x in identities), Identity.UNKNOWN)
@@ -140,10 +141,10 @@ def _side_by_side(topic: Subject, sides: list[list[Record]], timed: list[Record 
 
 
 def _problems(files: Sequence[FileContents]) -> Iterator[tuple[Difference, int]]:
-    """Yield each problem side by side, with its calls. A profile is one problem here, for the kernels that it has."""
-    # Results of unstated problems may be of different ones.
+    """Yield each problem's comparison across files, and its calls. A profile's kernels count as one problem."""
+    # Leave out results that state no problem, since they may be of different problems.
     stated = [[x for x in file.records if x.m or x.key or _is_profiled(x)] for file in files]
-    for records in stated:  # all of a profile's kernels count as its choice, since the other may lack the shapes
+    for records in stated:  # also add each profiled kernel without its shape, since the other file may lack shapes
         records += [Record(kernel=x.kernel, calls=x.calls) for x in records if x.m and _is_profiled(x)]
     groups = [group_by(subject, (x for x in records if not x.details.get("ignored"))) for records in stated]
     for topic in dict.fromkeys(topic for group in groups for topic in group):
@@ -152,18 +153,18 @@ def _problems(files: Sequence[FileContents]) -> Iterator[tuple[Difference, int]]
             sides = [_chosen(records, contents) for records, contents in zip(variant, files, strict=True)]
             timed = list(map(_timed, variant, sides))
             if not topic.label and (any(len(side) > 1 for side in sides) or len({x.kernel for x in timed if x}) == 1):
-                timed = [None] * len(files)  # each kernel's time is compared by itself
+                timed = [None] * len(files)  # `_profiled_kernels` compares these times, kernel by kernel
             yield _side_by_side(topic, sides, timed), max(sum(x.calls or 1 for x in side) for side in sides)
 
 
 def _launch_name(record: Record) -> str:
-    """Return the kernel with what sets its work: on another grid, or other inputs, it does other work."""
+    """Return the kernel's name with its grid and input shapes, since those decide how much work it does."""
     grid, operator, shapes = map(record.details.get, ("grid", "operator", "shapes"))
     return ", ".join(filter(None, (record.kernel, grid and f"grid {grid}", shapes and f"in {operator} of {shapes}")))
 
 
 def _profiled_kernels(files: Sequence[FileContents]) -> Iterator[tuple[Difference, int]]:
-    """Yield each kernel of the profiles side by side, with its calls. Those of a known GEMM are among the problems."""
+    """Yield each profiled kernel's comparison, and its calls. `_problems` covers the kernels of known GEMMs."""
     groups = [group_by(_launch_name, (x for x in file.records if _is_profiled(x) and not x.m)) for file in files]
     profiles = [{name: max(xs, key=lambda x: x.calls or 0) for name, xs in group.items()} for group in groups]
     for name, record in {key: x for profile in profiles for key, x in profile.items()}.items():
@@ -190,7 +191,7 @@ def compare(files: Sequence[FileContents]) -> FileComparison:
 
 
 def _document(name: str, contents: FileContents) -> dict[str, Any]:
-    # Records and samples stay as they are, so that a large file is not held twice.
+    # Records and samples are not copied into dicts, so that a large file is not held in memory twice.
     document = {"path": name} | {key: value for key, value in vars(contents).items() if key != "ignored"}
     if contents.facts.get("times") == "assumed":
         document["samples"] = [as_dict(sample) | {"t_ns": None} for sample in contents.samples]

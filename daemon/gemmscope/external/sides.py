@@ -28,7 +28,7 @@ class SidePin:
 
 
 def named_calls(contents: FileContents) -> list[Choice]:
-    """Return the logged calls that say what ran. One that does not would make all others on its shape look alike."""
+    """Return the logged calls that name what ran. An unnamed call would match every other call of its shape."""
     return [x.as_choice() for x in contents.records if x.calls and x.library and (x.solution or x.kernel)]
 
 
@@ -43,7 +43,7 @@ class LoggedSides:
     fast: list[str]
     slow: list[str]
     sorting: SortedChoices
-    revisions: set[str]  # of hipBLASLt, where other output in the logs states one
+    revisions: set[str]  # hipBLASLt's revisions, where other output in the logs states one
     pinned: list[Site] = field(default_factory=list)
     pins: list[SidePin] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)

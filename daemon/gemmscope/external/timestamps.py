@@ -17,7 +17,7 @@ from gemmscope.model.errors import InputError
 
 SECOND_NS = 10**9
 _DAY_NS = 86400 * SECOND_NS
-_NEIGHBOUR_NS = 20 * 60 * SECOND_NS  # well under the shortest change of the clocks
+_NEIGHBOUR_NS = 20 * 60 * SECOND_NS  # well under the smallest daylight saving shift
 _UNIX_S = (10**9, 4 * 10**9)  # 2001 to 2096, a range that tells seconds from ms, µs and ns
 _SPREADSHEET_DAYS = (36526, 73051)  # 2000 to 2100
 _SPREADSHEET_ORIGIN = datetime(1899, 12, 30)
@@ -29,7 +29,7 @@ _MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec".split()  # noqa: SIM
 _MONTH = re.compile(rf"\b({'|'.join(_MONTHS)})[a-z]*")
 _EXAMPLE = "such as 2026-12-25 10:37:25.9"
 
-Fault = Callable[[int, str], InputError]  # from a cell's place in the column, and the cause
+Fault = Callable[[int, str], InputError]  # makes an error from a cell's index in the column, and the cause
 
 
 def zone_named(name: str | None) -> tzinfo | None:
@@ -96,7 +96,7 @@ def _days(text: str) -> tuple[date, ...]:
 def _from_number(value: Decimal, text: str) -> _Stamp:
     for per_second in (1, 10**3, 10**6, 10**9):
         if _UNIX_S[0] <= value / per_second < _UNIX_S[1]:
-            padded = per_second == SECOND_NS and value % (10**4 * SECOND_NS) == 0  # six digits, written out again
+            padded = per_second == SECOND_NS and value % (10**4 * SECOND_NS) == 0  # rounded, then written in full
             if padded or Decimal(10) ** int(value.as_tuple().exponent) > per_second:
                 raise ValueError(f"{text!r} has been rounded, as spreadsheets do; import this column as text")
             seconds, rest_ns = divmod(int(value * (SECOND_NS // per_second)), SECOND_NS)
@@ -134,7 +134,7 @@ def is_timestamp(text: str) -> bool:
 @dataclass(frozen=True)
 class Times:
     ns: list[int]
-    wall_clock: bool  # they name no zone, so the given one was applied
+    wall_clock: bool  # whether the times had no zone, so that the given one was applied
     dated: bool
 
 
@@ -159,7 +159,7 @@ def _instants_ns(day: date, stamp: _Stamp, zone: tzinfo | None) -> list[int]:
 
 
 def _unfold(instants: list[list[int]]) -> None:
-    """Settle a repeated hour, since rows are in order, by the step back within it, or by a row just outside it."""
+    """Resolve times in the hour that repeats. Rows are in order, so use the backward step or an adjacent row."""
     for at in range(1, len(instants)):
         before, after = instants[at - 1 : at + 1]
         if len(before) == len(after) == 2 and abs(after[1] - before[0]) < _NEIGHBOUR_NS:
@@ -171,7 +171,7 @@ def _unfold(instants: list[list[int]]) -> None:
 
 
 def read(texts: Sequence[str], zone: tzinfo | None, fault: Fault, near_ns: int | None = None) -> Times:
-    """Read a column. A time of day is put on the day closest to the row before, or for the first to `near_ns`."""
+    """Read a column. A time without a date gets the day nearest to the previous row, or at first to `near_ns`."""
     stamps = []
     for at, text in enumerate(texts):
         try:

@@ -1,4 +1,4 @@
-"""A user's table of timed runs: who ran, when, and how long one GEMM took."""
+"""Reads a user's table of timed runs: which arm ran, when, and how long one GEMM took."""
 
 import os
 import re
@@ -21,7 +21,7 @@ from gemmscope.model.run_meta import RunMeta
 from gemmscope.model.timing import REPORTED
 
 _LIMIT_BYTES = 2**28
-_ARM_TITLES = ("arm", "name", "label", "case", "variant")  # the first of these that the table has
+_ARM_TITLES = ("arm", "name", "label", "case", "variant")  # the first of these that the table has names the arm
 _TITLES = {
     "start": "start|started|begin|start_?time|started_at",
     "end": "end|ended|stop|finish(ed)?|(end|stop)_?time|ended_at",
@@ -37,17 +37,17 @@ _KINDS = {
     **dict.fromkeys(("duration", "time"), "quantity"),
 }
 _SPAN = ("date", "start", "end", "duration", "time", "count", "shape")
-_STEP_NS = 3 * 10**8  # rows shorter and closer than a driver can resolve are the steps of one run
-_WHOLE_SECONDS_FROM_NS = 200 * SECOND_NS  # from here on, a second is within half of the margin
+_STEP_NS = 3 * 10**8  # rows shorter and closer than this, which a driver cannot resolve, are steps of one run
+_WHOLE_SECONDS_FROM_NS = 200 * SECOND_NS  # in a run this long, an error of 1 s is within half of the margin
 _LONGEST_NS = 10 * 86400 * SECOND_NS
 
 
 class StatedTime(NamedTuple):
     ns: float
-    resolution: float  # its last digit, as a share of it
+    resolution: float  # the value of the last written digit, relative to the time
 
     def batch(self, start_ns: int) -> Batch:
-        gemms = 1 if self.ns % 1 == 0 else 1000  # a duration is whole nanoseconds
+        gemms = 1 if self.ns % 1 == 0 else 1000  # durations are whole ns, so scale up to keep a fraction
         return Batch(start_ns, round(self.ns * gemms), gemms)
 
 
@@ -126,7 +126,7 @@ def _run(table: Table, row: dict[str, Any], whole_seconds: bool) -> _TimedRow:
         raise ValueError("start and end are too coarse to give the time; add a column for it, or for the duration")
     batch = time.batch(start_ns) if time else Batch(start_ns, length_ns or end_ns - start_ns, count)
     if whole_seconds and end_ns - start_ns > 2 * SECOND_NS:
-        start_ns += SECOND_NS  # until then, the run before may still have been going
+        start_ns += SECOND_NS  # the previous run may have lasted into this second
     known = {name: value for name, value in row.items() if name not in _SPAN}
     known |= shape(row["shape"]) if row.get("shape") else {}
     trial = Trial("", **recording_folder.in_fixed_case(known), start_ns=start_ns, end_ns=end_ns, timing=REPORTED)
@@ -148,7 +148,7 @@ def _recording(runs: Sequence[_TimedRow]) -> Recording:
             groups.append([run])
     recording = Recording()
     for number, group in enumerate(groups):
-        measured = len(group) > 1 and not any(run.time for run in group)  # batches like our own
+        measured = len(group) > 1 and not any(run.time for run in group)  # the rows are batches like our own
         timing = None if measured else REPORTED
         resolution = max((run.time.resolution for run in group if run.time), default=None)
         trial = replace(group[0].trial, trial=str(number), end_ns=group[-1].trial.end_ns)

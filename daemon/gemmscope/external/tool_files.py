@@ -1,4 +1,4 @@
-"""Files that other people's tools wrote: tells the format, and reads it."""
+"""Detects the format of a file that another tool wrote, and reads it."""
 
 import codecs
 import itertools
@@ -28,7 +28,7 @@ from gemmscope.external.tools.wrapped import unwrapped
 from gemmscope.formats.text import read_lines, wide_encoding
 from gemmscope.model.errors import InputError, Warn
 
-# Each line goes to the first that knows it. The logs lead, because they are long.
+# Each line goes to the first reader that recognises it. The log readers come first, because logs are long.
 _READERS = (
     *(CublasltLog, HipblasltLog, MiopenLog, RocblasLog, CublasLog, BenchTable, CkProfiler, MiopenDriverOutput),
     *(tunableop.TunableOp, Rocprof, CutlassProfiler, rocblas_override.RocblasOverride, KernelStats, TorchTable),
@@ -55,7 +55,7 @@ def scan(lines: Iterable[str]) -> FileContents:
 
 
 def _check_saving(path: Path, contents: FileContents) -> None:
-    """Note where a library would ignore its tuning file for the way that it was saved."""
+    """Add a note if a library would ignore this tuning file because of its encoding or line ends."""
     with path.open("rb") as file:
         start = file.read(4096)
     if wide_encoding(start):
@@ -79,10 +79,10 @@ def _head(lines: Iterator[str]) -> list[str]:
 
 def read(path: Path, warn: Warn, zone: str | None = None) -> FileContents:
     """Read a file of any known format. `zone` is for the times in monitors' logs."""
-    if os.path.isdir(path):  # noqa: PTH112 (it never raises). Windows would say that permission is denied
+    if os.path.isdir(path):  # noqa: PTH112 (it never raises). Windows reports opening a folder as "permission denied"
         raise InputError(f"{path}: is a folder; name the files in it")
-    if traces.container_format(path):  # a profiler's CSV and tables are lines, and may stand among others
-        from gemmscope.external.traces import records  # here, since it loads NumPy
+    if traces.container_format(path):  # a profiler's CSV and tables are read as lines, as they may be in mixed output
+        from gemmscope.external.traces import records  # imported late, since it loads NumPy
 
         return records.contents(traces.read_trace(path))
     rest = read_lines(path)

@@ -1,4 +1,4 @@
-"""Joins logs with a table of timed runs, by time. Where they do not fit, it finds the zone that would."""
+"""Joins logs with a table of timed runs, by time. If they do not fit, the error names a time zone that would."""
 
 import itertools
 from bisect import bisect_right
@@ -13,7 +13,7 @@ from gemmscope.external.timestamps import SECOND_NS, offset_s, offset_text
 from gemmscope.model.errors import InputError, Warn
 from gemmscope.model.recording import Recording, Trial
 
-_KEPT_AROUND_NS = 10 * SECOND_NS  # the analysis needs the runs' edges, also in a log whose clock is seconds off
+_KEPT_AROUND_NS = 10 * SECOND_NS  # log kept around the runs, so the analysis sees their edges even if its clock is off
 _CLOCKS_APART_S = 5
 _ZONES_H = (*range(-12, 15), -9.5, -3.5, -2.5, 3.5, 4.5, 5.5, 5.75, 6.5, 9.5, 10.5, 12.75, 13.75)
 _TRIED_RUNS = 40
@@ -21,16 +21,16 @@ _MOST = 0.5
 
 
 def _fit(trials: Sequence[Trial], gpus: Sequence[LoggedGpu], shift_s: int) -> float:
-    """Return the share of the runs in which a GPU worked, were they that much later."""
+    """Return the share of the runs during which a GPU was busy, if the runs were `shift_s` later."""
     shift_ns = shift_s * SECOND_NS
     tried = trials[:: -(-len(trials) // _TRIED_RUNS)]
     return sum(any(gpu.worked(x.start_ns + shift_ns, x.end_ns + shift_ns) for gpu in gpus) for x in tried) / len(tried)
 
 
 def _nearest_work(trials: Sequence[Trial], gpus: Sequence[LoggedGpu]) -> list[Trial]:
-    """Return the runs where the log shows most of them, as its clock may be some seconds off.
+    """Shift the runs by a few seconds to where the log shows most of them, as its clock may be off.
 
-    This serves only to find the zone and the GPU. Stored times stay as they were written.
+    This serves only to find the time zone and the GPU. Stored times stay as they were written.
     """
     if _fit(trials, gpus, 0) == 1:
         return list(trials)
@@ -107,7 +107,7 @@ def _stated_gpu(trial: Trial, gpus: Sequence[LoggedGpu], path: Path) -> LoggedGp
         return None
     if stated := named(trial.device, gpus):
         return stated
-    # An index cannot be matched with a PCI address, so there the busy GPU has to tell.
+    # An index cannot be matched with a PCI address. In that case return None, and the busy GPU is used.
     if any(gpu.device and (":" in gpu.device) == (":" in trial.device) for gpu in gpus):
         raise InputError(f"{path}: names the device {trial.device}, but the log has {labels(gpus)}; --device overrides")
     return None
@@ -145,7 +145,7 @@ def _refuse_overlaps(trials: Sequence[Trial], path: Path) -> None:
 
 
 def _placed(gpu: LoggedGpu, trials: Sequence[Trial]) -> LoggedGpu:
-    """Drop readings in whole seconds that may belong to either of two runs, and put the rest mid-second."""
+    """For a log in whole seconds, drop readings that may belong to either of two runs, and centre the rest."""
     edges_ns = sorted(edge for x in trials if x.device == gpu.device for edge in (x.start_ns, x.end_ns))
     clear = [x for x in gpu.samples if bisect_right(edges_ns, x.t_ns) == bisect_right(edges_ns, x.t_ns + SECOND_NS - 1)]
     return LoggedGpu(gpu.device, gpu.name, clear).moved(SECOND_NS // 2)

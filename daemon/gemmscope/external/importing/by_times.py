@@ -1,4 +1,4 @@
-"""Joins logs with times that were typed in: each log shows one arm at work."""
+"""Joins logs with times that the user typed. Each log shows the work of one arm."""
 
 import itertools
 import re
@@ -23,7 +23,7 @@ _APART_NS = 10 * SECOND_NS
 def _stated(flag: str) -> list[timings.StatedTime]:
     # A comma after a unit separates two times; one between digits is a decimal mark.
     texts = re.split(r"(?<=[^\d\s])\s*[,;]\s*", flag.strip())
-    mark = "." if "." in flag else None  # 1,336us alone could be either
+    mark = "." if "." in flag else None  # on its own, the comma in 1,336us could be either kind of mark
     try:
         return [timings.stated(text, lambda: mark) for text in texts]
     except ValueError as error:
@@ -55,9 +55,9 @@ def _copied(one: LoggedGpu, other: LoggedGpu) -> bool:
 
 
 def _kept_apart(logs: Sequence[MonitorLog], gpus: Sequence[LoggedGpu], arms: Sequence[str]) -> list[LoggedGpu]:
-    """Return the GPUs, moved or renamed so that no two logs share device and time, by which samples are found."""
+    """Shift or rename the GPUs so that no two logs share a device and time, which is how samples are looked up."""
     placed, free_ns = list(gpus), 0
-    # Arm by arm, since nothing shows that logs without dates were interleaved.
+    # Lay out undated logs one arm after another, since nothing shows that they were interleaved.
     for at in sorted((at for at, log in enumerate(logs) if not log.dated), key=lambda at: arms.index(arms[at])):
         placed[at] = gpus[at].moved(free_ns)
         free_ns = placed[at].span[1] + _APART_NS

@@ -15,7 +15,7 @@ from gemmscope.model.run_meta import RunMeta
 from gemmscope.model.timing import TRACE
 from gemmscope.model.trace import Trace
 
-AROUND_NS = 2 * SECOND_NS  # of telemetry that is kept before and after a trace
+AROUND_NS = 2 * SECOND_NS  # how much telemetry is kept before and after a trace
 _UNIX_FROM_NS = 10**18  # the year 2001; a smaller time counts from a boot
 
 
@@ -41,7 +41,7 @@ def _trials(arm: str, traces: Sequence[Trace]) -> Iterator[tuple[Trial, KernelTi
 def recording_of(arm: str, traces: Sequence[Trace]) -> Recording:
     recording = Recording()
     for trial, times in _trials(arm, traces):
-        if times not in recording.kernel_times.values():  # a copy, such as a file beside its .gz, is no second trial
+        if times not in recording.kernel_times.values():  # skip a duplicate, such as a file beside its .gz
             number = str(len(recording.trials))
             recording.trials.append(replace(trial, trial=number))
             recording.batches[number] = Batches([(trial.start_ns, max(1, trial.end_ns - trial.start_ns), *[None] * 4)])
@@ -59,7 +59,7 @@ def recording_of(arm: str, traces: Sequence[Trace]) -> Recording:
 def _logged_gpu(
     trial: Trial, together: Sequence[Trial], gpus: Sequence[LoggedGpu], asked: str | None
 ) -> LoggedGpu | str:
-    """Return the GPU of one log on which the trial ran, or else why there is none. `together` ran at the same time."""
+    """Return the log's GPU on which the trial ran, or why there is none. `together` are the concurrent trials."""
     span = trial.start_ns, trial.end_ns
     if not (near := [gpu for gpu in gpus if gpu.around(*span)]):
         return ""
@@ -68,7 +68,7 @@ def _logged_gpu(
         return named(asked or address, near) or f"it has no {asked or address}, only {labels(near)}"
     if not (busy := [gpu for gpu in near if gpu.worked(*span)]):
         return "it shows no GPU at work then"
-    # A program numbers only the GPUs that it may see, though in the driver's order.
+    # A program numbers only its visible GPUs, but in the driver's order, so match the busy GPUs by order.
     own = sorted(dict.fromkeys(str(x.device) for x in together), key=lambda label: (len(label), label))
     if len(busy) != len(own):
         return f"the GPUs at work in it ({labels(busy)}) do not match the {len(own)} traced; name one with --device"
@@ -83,7 +83,7 @@ def _when(from_ns: int, to_ns: int) -> str:
 def with_telemetry(
     recording: Recording, logs: Mapping[str, Sequence[LoggedGpu]], asked: str | None = None
 ) -> tuple[Recording, list[str]]:
-    """Return it with each trace's readings from the first log that has them, and why the other traces have none."""
+    """Add each trace's readings from the first log that has them. Also return why the other traces have none."""
     samples, reasons, traced = [], [], [x for x in recording.trials if x.evidence.traced]
     for trial in traced:
         span = trial.start_ns, trial.end_ns
@@ -105,9 +105,9 @@ def with_telemetry(
 
 
 def joined(recordings: Sequence[Recording], names: Sequence[str]) -> Recording:
-    """Return recordings of one traced arm each as one, whose first arm is the baseline."""
+    """Merge recordings that each hold one traced arm. The first is the baseline."""
     whole, spans = Recording(), [[(x.device, (x.start_ns, x.end_ns)) for x in own.trials] for own in recordings]
-    # Two machines may have traced at the same time, and readings are found by device and time.
+    # Readings are looked up by device and time, so rename the devices if two machines traced at the same time.
     clash = any(
         a == b and overlap(first, second)
         for at, own in enumerate(spans)

@@ -48,11 +48,11 @@ class LoggedGpu:
     def worked(self, from_ns: int, to_ns: int) -> bool:
         if not (near := self.around(from_ns, to_ns)):
             return False
-        if len(near) == 1 and self.has_utilization:  # a log too sparse for a window
+        if len(near) == 1 and self.has_utilization:  # the log is too sparse to find a busy window
             return bool(near[0].busy_share)
         if busy_window(near, near[0].t_ns, near[-1].t_ns):
             return True
-        # Power shows work only beside idleness, which a run need not include, nor even the whole log.
+        # Without utilization, work shows only as power above idle, and a run or a whole log may have no idle time.
         return not self.has_utilization and (not self.window or (from_ns < self.window[1] and self.window[0] < to_ns))
 
     def moved(self, by_ns: int = 0, device: str | None = None) -> "LoggedGpu":
@@ -66,7 +66,7 @@ class MonitorLog:
     format: str
     gpus: list[LoggedGpu]
     dated: bool
-    wall_clock: bool  # its times name no zone
+    wall_clock: bool  # whether its times have no time zone
     whole_seconds: bool
     notes: list[str]
     facts: dict[str, str] = field(default_factory=dict)
@@ -76,7 +76,7 @@ def read(path: Path, warn: Warn, zone: str | None) -> MonitorLog:
     log = monitors.read(path, warn, zone)
     if not log.samples:
         raise InputError(f"{path}: has a header, but no readings")
-    if "times" in log.facts:  # energy over an assumed interval would pass for power
+    if "times" in log.facts:  # the times are assumed, so the energy would imply a false power
         log.samples = [replace(sample, energy_j=None) for sample in log.samples]
     by_device = group_by(attrgetter("device"), sorted(log.samples, key=attrgetter("t_ns")))
     gpus = [LoggedGpu(device, log.facts.get(device or "gpu"), samples) for device, samples in by_device.items()]
@@ -87,7 +87,7 @@ def read(path: Path, warn: Warn, zone: str | None) -> MonitorLog:
 
 
 def ratings(logs: Sequence[MonitorLog], device: str | None, name: str | None) -> dict[str, float | str]:
-    """Return what the logs state of that card. Logs of two machines may give one label to two, so they must agree."""
+    """Return the card's ratings on which all logs agree, since two machines may use one label for different cards."""
     every = [(log, gpu) for log in logs for gpu in log.gpus]
     own = [x for x in every if x[1].device == device] or [x for x in every if x[1].name == name]
     stated = {key: {log.facts.get(f"{gpu.device or 'gpu'} {key}") for log, gpu in own} for key in RATINGS}

@@ -1,7 +1,7 @@
-"""Which stretch of work in a log a typed time belongs to.
+"""Decides which stretch of work in a log a typed time belongs to.
 
-A stretch is never chosen for fitting the times: the clock that fits would then be found to be the cause. Nor for its
-place, since a log may as well begin with a trial run as end with somebody's next job.
+A stretch is never chosen because it fits the times: its clock would then be found to be the cause, by circular
+reasoning. Nor is it chosen by position, since a log may begin with a trial run or end with somebody's next job.
 """
 
 from collections.abc import Sequence
@@ -50,7 +50,7 @@ def _part(gpu: LoggedGpu, samples: list[Sample]) -> LoggedGpu:
 def cut(
     logs: Sequence[MonitorLog], gpus: Sequence[LoggedGpu], numbers: Sequence[int]
 ) -> tuple[list[LoggedGpu], list[str]]:
-    """Return each log's GPU with the readings of its timed stretch alone, and notes that say which that is."""
+    """Return each log's GPU with only the readings of its timed stretch, and notes that say which stretch that is."""
     seen = [stretches(gpu.samples, *gpu.span) for gpu in gpus]
     kept, notes = [], []
     for at, (log, gpu, own) in enumerate(zip(logs, gpus, seen, strict=True)):

@@ -1,4 +1,4 @@
-"""Writes MIOpen's databases into another folder without their stale rows: all of the files, or none."""
+"""Copies MIOpen's databases into another folder without their stale rows. Either all files are written, or none."""
 
 import contextlib
 import os
@@ -16,7 +16,7 @@ _FLAG = "--write-clean"
 
 
 def _targets(sources: Sequence[Path], folder: Path) -> list[Path]:
-    """Return where each goes. MIOpen finds a database by its name, and reads none that is packed."""
+    """Return the path of each copy. It keeps its name, by which MIOpen finds it, but not .bz2, which it cannot read."""
     targets = [folder / source.name.removesuffix(".bz2") for source in sources]
     if os.path.lexists(folder) and not folder.is_dir():
         raise InputError(f"{_FLAG}: {folder}: not a folder; name one, since the copies must keep their names")
@@ -55,10 +55,10 @@ def _publish(drafts: Path, targets: Sequence[Path]) -> None:
 
 
 def write(sources: Sequence[tuple[Path, str]], folder: Path, stale: StaleRows) -> list[CleanCopy]:
-    """Copy each database, which comes with its kind. If no row is stale, write nothing."""
+    """Copy each (path, kind) in `sources` without its stale rows. If no row is stale, write nothing."""
     copies = []
     with bad_input(f"{_FLAG}: {folder}", OSError), tempfile.TemporaryDirectory() as drafts:
-        folder = Path(os.path.realpath(folder))  # `absent/..` leads somewhere only once `absent` is made
+        folder = Path(os.path.realpath(folder))  # otherwise `absent/..` would resolve only once `absent` exists
         targets = _targets([source for source, _ in sources], folder)
         for (source, kind), target in zip(sources, targets, strict=True):
             owner = "USER" if {".ufdb", ".udb", ".updb"} & set(target.suffixes) else "SYSTEM"

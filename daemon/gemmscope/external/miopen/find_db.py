@@ -58,12 +58,12 @@ class MissingRow:
 
 @dataclass(frozen=True, slots=True)
 class RefusedRow:
-    """Settings that MIOpen's log says it could not use."""
+    """Tuned settings that MIOpen's log says it could not use."""
 
     perf_key: str | None  # None where the log does not name the problem
     solver: str
     config: str | None
-    perf_dbs: list[str]  # those that hold this very row
+    perf_dbs: list[str]  # the perf-dbs that hold this exact row
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,7 +78,7 @@ class LeftOut:
 class CleanCopy:
     source: str
     path: str
-    variable: str  # that points MIOpen to its folder
+    variable: str  # the environment variable that points MIOpen to the copy's folder
     left_out: list[LeftOut]
 
 
@@ -110,9 +110,9 @@ def _ratio(time_ms: float, base_ms: float) -> float | None:
 
 
 def _change(key: str, old: Times, new: Times) -> WinnerChange:
-    # The files may come from different machines, so a ratio within one of them is the best.
+    # The files may come from different machines, so prefer a ratio of two times within one file.
     before, after = _winner(old), _winner(new)
-    # Where both solvers were timed again, the old file's ranking is the very thing in doubt.
+    # But not if the new file still lists the old winner, since the old file's ranking is then what is in doubt.
     if before not in new and (within := _ratio(old.get(after, math.inf), old[before])):
         return WinnerChange(key, before, after, within, "old_file")
     if not (between_files := _ratio(new[after], old[before])):
@@ -150,7 +150,7 @@ def _in_gap(key: str, times: Times, elements: int, size_bytes: int) -> InGap:
 
 def audit(entries: Mapping[str, Times], perf_dbs: Mapping[str, Configs]) -> Audit:
     rows = {row for configs in perf_dbs.values() for row in configs}
-    tuned = {solver for _, solver in rows}  # which covers solvers newer than our list
+    tuned = {solver for _, solver in rows}  # covers tunable solvers that are newer than _TUNABLE
     in_gap, missing, unknown = [], [], []
     for key, times in entries.items():
         if not (convolution := miopen_key.parse(key)):

@@ -20,7 +20,7 @@ from gemmscope.store.database import address
 FIND_DB, PERF_DB = "miopen-find-db", "miopen-perf-db"
 Times = dict[str, float]  # ms by solver; infinite for one that is listed without a measured time
 Configs = dict[tuple[str, str], str]  # by key and solver
-IsStale = Callable[[str, str, str], bool]  # of a key, a solver and its values
+IsStale = Callable[[str, str, str], bool]  # takes a key, a solver and its values
 _Timing = tuple[float, int, str]  # ms, workspace bytes, algorithm
 _Value = TypeVar("_Value")
 
@@ -46,7 +46,8 @@ _ROWS = """
 
 
 def kind_of(head: Iterable[str]) -> str | None:
-    lines = [line for line in head if _KEY.search(line) and "MIOpen(" not in line]  # its log quotes such lines
+    # MIOpen's log also quotes such lines.
+    lines = [line for line in head if _KEY.search(line) and "MIOpen(" not in line]
     if not lines:
         return None
     return FIND_DB if any(map(_TIMED.search, lines)) else PERF_DB
@@ -56,7 +57,7 @@ def _settings(text: str) -> dict[str, str]:
     settings: dict[str, str] = {}
     for item in filter(None, text.split(";")):
         solver, values = item.split(":", 1)
-        settings.setdefault(sys.intern(solver.strip()), values)  # as in MIOpen, the first of two counts
+        settings.setdefault(sys.intern(solver.strip()), values)  # as in MIOpen, the first duplicate wins
     return settings
 
 
@@ -69,7 +70,7 @@ def _timings(text: str) -> dict[str, _Timing]:
             solver, time, workspace, _ = values.split(",", 3)
         else:
             time, workspace, algorithm = values.split(",")[:3]
-        # Decimal commas, or two lines run together, leave something else in the algorithm's place.
+        # After decimal commas, or two lines that ran together, the algorithm field holds something else.
         if algorithm in _CUT_SHORT or not algorithm.isidentifier() or not solver.strip():
             raise ValueError(algorithm)
         time_ms = float(time)
@@ -81,7 +82,7 @@ def _timings(text: str) -> dict[str, _Timing]:
 def _entries(
     path: Path, lines: Iterable[str], parse: Callable[[str], dict[str, _Value]], warn: Warn
 ) -> Iterator[tuple[str, dict[str, _Value]]]:
-    """Yield each key with its solvers. A damaged line is skipped whole, or it would seem to have lost solvers."""
+    """Yield each key with its solvers. Skip a damaged line whole, or its key would seem to have lost solvers."""
     seen: set[str] = set()
     skipped: dict[str, list[int]] = {}
     characters = 0
@@ -150,7 +151,7 @@ def _sqlite_rows(path: Path, database: sqlite3.Connection) -> Iterator[tuple[int
 
 
 def _sqlite_lines(path: Path, plain: Path) -> list[str]:
-    """Return the text lines that MIOpen's build makes of an SQLite perf-db."""
+    """Convert an SQLite perf-db to the text lines that MIOpen's build would make of it."""
     items: dict[str, list[str]] = {}
     with _connected(path, plain) as database:
         for _, key, solver, config in _sqlite_rows(path, database):
@@ -166,7 +167,7 @@ def _opened(path: Path, wanted: str | None = None) -> Iterator[tuple[str, Iterat
         head = list(itertools.islice(lines, _HEAD_LINES))
         kind = PERF_DB if in_sqlite else kind_of(head)
         if not kind and not any(map(str.strip, head)):
-            kind = wanted  # a user's may hold nothing yet
+            kind = wanted  # a user's database may still be empty
         if not kind:
             raise InputError(f"{path}: not an MIOpen database, whose lines read KEY=SOLVER:VALUES;SOLVER:VALUES")
         if wanted == FIND_DB != kind:
@@ -192,7 +193,7 @@ def read_perf_db(path: Path, warn: Warn) -> Configs:
 
 
 def _line_without(line: str, kind: str, is_stale: IsStale) -> str:
-    """Return the line less its stale items, or nothing if that is all of them. A damaged one cannot be judged."""
+    """Return the line without its stale items, or "" if all are stale. A damaged line is returned unchanged."""
     if not (match := _KEY.search(line)):
         return line
     body = line[match.end() :].rstrip(' \t"\r\n\x1a')
@@ -210,7 +211,7 @@ def _line_without(line: str, kind: str, is_stale: IsStale) -> str:
 
 
 def _copy_text(path: Path, plain: Path, target: Path, kind: str, is_stale: IsStale) -> None:
-    # Latin-1 gives each byte back as it was.
+    # Latin-1 preserves every byte.
     with plain.open(encoding="latin-1", newline="") as old, target.open("x", encoding="latin-1", newline="") as new:
         while line := old.readline(LINE_LIMIT):
             if "\0" in line:
@@ -230,7 +231,7 @@ def _copy_sqlite(path: Path, plain: Path, target: Path, is_stale: IsStale) -> No
 
 
 def copy_without(path: Path, kind: str, target: Path, is_stale: IsStale) -> None:
-    """Write an unpacked copy of a database that was read before, less the rows that are stale."""
+    """Write an unpacked copy of a database that was already read, without its stale rows."""
     with _unpacked(path) as plain, bad_input(f"{path}: cannot be copied", OSError):
         if _is_sqlite(plain):
             _copy_sqlite(path, plain, target, is_stale)

@@ -15,7 +15,7 @@ _KEY = re.compile(
 
 
 class Convolution(NamedTuple):
-    """A key's fields. Going backward, the first tensor is the forward output. Sizes run depth, height, width."""
+    """A find-db key's fields. In a backward direction, `first` is the forward output. Sizes are in D, H, W order."""
 
     first_channels: int
     first: tuple[int, ...]
@@ -33,13 +33,13 @@ class Convolution(NamedTuple):
     groups: int
 
     def largest_tensor(self) -> tuple[int, int]:
-        """Return the most elements and the most bytes that one of its three tensors has, when packed."""
+        """Return the largest element count and byte size among the three tensors, when packed."""
         elements = (
             self.batch * self.first_channels * math.prod(self.first),
             self.first_channels * self.second_channels // self.groups * math.prod(self.filter),
             self.batch * self.second_channels * math.prod(self.second),
         )
-        sizes = [_TYPE_BYTES[name] for name in _TYPE.findall(self.types)] * 3  # one type stands for all three
+        sizes = [_TYPE_BYTES[name] for name in _TYPE.findall(self.types)] * 3  # a single type applies to all three
         return max(elements), max(count * size for count, size in zip(elements, sizes, strict=False))
 
     def perf_key(self) -> str:

@@ -1,4 +1,4 @@
-"""Which rows of MIOpen's databases a clean copy leaves out. Whatever is in doubt stays."""
+"""Decides which rows of MIOpen's databases a clean copy leaves out. A row in doubt is kept."""
 
 from collections.abc import Iterable, Mapping, Sequence
 
@@ -11,7 +11,7 @@ SIZE_GAP, REFUSED = "size_gap", "refused"
 
 
 def refused(records: Iterable[Record], perf_dbs: Mapping[str, Configs]) -> list[RefusedRow]:
-    """Find the rows that a log complains of. Settings alone name none, since they may suit another problem."""
+    """Find the rows that a log complains of. Settings without a key match no row: they may suit another problem."""
     rows = {}
     for record in records:
         if record.fallback and (solver := record.solution):
@@ -27,7 +27,7 @@ def refused(records: Iterable[Record], perf_dbs: Mapping[str, Configs]) -> list[
 
 
 class StaleRows:
-    """With a log, only what MIOpen refused is stale. Without one, CK's rows in the size gap are."""
+    """Judges rows. With a log, only those that MIOpen refused are stale; without one, CK's rows in the size gap."""
 
     def __init__(
         self,

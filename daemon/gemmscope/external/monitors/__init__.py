@@ -26,7 +26,7 @@ def _format(lines: Sequence[str]) -> LogFormat | None:
 
 
 def _split_prefix(line: str) -> tuple[str | None, str | None, str]:
-    """Return the time, the writer's label (empty beside a time alone) and the rest."""
+    """Split a line into its time, its writer's label (empty if there is only a time) and the rest."""
     if not (prefix := _PREFIX.match(line)) or not prefix[0]:
         return None, None, line
     return prefix["time"], (prefix["label"] or "").strip(), line[prefix.end() :]
@@ -55,12 +55,13 @@ def recognises(head: Sequence[str]) -> bool:
 
 
 def read(path: Path, warn: Warn, zone: str | None = None) -> FileContents:
-    """Read a log. `zone` is that of times which name none; by default, this machine's.
+    """Read a monitor's log. `zone` applies to times without a zone, and defaults to this machine's.
 
-    The facts hold each GPU's name under its `device`, and `timezone` where one was applied. Where the log has no
-    dates, `times` is `assumed` and `t_ns` counts from 0.
+    The facts hold each GPU's name under its `device`, and `timezone` where one was applied. Where the log has no dates,
+    `times` is `assumed` and `t_ns` counts from 0.
     """
-    lines = split_lines(without_colour(read_text(path, _LIMIT_BYTES)).replace("\xa0", " "))  # as from a web page
+    # Text that was pasted from a web page has no-break spaces.
+    lines = split_lines(without_colour(read_text(path, _LIMIT_BYTES)).replace("\xa0", " "))
     source = LogText(path, lines, warn)
     zone_of_times = timestamps.zone_named(zone)
     if own_telemetry.recognises(lines):

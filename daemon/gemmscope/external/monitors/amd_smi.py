@@ -85,7 +85,7 @@ def _metric_text_rows(source: LogText) -> Rows:
             key, value = name_of(entry[1]), entry[2].strip()
             section = section if value else key
             blocks[-1][1].setdefault(_flat_name(section, key), value)
-    # Half of a block could give the mean of half of the chiplets.
+    # Drop a truncated last block, which could give the mean clock of only some chiplets.
     earlier = [cells for _, cells in blocks[:-1] if cells["gpu"] == blocks[-1][1]["gpu"]]
     if earlier and _is_cut(blocks[-1][1], earlier[-1], bool(source.lines[-1])):
         source.warn(f"{source.path}: the last reading is cut short, and was left out.")

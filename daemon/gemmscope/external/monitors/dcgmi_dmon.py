@@ -20,7 +20,7 @@ def _cells(line: str) -> list[str]:
     # Columns are two spaces apart, and a GPU's name holds single ones.
     rest = line[entity.end() :].strip()
     cells = re.split(r"\s{2,}|\t", rest) if "  " in rest else rest.split()
-    return ["N/A" if re.fullmatch(r"[\d.]*\.\.\.", cell) else cell for cell in cells]  # too wide for its column
+    return ["N/A" if re.fullmatch(r"[\d.]*\.\.\.", cell) else cell for cell in cells]  # ... marks a truncated value
 
 
 def _limiters(row: Row) -> tuple[str, ...] | None:
@@ -35,7 +35,7 @@ def _reading(row: Row) -> Reading:
     # POWER is the instant value on some cards and a mean over 1 s on others.
     instant, either = row.number("w", "powinst"), row.number("w", "power")
     energy_mj, busy_share = row.number("j", "totec"), row.share("gputl")
-    active_share = row.number("percent", "gract")  # a ratio, for all that it has a percentage's bounds
+    active_share = row.number("percent", "gract")  # a ratio from 0 to 1, read as "percent" only for the range check
     return {
         "device": row.address("pcbid") or row.index("entity"),
         "name": row.text("dvnam"),

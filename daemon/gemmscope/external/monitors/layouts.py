@@ -13,7 +13,7 @@ from gemmscope.external.timestamps import is_timestamp
 from gemmscope.formats.table import Table, possible_headers
 
 Accepts = Callable[[list[str]], bool]  # whether these names are the format's header
-Split = Callable[[str], list[str]]  # a line's cells; none, if it is no row
+Split = Callable[[str], list[str]]  # returns a line's cells, or none if the line is not a row
 _LONGEST_REMEMBERED = 256
 _UNIT = re.compile(r"W|MHz|%|[KMG]?B|Mb/s|ns|[^\x00-\x7f]*\??C", re.IGNORECASE)
 
@@ -26,7 +26,7 @@ _remembered_name_of = lru_cache(4096)(_name_of)  # every format looks for its he
 
 
 def name_of(title: str) -> str:
-    """Return power_draw for power.draw [W], and gfx for GFX%."""
+    """Normalise a column's title: power.draw [W] becomes power_draw, and GFX% becomes gfx."""
     return _remembered_name_of(title) if len(title) <= _LONGEST_REMEMBERED else _name_of(title)
 
 
@@ -43,7 +43,8 @@ def _csv_rows(source: LogText, accepts: Accepts) -> Rows:
     table = Table(source.path, {}, names, source.warn, name_of, "\n".join(source.lines))
     source.usual_mark = "." if table.delimiter == "," else None
     for line, cells in table.cells():
-        # A shell loop's date fills one cell alone. Other output starts with words, and leaves most cells empty.
+        # Skip lines that are not readings. A shell loop's date fills only one cell, and other output starts with words
+        # and leaves most cells empty.
         filled = sum(map(bool, cells))
         is_other = 2 * filled <= len(cells) and re.match(r"\W*[A-Za-z]\S* ", cells[0]) and not is_timestamp(cells[0])
         if (any(cells[1:]) and not is_other) or (len(cells) == 1 and re.match(r"[\d\[]", cells[0])):
@@ -70,7 +71,7 @@ def _cells_with_units(line: str) -> list[str]:
 
 def _column_rows(source: LogText, accepts: Accepts, split: Split, titles: Split) -> Rows:
     header: list[str] = []
-    shortest, has_unit = math.inf, False  # of the last column's cells
+    shortest, has_unit = math.inf, False  # both describe the last column's cells so far
     for line, text in enumerate(source.lines, 1):
         if not (cells := split(text)):
             names = _names_in(text, titles)
@@ -100,7 +101,7 @@ def has_json_key(pattern: str) -> Callable[[Sequence[str]], bool]:
 
 
 def json_objects(source: LogText) -> Iterator[tuple[int, dict[str, Any]]]:
-    """Yield the outermost objects, whatever stands between them; of a document that is cut short, the whole ones."""
+    """Yield each outermost JSON object, skipping any text between. Of a truncated document, yield the complete ones."""
     decoder, text = json.JSONDecoder(parse_int=str, parse_float=str), "\n".join(source.lines)
     line, counted, end, cut = 1, 0, 0, False
     while (start := text.find("{", end)) >= 0:

@@ -1,4 +1,4 @@
-"""What all telemetry logs share: from rows of text to samples."""
+"""Turns rows of text into samples, for all formats of telemetry log."""
 
 import itertools
 import re
@@ -20,16 +20,16 @@ from gemmscope.model.errors import InputError, Warn
 from gemmscope.model.recording import Sample, pci_address
 
 TIMESTAMP = "timestamp"
-RATINGS = ("default_power_limit_w", "max_core_mhz", "partition")  # of the card; kept once, among the facts
-_ACTIVE_SHARE = 0.05  # of the time, from which a limiter counts as active
-# Every tool's way of saying "not set" lies at 0 or above these.
+RATINGS = ("default_power_limit_w", "max_core_mhz", "partition")  # stored once for each card, in the facts
+_ACTIVE_SHARE = 0.05  # a limiter counts as active from this share of the time
+# Every tool's value for "not set" is either 0 or above these ceilings.
 _CEILINGS = {"mhz": 10_000, "w": 5_000, "c": 200, "j": 1e14}
 _REFUSAL = re.compile(r"\[[a-z /]+\]|n/a\b.*|none|err!|unsupported", re.IGNORECASE)
 _FRACTION = re.compile(r"\d+([.,])\d{1,2}(\s*[A-Z%]|$)")
 
 Cells = dict[str, str]
-Rows = Iterable[tuple[int, Cells]]  # each with its line
-Reading = dict[str, Any]  # a sample's fields; the GPU's `name` and RATINGS; TIMESTAMP if no one column holds it
+Rows = Iterable[tuple[int, Cells]]  # each row with its line number
+Reading = dict[str, Any]  # a sample's fields, the GPU's `name` and RATINGS, and TIMESTAMP if it spans several columns
 
 
 @dataclass
@@ -37,14 +37,14 @@ class LogText:
     path: Path
     lines: list[str]
     warn: Warn
-    usual_mark: str | None = "."  # the decimal mark, where no number proves one
-    stamps: dict[int, str] = field(default_factory=dict)  # the times that stood before the lines, by their numbers
+    usual_mark: str | None = "."  # the decimal mark to assume where no number shows it
+    stamps: dict[int, str] = field(default_factory=dict)  # the time prefixed to each line, by line number
 
     def error(self, line: int, cause: str) -> InputError:
         return InputError(f"{self.path}: line {line}: {cause}")
 
     def skip_last_line(self, line: int, cause: str) -> None:
-        """Warn of a fault in the last line, half of which a stopped tool leaves. Raise it for any other."""
+        """Warn if the fault is in the last line, which a stopped tool may leave half written. Otherwise raise."""
         if line < len(self.lines):
             raise self.error(line, cause)
         self.warn(f"{self.path}: line {line} is cut short, and was left out.")
@@ -84,7 +84,7 @@ class Row:
         return pci_address(self.text(name) or "")
 
     def index(self, name: str) -> str | None:
-        """Return a label that cannot pass for a PCI address."""
+        """Return the GPU's index as a label such as gpu0, which cannot be mistaken for a PCI address."""
         if (cell := self.text(name)) is None:
             return None
         if not (match := re.fullmatch(r"(\d{1,4})([.,]0*)?", cell)):
@@ -92,7 +92,7 @@ class Row:
         return f"gpu{int(match[1])}"
 
 
-ReadRow = Callable[[Row], Reading | None]  # None for a row that is no reading
+ReadRow = Callable[[Row], Reading | None]  # returns None for a row that is not a reading
 
 
 class LogFormat(NamedTuple):
@@ -107,7 +107,7 @@ def is_active(share: float | None) -> bool | None:
 
 
 def limiters(**active: bool | None) -> tuple[str, ...] | None:
-    """Return the active ones. That none was active can be said only where power and heat are both known."""
+    """Return the active limiters. If there are none, return () only if power and thermal are both known, else None."""
     names = tuple(name for name, state in active.items() if state)
     return names or (None if None in (active["power"], active["thermal"]) else ())
 
@@ -141,7 +141,7 @@ def _stamp_lines(source: LogText, lines: Sequence[int], devices: Sequence[str | 
 
 
 def _sweep_places(times_ns: Sequence[int]) -> list[int] | None:
-    """Return each row's place in its burst, if the rows come in equal bursts, as those of several GPUs do."""
+    """Return each row's position in its burst, if the rows come in equal bursts, as those of several GPUs do."""
     gaps_ns = [after - before for before, after in itertools.pairwise(times_ns)]
     if len(gaps_ns) < 5 or not any(t_ns % SECOND_NS for t_ns in times_ns):
         return None

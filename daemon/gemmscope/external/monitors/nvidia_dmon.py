@@ -3,7 +3,7 @@
 from gemmscope.external.monitors.layouts import column_format, csv_format
 from gemmscope.external.monitors.log import TIMESTAMP, Reading, Row, is_active, limiters
 
-_PAIRS = ({"pwr", "gtemp"}, {"pwr", "temp"}, {"sm", "enc"}, {"mclk", "pclk"})  # each is written together
+_PAIRS = ({"pwr", "gtemp"}, {"pwr", "temp"}, {"sm", "enc"}, {"mclk", "pclk"})  # dmon prints each pair together
 
 
 def _is_header(names: list[str]) -> bool:

@@ -17,7 +17,8 @@ _STATES = {"active": True, "not active": False}
 
 
 def _is_header(names: list[str]) -> bool:
-    return any(map(_SENSOR.fullmatch, names)) and not any("query_gpu" in name for name in names)  # not the command
+    # Skip an echo of the command.
+    return any(map(_SENSOR.fullmatch, names)) and not any("query_gpu" in name for name in names)
 
 
 def _reason(row: Row, name: str) -> str | None:

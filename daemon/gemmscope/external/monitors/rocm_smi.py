@@ -21,7 +21,7 @@ def _is_header(names: list[str]) -> bool:
 
 
 def _clock_mhz(row: Row, clock: str) -> float | None:
-    # A clock stands in brackets, alone or after its level.
+    # A clock is printed in brackets, alone or after its level.
     texts = " ".join(row.cells.get(f"{clock}_clock_{form}", "") for form in ("speed", "level"))
     if match := re.search(r"(?<![\d.,])\d[\d.,]*\s*mhz", texts, re.IGNORECASE):
         row.cells[clock] = match[0]
@@ -54,7 +54,7 @@ def _reading(row: Row) -> Reading | None:
 
 
 def _entry(text: str) -> tuple[str, str, str] | None:
-    """Return the card, the name and the value of a line that says something of use."""
+    """Return the card, name and value of a line, or None if it has no field that we use."""
     if (entry := _ENTRY.fullmatch(text)) and _KEPT.match(name := name_of(entry[2])):
         return f"card{int(entry[1])}", name, entry[3].strip()
     return None
@@ -84,7 +84,7 @@ def _text_rows(source: LogText) -> Rows:
             calls += 1
         elif len(text) < 40 and is_timestamp(text.strip()):
             current = {}
-    # Half of a reading could have the edge's temperature for the junction's, or lack the card's address.
+    # Drop a truncated last reading: it could give the edge temperature as the junction's, or lack the address.
     sizes = {cells["device"]: len(cells) for _, cells in reversed(blocks)}
     while blocks and len(blocks[-1][1]) < sizes[blocks[-1][1]["device"]]:
         blocks.pop()
@@ -99,13 +99,13 @@ def _is_table_header(names: list[str]) -> bool:
 
 
 def _titles(line: str) -> list[str]:
-    """Return the table's titles, of which some have several words, and two are GPU and GPU%."""
+    """Split the table's header into titles. Some have several words, and GPU% must be kept apart from GPU."""
     line = re.sub(r"\([^()]*\)", "", line.lower()).replace("[model : revision]", "model")
     return line.replace("clk od", "clk_od").replace("gpu%", "use").split()
 
 
 def _table_cells(line: str) -> list[str]:
-    # The IDs, the partitions and the model each stand under one title.
+    # The IDs, the partitions and the model each have several words under one title, so join those.
     return re.sub(r",\s+| : ", ",", line).split() if _ROW.match(line) else []
 
 

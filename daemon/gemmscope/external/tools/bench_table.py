@@ -27,14 +27,14 @@ _KERNEL_INFO = re.compile(r"--(Solution index|Solution name|kernel name): +(\S+)
 _OWN_HEADER = re.compile(r"(?<![\w,])transA,transB,.*-Gflops.*")
 _SPELLINGS = {"transa": "transA", "transb": "transB"}
 _CORE_CLOCK = re.compile(r"(lowest.)?avg.freq_?\d*")
-# The tools give no verdict on their norm error. No rounding, not even to 8 bits, comes near this one.
+# The tools give no verdict on their norm error, so fail any above this. Not even 8-bit rounding comes near it.
 _GROSS_ERROR = 0.2
 # Dense 16-bit TFLOP/s of each family's largest part, rounded up. The empty prefix stands for any GPU.
 _PEAKS = {"gfx90a": 400, "gfx908": 200, "gfx90": 40, "gfx94": 1400, "gfx10": 50, "gfx11": 130, "gfx120": 200, "": 5000}
 
 
 def _check(named: dict[str, str]) -> tuple[bool | None, float | None]:
-    """Return the verdict, and the mean error of one matrix."""
+    """Return whether the result is correct (None if unknown), and the mean error of one matrix."""
     errors = [fields.number(value) for name, value in named.items() if name.startswith("norm_error")]
     total = None if None in errors else max(filter(None, errors), default=0.0 if errors else None)
     # Both tools add up the errors of a batch's matrices.
@@ -42,7 +42,7 @@ def _check(named: dict[str, str]) -> tuple[bool | None, float | None]:
     error = total / matrices if total is not None and matrices else None
     if "failed" in (named.get("atol"), named.get("rtol")) or None in errors or (error or 0) > _GROSS_ERROR:
         return False, error
-    # The tolerances of a batch stay those of its first matrices when a later one fails.
+    # A batch's printed tolerances stay those of its first matrices even if a later one fails, so prove nothing.
     return (matrices == 1 and fields.number(named.get("atol")) is not None) or None, error
 
 
@@ -60,7 +60,7 @@ def _is_impossible(record: Record, architecture: str) -> bool:
     if record.time_us is None or not record.problem.flop:
         return False
     peak = next(tflops for prefix, tflops in _PEAKS.items() if architecture.startswith(prefix))
-    # Room for overclocking, and for narrower types.
+    # Allow for overclocking, and for types narrower than 16 bits.
     ceiling = peak * (1.5 if record.dtype in ("fp64", "fp32", "tf32", "fp16", "bf16") else 6)
     return record.problem.flop > ceiling * 1e6 * record.time_us
 
@@ -68,7 +68,7 @@ def _is_impossible(record: Record, architecture: str) -> bool:
 class BenchTable(Reader):
     _library, _target = "hipblaslt", "0"
     _header: Sequence[str] = ()
-    _saved: TableHeader | None = None  # in place of a header as the tools print it
+    _saved: TableHeader | None = None  # the header of a saved table, if it is not in the tools' own form
     _record: Record | None = None
     _in_winner = _is_winner = False
 
@@ -113,7 +113,7 @@ class BenchTable(Reader):
 
     def _read_row(self, cells: list[str], is_cut: bool) -> str | None:
         header = self._header
-        # After the header's own row, a shorter one is of another table.
+        # Once the header has had its row, a shorter row belongs to another table.
         if not cells or len(cells) > len(header) or (self._record and len(cells) < len(header) and not is_cut):
             return None
         named = plain(dict(zip(header, cells, strict=False)), ",")
@@ -157,7 +157,7 @@ class BenchTable(Reader):
         return f"{self._library}-bench"
 
     def _time_agrees(self, named: dict[str, str], last_column: str) -> bool:
-        """Return whether the rate shows that the time before a missing line end has all its six digits."""
+        """Return whether a time on an unfinished line has all its six digits, by checking it against the GFLOP/s."""
         record, time_us = fields.gemm(self._library, named), fields.number(named.get("us"))
         gflops = fields.number(named.get(f"{self._library}-gflops"))
         if last_column != "us" or not (record and record.problem.flop and time_us and gflops):
@@ -165,7 +165,7 @@ class BenchTable(Reader):
         return abs(record.problem.flop / 1e3 / gflops / time_us - 1) < 1e-5
 
     def _described(self, record: Record, name: str, value: str, is_cut: bool) -> Record:
-        # A solution's name is its kernel's, and then at most the settings for its launch.
+        # A solution's name is its kernel's plus any launch settings, so it shows whether a cut kernel name is whole.
         if is_cut and not re.search(f"{re.escape(value[-12:])}(_WGM|$)", record.details.get("solution_name", "")):
             self.tally.cut_short()
             return record

@@ -15,7 +15,8 @@ _SETTING = re.compile(r"\b(\w+) = +(\w+)(?= )")
 _TENSOR = re.compile(r"\b(a_m_k|b_k_n|c_m_n)\w*: dim 2, lengths \{(\d+), (\d+)\}, strides \{(\d+), (\d+)\}")
 _INSTANCES = re.compile(r"found \d+ instances")
 _ERROR = re.compile(r"max err: +(\S+?)(?:,|\s*$)")
-# No more can follow these. Only a Perf line has KBatch after the name, and Universal's names go on after their bracket.
+# Endings that show that an unfinished line is complete. Only a Perf line has KBatch after the name, and Universal's
+# names continue after their closing bracket.
 _ENDS_PERF = re.compile(r", KBatch \d\d$")
 _ENDS_BEST = re.compile(r" PipelineVersion: v\d$|GB/s$|(?<!Universal)<[^<>]*>$")
 _DTYPES = {"f64": "fp64", "f32": "fp32", "f16": "fp16", "f8": "fp8"}
@@ -25,12 +26,12 @@ _TRANSPOSES = {"RowMajor": "N", "ColumnMajor": "T"}
 @dataclass
 class _Sweep:
     timed: list[Record] = field(default_factory=list)
-    errors: dict[int, float | None] = field(default_factory=dict)  # by the number of Perf lines before them
+    errors: dict[int, float | None] = field(default_factory=dict)  # keyed by how many Perf lines came before
     settings: dict[str, str] = field(default_factory=dict)
     has_start: bool = False
 
     def has_errors_first(self, best: Record | None) -> bool:
-        # `gemm` checks an instance after it prints its time, and the operations that split K before.
+        # `gemm` checks an instance after printing its time; the split-K operations check before.
         names = (record.solution or "" for record in [*self.timed, *filter(None, [best])])
         if any("KBatch" in name or "Universal" in name for name in names):
             return True
@@ -130,7 +131,7 @@ class CkProfiler(Reader):
             split = _SPLIT.search(name or "")
             self._run.timed.append(_timed(timing, name and _SPLIT.sub("", name), split[1] if split else None))
         else:
-            self._end(None)  # or later errors would stick to the last instance that was kept
+            self._end(None)  # or later errors would be credited to the last instance that was kept
         return FORMAT
 
     def _end(self, best: Record | None) -> None:
@@ -139,9 +140,9 @@ class CkProfiler(Reader):
         if best and not best.time_us:
             self.tally.note("ckProfiler found no instance that supports a problem.")
         elif best:
-            # Names are not unique, and `gemm` times its best again, so the fastest of that name is meant.
+            # Names are not unique, and `gemm` times its best again, so take the fastest instance of that name.
             own = [at for at, record in enumerate(records) if best.solution in (None, record.solution)]
-            if not (best.solution or run.has_start):  # an excerpt need not hold the best's own line
+            if not (best.solution or run.has_start):  # an excerpt may lack the best instance's own Perf line
                 own = [at for at in own if records[at].time_us == best.time_us]
             if own:
                 at = min(own, key=lambda at: records[at].time_us or 1e100)

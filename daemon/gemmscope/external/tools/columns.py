@@ -31,13 +31,13 @@ class TableHeader(NamedTuple):
     @classmethod
     def of(cls, line: str) -> Self:
         delimiter = max(",;\t|", key=line.count)
-        # A prefix may hold delimiters too, but none stands between two names.
+        # A line's prefix may hold delimiters too, but it can only come before the first name.
         names = [cell.lower() for cell in split(line, delimiter)]
         start = max((at for at, name in enumerate(names[:2]) if without_prefix(name) != name), default=0)
         return cls([*map(without_prefix, names[start : start + 1]), *names[start + 1 :]], delimiter)
 
     def row(self, line: str) -> dict[str, str]:
-        """Return the cells by name, or nothing for a line with too few. One that may be cut short is empty."""
+        """Return the cells by name, or {} for a line with too few. A last cell that may be cut short is left empty."""
         if self.delimiter not in line or len(cells := split(line, self.delimiter)) < len(self.names):
             return {}
         if isinstance(line, Unfinished):

@@ -27,7 +27,7 @@ def _record(precision: str | None, is_batched: bool, is_ex: bool, allows_tf32: b
     for matrix in "abc":
         own = stated.get(f"{matrix.upper()}type", "").removeprefix("CUDA_")
         named[f"{matrix}_type"] = own if is_ex else element
-    # In cuBLASLt's words. Before CUDA 11, the compute type was a data type.
+    # Convert to cuBLASLt's spelling. Before CUDA 11, the compute type was a data type.
     compute = re.sub(r"^(CUBLAS_COMPUTE|CUDA_[RC]|[RC])_", "COMPUTE_", stated.get("computeType", element))
     if allows_tf32 and compute == "COMPUTE_32F" and named["a_type"] == "R_32F":
         compute = "COMPUTE_32F_FAST_TF32"
@@ -57,7 +57,7 @@ class CublasLog(Reader):
         elif ": type=" in line:
             if (argument := _ARGUMENT.search(line)) and (argument[3] or not isinstance(line, Unfinished)):
                 self._arguments.append(f"{argument[1]}={argument[2]}")
-            if len(self._arguments) > 20:  # the next call's first line is lost
+            if len(self._arguments) > 20:  # the next call's first line must have been lost
                 self._routine, self._arguments = None, []
         elif "MathMode=" in line and (not isinstance(line, Unfinished) or "_MATH" in line):
             self._allows_tf32, self._is_whole = "TF32" in line, True

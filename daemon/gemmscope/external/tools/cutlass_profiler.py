@@ -1,4 +1,4 @@
-"""What cutlass_profiler prints, a block for each kernel, and the table that it appends or writes to `--output`."""
+"""What cutlass_profiler prints: a block for each kernel, and the table that it appends or writes to `--output`."""
 
 import re
 from dataclasses import replace
@@ -17,7 +17,7 @@ _PROVIDER = re.compile(r"\bProvider: +(CUTLASS|cuBLAS|cuDNN)\b")
 _CORRECT = {"passed": True, "incorrect": False, "failed": False}
 _DTYPES = {"f64": "fp64", "f32": "fp32", "f16": "fp16", "e4m3": "fp8", "fe4m3": "fp8", "s8": "int8"}
 _BY_ROWS = {"row": True, "t": True, "column": False, "n": False}
-# What states the problem of another kind of operation. The other arguments describe the kernel.
+# The arguments that define the problem of a non-GEMM operation. The others describe the kernel.
 _OF_PROBLEM = re.compile(
     r"[a-z]|(pad|stride|dilation)_[dhw]|activation|filter|output|batch_count|conv_(kind|mode)|\w*problem.sizes|\w+_mode"
 )
@@ -75,7 +75,7 @@ class CutlassProfiler(Reader):
     def read(self, line: str) -> str | None:
         if "Provider: " in line and (provider := _PROVIDER.search(line)):
             self.finish()
-            if self._header:  # another run
+            if self._header:  # a block after the table starts another run
                 self._header, self._printed = None, set()
             self._block = {"provider": provider[1]}
             return None

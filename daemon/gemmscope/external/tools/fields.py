@@ -6,7 +6,7 @@ from typing import Any
 
 from gemmscope.external.records import Record
 
-# A row of a table starts with its transposes. The letter leads the pattern, which makes a search far quicker.
+# A table row starts with its transposes. Putting the letter before the lookbehind makes a search far quicker.
 ROW = re.compile(r"[NTC](?<![A-Za-z_,].) ?, ?[NTC] ?,")
 TYPES = ("a_type", "b_type", "c_type", "compute_type")
 _FLAG = re.compile(r" --?([A-Za-z]\w*) +((?:-\d|[\w.])\S*)")
@@ -34,7 +34,7 @@ def flags(command: str, is_cut: bool = False) -> dict[str, str]:
 
 
 def pairs(profile: str) -> dict[str, str]:
-    """Return the values in a line of YAML that have their comma or brace after them."""
+    """Return the values in a line of YAML that are complete, as a comma or brace after them shows."""
     return dict(_PAIR.findall("".join(profile.split())))
 
 
@@ -109,7 +109,7 @@ def leading(record: Record) -> tuple[int | None, int | None, int | None]:
 
 
 def pin_cells(pin: Record) -> dict[str, object]:
-    """Return a pin under the names that `gemm` reads. Raise ValueError if no row of a tuning file can hold it."""
+    """Return a pin's cells, under the names that `gemm` reads. Raise ValueError if a tuning file cannot hold it."""
     types = (pin.types or _AMD_TYPES.get(pin.dtype or "", "")).split("/")
     if len(types) != 4 or not (pin.problem.flop and pin.trans_a and pin.trans_b) or index(pin.solution) is None:
         raise ValueError(f"{pin.problem.label}: a pin needs sizes, transposes, types and a solution index")

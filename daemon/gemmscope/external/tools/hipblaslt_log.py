@@ -35,7 +35,7 @@ def _record(named: dict[str, str]) -> Record | None:
 @lru_cache(4096)
 def _command(text: str, is_cut: bool) -> Record | None:
     named = fields.flags(text, is_cut)
-    # The library always states these, and somebody's echoed command seldom does.
+    # The library's log always has one of these flags, and a user's echoed command seldom does.
     record = _record(named) if is_cut or named.keys() & {"scale_type", "stride_a", "api_method"} else None
     if record and text.count(" -m ") > 1:
         key = "grouped GEMM " + ", ".join("×".join(shape) for shape in _SHAPE.findall(text))
@@ -50,7 +50,7 @@ def _writer(line: str) -> str:
 class HipblasltLog(Reader):
     def __init__(self, tally: Tally) -> None:
         super().__init__(tally)
-        self._looked_up: dict[str, str | None] = {}  # by writer: what the override file gave since its last matmul
+        self._looked_up: dict[str, str | None] = {}  # by writer: the override file's answer since its last matmul
         self._overridden: dict[tuple[object, ...], Record] = {}
         self._overridden_calls: Counter[tuple[object, ...]] = Counter()
         self._states_solutions = False
@@ -73,7 +73,7 @@ class HipblasltLog(Reader):
         return FORMAT
 
     def _look_up(self, line: str, solution: str | None) -> None:
-        # A lookup does not name its problem, so after two different answers neither can be placed.
+        # A lookup does not name its problem, so after two different answers, neither can be matched to a call.
         if self.tally.has_room(len(self._looked_up)):
             writer = _writer(line)
             self._looked_up[writer] = solution if self._looked_up.get(writer, solution) == solution else None
@@ -90,7 +90,7 @@ class HipblasltLog(Reader):
             self._overridden_calls[call] += 1
 
     def finish(self) -> None:
-        # A program may pass over what the lookup gave, so lines that say what ran come first.
+        # A program may ignore the lookup's answer, so use these only if no line says what really ran.
         if not self._states_solutions:
             for call, record in self._overridden.items():
                 self.tally.call(record, "override", self._overridden_calls[call])

@@ -22,15 +22,16 @@ _COLUMNS = (
     *("rotating_buffer", "hipblaslt-Gflops", "hipblaslt-GB/s", "us", "solution_index", "gcnArchName", "CUs"),
 )
 _NEEDED = (*_COLUMNS[:2], *_COLUMNS[3:7], *fields.TYPES, "solution_index")
-# In tuning mode the bench prints the same columns, but among lines of its own. Programs state their Git versions too.
+# Signs that a file is not an override file. In tuning mode the bench prints the same columns among its other output,
+# and other programs print Git versions too.
 _OTHER_OUTPUT = re.compile(r"Winner:|hipBLASLt version:|\]:?transA|rocblas[-_]|hipblaslt-bench -|function:")
 _OLD, _NEW = "6.4", "7"
 _TYPES = {
     _OLD: re.compile(r"(b?f(8|16)|f32|f64|i8|i32)_r|[hsdi]|i8"),
     _NEW: re.compile(r"(b?f(4|6|8|16)|f32|f64|i8|i32|b?f8_fnuz)_r|f(32|64)_c|[hsdicz]|i8"),
 }
-_NEW_COMPUTE = re.compile(r"(x?f32|f64|i32|f32_b?f16)_r|[sxdi]")  # it takes any other name for f32_r
-_FAST_FP32 = re.compile(r"\b(xf32|f32_b?f16)_r")  # all f32_r to 6.4
+_NEW_COMPUTE = re.compile(r"(x?f32|f64|i32|f32_b?f16)_r|[sxdi]")  # ROCm 7 reads any other name as f32_r
+_FAST_FP32 = re.compile(r"\b(xf32|f32_b?f16)_r")  # ROCm 6.4 calls all of these f32_r
 _FP8 = re.compile(r"\b(b?f8)(?:_fnuz)?_r")
 _HAS_FNUZ = "gfx94"
 
@@ -38,12 +39,12 @@ _HAS_FNUZ = "gfx94"
 class _Row(NamedTuple):
     line: int
     record: Record
-    faults: dict[str, str]  # by release
+    faults: dict[str, str]  # why each release ignores the row
     may_lack_fnuz: bool = False
 
     @property
     def meaning(self) -> tuple[object, ...]:
-        """The same for the rows that spell one pin for different releases."""
+        """A key that is equal for rows that spell the same pin for different releases."""
         x = self.record
         return x.problem._replace(dtype=None), _old_spelling(x.types or ""), x.solution
 
@@ -54,11 +55,12 @@ def _old_spelling(row: str) -> str:
 
 def _spellings(row: str) -> Iterator[str]:
     """Yield the lines that make every release read this row."""
-    # The log calls both kinds of fp8 f8_r, as 6.4 does. To 7 that is the OCP kind, and a GPU has only one of them.
+    # The log calls both kinds of fp8 f8_r, as ROCm 6.4 does. ROCm 7 reads that as the OCP kind, and a GPU has only one
+    # kind, so write both.
     for spelt in dict.fromkeys((_FP8.sub(r"\1_r", row), _FP8.sub(r"\1_fnuz_r", row))):
         yield from (",".join(_COLUMNS), spelt)
     if _FAST_FP32.search(row):
-        yield _old_spelling(row)  # without a header, since to 7 it would be a pin for plain fp32
+        yield _old_spelling(row)  # without a header, since ROCm 7 would read it as a pin for plain fp32
 
 
 def text(revision: str, pins: Sequence[Record]) -> str:
@@ -149,7 +151,7 @@ def _row(number: int, line: str, header: list[str], is_under_header: bool) -> _R
 
 
 def _note_faults(tally: Tally, rows: Sequence[_Row]) -> None:
-    """Note why a release skips a row, unless another row tells that release the same."""
+    """Note why a release skips a row, unless another row gives that release the same pin."""
     read_by = {(release, row.meaning) for row in rows for release in _TYPES if release not in row.faults}
     with_fnuz = {row.meaning for row in rows if "fnuz" in (row.record.types or "")}
     for row in rows:

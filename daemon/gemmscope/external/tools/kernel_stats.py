@@ -29,7 +29,7 @@ class KernelStats(Reader):
         super().__init__(tally)
         self._header: TableHeader | None = None
         self._is_aligned = False
-        self._times: dict[str, tuple[str, float]] = {}  # the title and unit of the total and the median
+        self._times: dict[str, tuple[str, float]] = {}  # the column title and ns per unit, for the total and the median
 
     def read(self, line: str) -> str | None:
         if "total" in (lower := line.lower()) and ("totaldurationns" in lower or "total time (" in lower):
@@ -40,7 +40,7 @@ class KernelStats(Reader):
 
     def _start(self, line: str) -> None:
         self._is_aligned = not any(mark in line for mark in ",;\t|")
-        # TableHeader takes a title with a space in it for one behind a prefix.
+        # Join titles of several words, since TableHeader would take the first word for a line prefix.
         joined = re.sub(r"(?i)(?<=\w) (?=\(|time)", "_", line)
         header = TableHeader(_GAP.split(joined.strip().lower()), ",") if self._is_aligned else TableHeader.of(joined)
         titles = filter(None, map(_TIME_TITLE.fullmatch, header.names))
@@ -59,7 +59,7 @@ class KernelStats(Reader):
 
     def _read_row(self, line: str, header: TableHeader) -> bool:
         if isinstance(line, Unfinished) and header.names[-1] == "name" and self._cells(line[:], header).get("name"):
-            line = line[:]  # a plain str: its figures are whole, since its name has begun
+            line = line[:]  # drop `Unfinished`: the name is the last column, so the figures are complete
         elif isinstance(line, Unfinished):
             self.tally.cut_short()
         cells = self._cells(line, header)
@@ -76,6 +76,6 @@ class KernelStats(Reader):
             self.tally.note("Rows without a kernel, a count or a readable time were left out.")
         elif _NO_KERNEL.fullmatch(kernel):
             self.tally.note("Rows of API calls and copies were left out. The kernels are in kernel_stats.csv.")
-        elif kernel.lower() != "total":  # of a spreadsheet
+        elif kernel.lower() != "total":  # a spreadsheet's total row
             self.tally.result(summary_record(kernel_name(kernel), calls, times_us["total_time"], times_us.get("med")))
         return True

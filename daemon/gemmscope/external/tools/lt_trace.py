@@ -47,7 +47,7 @@ def call(line: str, library: str) -> Record | None:
 
 
 def note_broken(line: str, tally: Tally) -> None:
-    """Say why a Trace line gave no whole call."""
+    """Note why a Trace line could not be read as a complete call."""
     if isinstance(line, Unfinished):
         tally.cut_short()
     else:

@@ -10,7 +10,7 @@ COMMAND = re.compile(r"MIOpenDriver(?:\.exe)? +(\w+ .*)")
 _DTYPES = {"conv": "fp32", "convfp16": "fp16", "convbfp16": "bf16", "convint8": "int8"}
 _NOT_PROBLEM = re.compile(r" (?:-[tSiVwsPoC]|--(?:time|solution|iter|verify|wall|search|printconv)) \S+")
 _PAIRS = re.compile(r"(?: -\S+ \S+)*")
-# In the order of MIOpen's log: its spelling, the driver's other one, and the default.
+# The flags in the order of MIOpen's log. Each has the log's spelling, the driver's other spelling, and the default.
 _FLAGS = [
     ("-n", "--batchsize", "100"), ("-c", "--in_channels", "3"),
     ("--in_d", "-!", "32"), ("-H", "--in_h", "32"), ("-W", "--in_w", "32"), ("-k", "--out_channels", "32"),
@@ -23,7 +23,7 @@ _FLAGS = [
     ("-m", "--mode", "conv"), ("-g", "--group_count", "1"),
 ]  # fmt: skip
 _OF_DATA = {"-d", "--in_data", "-e", "--weights", "-D", "--dout_data", "-G", "--gpualloc"}
-_IN_KEY = {"-F", *_OF_DATA, *(name for name, _, _ in _FLAGS)}  # any other, such as a cast, may change the key
+_IN_KEY = {"-F", *_OF_DATA, *(name for name, _, _ in _FLAGS)}  # any other flag, such as a cast, may change the key
 _AXES = (
     ("--in_d", "--fil_d", "--pad_d", "--conv_stride_d", "--dilation_d"),
     ("-H", "-y", "-p", "-u", "-l"),
@@ -33,7 +33,7 @@ _PLAIN_LAYOUTS = {2: "NCHW", 3: "NCDHW"}
 
 
 def _split(arguments: str) -> tuple[str, dict[str, str] | None]:
-    """Return the driver's command, and its flags unless something else stands among them."""
+    """Return the driver's command and its flags. The flags are None unless all are flag-value pairs."""
     command, *words = arguments.split() or [""]
     is_plain = _PAIRS.fullmatch("".join(f" {word}" for word in words))
     return command, dict(zip(words[::2], words[1::2], strict=True)) if is_plain else None
@@ -59,7 +59,7 @@ def as_logged(arguments: str) -> str:
 
 
 def _database_key(dtype: str, flags: dict[str, str]) -> str | None:
-    """Return the find-db's key of a plain convolution. That of int8 has the output's type, which no flag gives."""
+    """Return a plain convolution's find-db key. None for int8, whose key needs the output type, which no flag gives."""
     names = _AXES if "--in_d" in flags else _AXES[1:]
     wanted = ("-n", "-c", "-k", "-g", "-F", *(name for axis in names for name in axis))
     sizes = {name: size for name in wanted if (size := fields.size(flags.get(name))) is not None}

@@ -15,12 +15,12 @@ _TIME = re.compile(rf"GPU Kernel Time {_DIRECTION} Elapsed: (\S+) ms")
 _CHECK = re.compile(r"(Forward|Backward) Convolution( Data| Weights)? (?:Verifies OK[^(]*\(?|(FAILED):? ?)(\S+?[ )])?")
 _STATS = re.compile(r"stats: (fwd|bwdd|bwdw)(-conv\w*),((?: *\d+,){10,12}) *[^,]*,[^,]*, *[^,]*$")
 _DIRECTIONS = {"fwd": "Forward", "bwdd": "Backward Data", "bwdw": "Backward Weights"}
-_SIZES = {7: "n c ho wo - - k", 9: "n c do ho wo - - - k"}  # the filter's are in the name
+_SIZES = {7: "n c ho wo - - k", 9: "n c do ho wo - - - k"}  # the filter's sizes are in the name
 _FLAGS = {"Forward": 1, "Backward Data": 2, "Backward Weights": 4}
 
 
 def _stated_key(stats: re.Match[str]) -> str | None:
-    """Return the problem that a row of statistics names. Its FLOP tell of groups, and its bytes of the type."""
+    """Return a key for the problem in a stats row. The FLOP distinguish group counts, and the bytes types."""
     *sizes, flop, bytes_read, _ = stats[3].replace(",", " ").split()
     if len(sizes) not in _SIZES:
         return None
@@ -33,7 +33,7 @@ class MiopenDriverOutput(Reader):
     def __init__(self, tally: Tally) -> None:
         super().__init__(tally)
         self._arguments = ""
-        self._places: dict[str, int] = {}  # of this run's results, by direction
+        self._places: dict[str, int] = {}  # the index of this run's result, by direction
 
     def read(self, line: str) -> str | None:
         if "MIOpenDriver" in line and (command := miopen_command.COMMAND.search(line)):
@@ -49,7 +49,7 @@ class MiopenDriverOutput(Reader):
             if isinstance(line, Unfinished):
                 self.tally.cut_short()
             else:
-                # It prints 0/UNKNOWN where the search left no entry in the find-db, as when it lacked workspace.
+                # The driver prints 0/UNKNOWN if the search left no find-db entry, as when it lacked workspace.
                 self._begin(match[1], None if match[2] == "0" else match[3], fields.size(match[2]))
         elif match := _TIME.search(line):
             if match[1] not in self._places or self.tally.results[self._places[match[1]]].time_us is not None:
@@ -62,7 +62,7 @@ class MiopenDriverOutput(Reader):
         return FORMAT
 
     def _begin(self, direction: str, solver: str | None, solver_id: int | None) -> None:
-        if direction in self._places:  # another run, whose command is lost
+        if direction in self._places:  # another run has begun, whose command line is missing
             self._arguments, self._places = "", {}
         record = miopen_command.problem(self._arguments and f"{self._arguments} -F {_FLAGS[direction]}", solver)
         if self.tally.result(record.with_details(solver_id=solver_id, direction=direction.lower())):

@@ -36,10 +36,11 @@ class MiopenLog(Reader):
         self._arguments = ""
         self._is_pending = False  # a call was logged, and its solver may follow
         self._is_loading = False  # the last command may still load its settings
-        self._row: re.Match[str] | None = None  # of the perf-db, if the last line showed one
-        self._solvers: dict[str | None, str] = {}  # that searches chose, by key
+        self._row: re.Match[str] | None = None  # the perf-db row, if the last line showed one
+        self._solvers: dict[str | None, str] = {}  # the solver that a search chose, by key
         self._commands: dict[str, None] = {}
-        self._early: Counter[_Refusal] = Counter()  # compiling ahead loads a row before any command names its problem
+        # Refusals with no command yet: compiling ahead loads a row before any command names its problem.
+        self._early: Counter[_Refusal] = Counter()
 
     def read(self, line: str) -> str | None:
         if "MIOpen(" not in line:
@@ -54,7 +55,7 @@ class MiopenLog(Reader):
         elif solver := _IMMEDIATE.search(line):
             self._is_pending, self._is_loading = False, True
             self.tally.call(problem(self._arguments, solver[1]), "call")
-        elif "solver_id = " in line:  # asked about or compiled, for some later call
+        elif "solver_id = " in line:  # a solver was only queried or compiled, for a later call
             self._is_loading = False
         elif solver := _CHOSEN.search(line):
             self._is_loading = False

@@ -1,11 +1,11 @@
-"""Lines as the readers take them: without colours, not too long, and `Unfinished` only where they may be cut."""
+"""Prepares lines for the readers: strips colours, limits the length, and keeps `Unfinished` only if it may be cut."""
 
 from collections import deque
 from collections.abc import Iterable, Iterator
 
 from gemmscope.formats.text import Unfinished, ends_like, without_colour
 
-_SCANNED_CHARACTERS = 2**14  # of one line
+_SCANNED_CHARACTERS = 2**14  # the most that are read of one line
 _NEIGHBOURS = 200
 
 

@@ -36,7 +36,7 @@ def _record(function: str, named: dict[str, str]) -> Record | None:
 @lru_cache(4096)
 def _command(text: str, is_cut: bool) -> Record | None:
     named = fields.flags(text, is_cut)
-    # Somebody's echoed command may lack what the library always states.
+    # A user's echoed command may lack ldc, which the library always logs.
     return _record(named.get("f", ""), named) if "ldc" in named or is_cut else None
 
 
@@ -46,7 +46,7 @@ def _trace(text: str) -> Record | None:
     named = dict(zip(("transA", "transB", "m", "n", "k"), cells, strict=False))
     for matrix, (element, leading) in zip("abc", _OPERAND.findall(text), strict=False):
         named |= fields.known(**{f"ld{matrix}": leading, f"{matrix}_type": element or None})
-    # The batch's size stands before the compute type, or last.
+    # The batch count comes before the compute type, or last.
     if types := [at for at, cell in enumerate(cells) if cell.endswith(("_r", "_c"))]:
         named |= zip(("compute_type", "algo", "solution_index"), cells[types[-1] :], strict=False)
         cells = cells[: types[-1]]
@@ -71,7 +71,7 @@ class RocblasLog(Reader):
             return None
         if (at := line.find("rocblas-bench -")) >= 0:
             self.tally.forget_call()  # other routines launch GEMM kernels too
-            is_cut = is_cut and " --flags " not in line  # which is last, and is not read
+            is_cut = is_cut and " --flags " not in line  # --flags comes last, and is not read
             self._add(_command(line[at:], is_cut), BENCH, 1, is_cut)
             return FORMAT if "./rocblas-bench -f " in line or "--ldc" in line or is_cut else None
         if "rocblas_function:" in line:

@@ -12,17 +12,17 @@ _SIZES = ("transA", "transB", "M", "N", "batch_count", "K", "alpha", "beta", "ld
 _STRIDES = ("stride_a", "stride_b", "stride_c")
 _REST = ("input_type", "output_type", "compute_type", "solution_index")
 _TYPE = re.compile(r"(b?f16|f32|f64|i8|i32|b?f8)_r|f(32|64)_c|[hsdcz]")
-_RESERVED = 10  # from rocBLAS 5, the indices from -1 to -10 name its own kernels, and those below them Tensile's
+_RESERVED = 10  # from rocBLAS 5, indices -1 to -10 are its own kernels, and lower ones are Tensile's
 
 
 def file_index(solution: str | None) -> int | None:
-    """Return a call's index as every release reads it from this file; None if it is not one of Tensile's."""
+    """Convert a call's index to the form that every release reads from this file; None if it is not Tensile's."""
     index = fields.integer(solution) or 0
     return index if index > 0 else -index - _RESERVED if index < -_RESERVED else None
 
 
 def text(pins: Sequence[Record]) -> str:
-    """Return the file for packed batches, and for beta 0 unless a pin's details give another."""
+    """Return the file's text. It is for packed batches, and for beta 0 unless a pin's details give another."""
     lines = [",".join(_SIZES + _REST)]
     for pin in pins:
         row = fields.pin_cells(pin) | {"M": pin.m, "N": pin.n, "K": pin.k, "beta": f"{pin.details.get('beta', 0):g}"}

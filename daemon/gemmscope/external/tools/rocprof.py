@@ -15,7 +15,7 @@ from gemmscope.formats import numbers
 from gemmscope.formats.text import Unfinished
 from gemmscope.model.recording import group_by
 
-_KEPT_VALUES = 501  # of each series, for its median
+_KEPT_VALUES = 501  # size of the random sample that gives each series' median
 _SERIES_LIMIT = 8000
 _NUMBERS = (
     *(f"{size}_size{axis}" for size in ("grid", "workgroup") for axis in ("", "_x", "_y", "_z")),
@@ -32,7 +32,7 @@ _OLDER_NAMES = {
     "queue-id": "queue_id",
 }
 V1, KERNEL_TRACE, COUNTERS = "rocprof-v1", "rocprofv3-kernel-trace", "rocprofv3-counters"
-_TIME = ""  # the name of the series that is no counter
+_TIME = ""  # the name of the series of durations, as opposed to a counter
 
 
 @dataclass
@@ -56,7 +56,7 @@ def kernel_name(symbol: str) -> str:
 
 
 def _whole(cell: str) -> int | None:
-    # A spreadsheet may have grouped its digits. With an exponent, a time has lost most of them.
+    # A spreadsheet may have grouped the digits. A time with an exponent has lost most of them, so it is rejected.
     if (value := fields.size(cell)) is None and cell and "e" not in cell.lower():
         with contextlib.suppress(ValueError):
             # Three digits after a lone mark are thousands, since the number has no fraction.
@@ -72,7 +72,7 @@ class Dispatch(NamedTuple):
 
 
 class DispatchRows(Reader):
-    """Finds the rows, and hands each to `add`."""
+    """A reader that finds the dispatch rows, and passes each to `add`."""
 
     def __init__(self, tally: Tally) -> None:
         super().__init__(tally)
@@ -80,7 +80,7 @@ class DispatchRows(Reader):
         self._format = KERNEL_TRACE
 
     def add(self, dispatch: Dispatch) -> bool:
-        """Return whether it had a usable value."""
+        """Take one dispatch, and return whether it had a usable value."""
         raise NotImplementedError
 
     def read(self, line: str) -> str | None:

@@ -12,9 +12,9 @@ from gemmscope.formats.text import Unfinished
 from gemmscope.model.recording import Problem, group_by
 
 UNKNOWN = "unknown"
-BENCH = "bench"  # the kind of line that Tensile follows with the name of the kernel
+BENCH = "bench"  # the kind of log line after which Tensile prints the kernel's name
 RECORD_LIMIT = 50_000
-_TEXT_LIMIT = 200  # facts, and notes
+_TEXT_LIMIT = 200  # the most facts, and the most notes, that are kept
 _problem = attrgetter("library", "m", "n", "k", *Problem._fields[3:], "types", "key", "fallback")
 
 
@@ -29,7 +29,7 @@ class Tally:
         self.formats: dict[str, None] = {}
         self.facts: dict[str, str] = {}
         self.results: list[Record] = []
-        self._loose_kernels: Counter[str] = Counter()  # named with no logged call before them
+        self._loose_kernels: Counter[str] = Counter()  # kernels named with no logged call before them
         self._notes: dict[str, None] = {}
         # One call may be logged by several kinds of line, so each kind has its own count.
         self._calls: dict[_Call, tuple[Record, dict[str, int]]] = {}
@@ -59,7 +59,7 @@ class Tally:
         self.note("A line may be cut short, so its last value was not read. If the file is whole, add a line end.")
 
     def loaded_as_is(self, line: str) -> None:
-        # A library does not ask whether the last line of a tuning file is whole.
+        # A library reads a tuning file's last line even if it is cut short, so we do too, with a note.
         if isinstance(line, Unfinished):
             last = line.rpartition(",")[2]
             self.note(f"The last line has no line end. It was read as the library would, up to {last[-40:]!r}.")
@@ -84,7 +84,7 @@ class Tally:
         return True
 
     def partial(self, record: Record | None) -> None:
-        """Add a call whose line is cut short. It must not pass for another choice on a known problem."""
+        """Add a cut-short call. It is kept only if its shape is new, since it could be mistaken for another choice."""
         self.cut_short()
         self._last = None
         if record and self.has_room():
@@ -106,12 +106,12 @@ class Tally:
             self._loose_kernels[kernel] += 1
 
     def take_kernel(self) -> str | None:
-        """Return the one kernel that ran since the last result, if it was one."""
+        """Return the kernel that ran since the last result, or None unless there was exactly one."""
         kernels, self._loose_kernels = list(self._loose_kernels), Counter()
         return kernels[0] if len(kernels) == 1 else None
 
     def _merge(self, calls: list[_Call]) -> None:
-        """Fold each account of one problem's calls into a fuller account of the same calls."""
+        """Merge each record of one problem that lacks a solution or kernel into a fuller record of the same calls."""
         for vague in [call for call in calls if not (call.solution and call.kernel)][:100]:
             fuller = [
                 call
@@ -154,13 +154,13 @@ class Tally:
 
 
 class Reader:
-    """The reader of one format's lines in mixed output. They may stand behind any prefix."""
+    """Reads one format's lines from mixed output. The lines may have any prefix."""
 
     def __init__(self, tally: Tally) -> None:
         self.tally = tally
 
     def read(self, line: str) -> str | None:
-        """Return the format's name, if the line was its own."""
+        """Read a line, and return the format's name if the line belongs to it."""
         raise NotImplementedError
 
     def finish(self) -> None:

@@ -13,7 +13,7 @@ _FIRST_TITLES = re.compile(r"Name\s+Self CPU")
 _TIME = re.compile(r"(\d{1,15}(?:\.\d{1,9})?)(us|ms|s)")
 _US_IN = {"us": 1, "ms": 1e3, "s": 1e6}
 _FOOTER = "Self CUDA time total: "
-_ROUNDING = 0.01  # each time has four digits or more
+_ROUNDING = 0.01  # each time is printed with at least four digits
 
 
 def _time_us(cell: str) -> float | None:
@@ -41,7 +41,7 @@ class TorchTable(Reader):
         return FORMAT
 
     def _start(self, line: str) -> None:
-        if self._on_gpu:  # mostly the same calls in another order, or another rank's
+        if self._on_gpu:  # several tables usually repeat the same calls in another order, or are another rank's
             self.tally.note("Of several tables of torch.profiler, the last was read.")
         prefix, _, rest = line.partition("Name")
         self._titles = ["Name", *_GAP.split(rest.strip())]
@@ -64,7 +64,8 @@ class TorchTable(Reader):
         return True
 
     def finish(self) -> None:
-        # An operator's row repeats the time of its kernels. An annotation has a row on each side.
+        # Keep only rows with no host time. An operator's row repeats its kernels' time, and an annotation has both a
+        # host row and a GPU row.
         work = {x: row for x, row in self._on_gpu.items() if x not in self._on_host and "ProfilerStep" not in x}
         for name, (calls, total_us) in work.items():
             if not name.startswith(("Memcpy ", "Memset ")):

@@ -18,7 +18,7 @@ _LEADING = re.compile(r"_ld_(\d+)_(\d+)_(\d+)")
 _INDEXED = re.compile(r"Gemm_(Hipblaslt|Rocblas)_(?:[NTC]{2}_)?(-?\d+)")  # older releases name the transposes
 _ELEMENTS = {"fp64": "double", "fp32": "float", "tf32": "tf32", "fp16": "Half", "bf16": "BFloat16"}
 _DTYPES = {name: dtype for dtype, name in _ELEMENTS.items()}
-_NEW_ROWS_SINCE = (2, 7)  # they name the leading dimensions, and no longer the transposes of a hipBLASLt solution
+_NEW_ROWS_SINCE = (2, 7)  # rows now name the leading dimensions, but not a hipBLASLt solution's transposes
 _TF32_SINCE = (2, 8)
 
 
@@ -28,7 +28,7 @@ def _is_since(validators: Mapping[str, str], release: tuple[int, int]) -> bool:
 
 
 def objection(validators: Mapping[str, str], dtype: str | None) -> str | None:
-    """Return why this PyTorch can be given no row of that type."""
+    """Return why we cannot write a row of that type for this PyTorch, or None if we can."""
     if dtype == "fp8":
         return "those depend on how a program scales its operands"
     if dtype == "tf32" and not _is_since(validators, _TF32_SINCE):
@@ -63,7 +63,7 @@ class TunableOp(Reader):
         if "Validator," in line and (validator := _VALIDATOR.search(line)):
             self.tally.fact(validator[1], validator[2].strip().rstrip(","))
         elif "TunableOp_" in line and (row := _ROW.search(line)):
-            if row[9] or not is_cut:  # or even its sizes may be cut short
+            if row[9] or not is_cut:  # otherwise even the sizes may be cut short
                 self._read_row(row)
         elif ("Validator" in line or "TunableOp_" in line) and _RESAVED.match(line):
             self.tally.note_ignored(

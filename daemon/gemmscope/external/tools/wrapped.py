@@ -7,11 +7,11 @@ _START = re.compile(r"(?:hipblaslt|rocblas)-bench -|\{ (?:rocblas_)?function:|MI
 _COMMAND_PIECE = re.compile(r"[\w.+\- ]+")
 _TWO_VALUES = re.compile(r"(?<!\S)[^-\s]\S* +[^-\s]")
 _PROFILE_PIECE = re.compile(r"[\w.+\-:,\"' ]*(\} *)?")
-# The flags whose values are read. Any other may run into its value, and no harm is done.
+# The flags whose values are read. It does no harm if any other flag is joined to its value.
 _FLAG = re.compile(
     r"-[a-zA-Z]|--(ld[abc]|stride_a|trans(pose)?[AB]|batch_count|(a|b|c|scale|compute)_type|algo|solution_index)"
 )
-# Lines with no grammar to go by: how each is known, and what shows that all of it that matters is there.
+# For lines with no fixed grammar: a marker that identifies each, and one that shows that its useful part is complete.
 _ENDS = {
     "Command [": " -t 1",
     "Invalid config": "degrade.",
@@ -19,7 +19,7 @@ _ENDS = {
     "solver_id": ", workspace",
 }
 _TRACE = re.compile(r"\[Trace\]\[(?:rocblaslt_matmul|\w+Matmul)\]")
-_TRACE_END = " beta="  # all that is read stands before it
+_TRACE_END = " beta="  # everything that we read comes before this
 _TRACE_PIECE = re.compile(r"\s*(?:[^\s=:]+\s)?[^\s=:]*=[^:]*")
 _WHOLE_SETTING = re.compile(r"=[^\s=\[]+$")
 _WIDTHS = range(60, 1000)
@@ -45,14 +45,14 @@ def _command_seam(text: str, piece: str, is_full: bool) -> str | None:
 
 
 def _trace_seam(text: str, piece: str) -> str | None:
-    # A Trace line is all name=value, so it may be broken at any width, and that shows whether it was within a word.
+    # A Trace line is all name=value pairs, which show whether a word was split, so it can be rejoined at any width.
     if _TRACE_END in text or not (_TRACE_PIECE.fullmatch(piece) or not piece.strip()):
         return None
     return " " if _WHOLE_SETTING.search(text[-200:]) and re.match(r"[A-Za-z]\w*=", piece) else ""
 
 
 def _seam(text: str, lengths: list[int], line: str) -> str | None:
-    """Return what goes between the two, if the line continues the text."""
+    """Return the separator with which `line` continues `text`, or None if it does not."""
     if len(lengths) > _PIECE_LIMIT or _START.search(line):
         return None
     if "[Trace][" in text:
@@ -66,7 +66,7 @@ def _seam(text: str, lengths: list[int], line: str) -> str | None:
         return "" if "}" not in text and _PROFILE_PIECE.fullmatch(line) else None
     if "-bench -" not in text:
         return "" if " " in (text[-1], line[0]) and _lacks_end(text) else None
-    # The first piece is as wide as the window for all that we know, so it must be plainly unfinished.
+    # The window's width is unknown, so the first piece always looks full. Require a clear sign that it is unfinished.
     is_open = len(lengths) > 1 or "--" in line or text.rstrip().rpartition(" ")[2][0] == "-"
     return _command_seam(text, line, lengths[-1] == width) if is_open and _COMMAND_PIECE.fullmatch(line) else None
 
@@ -75,7 +75,7 @@ def unwrapped(lines: Iterable[str]) -> Iterator[str]:
     text, lengths = "", [0]
     for line in lines:
         if text:
-            if text.endswith(" \\") and len(lengths) <= _PIECE_LIMIT:  # as in a shell
+            if text.endswith(" \\") and len(lengths) <= _PIECE_LIMIT:  # a shell's line continuation
                 text = type(line)(f"{text[:-1].rstrip()} {line.lstrip()}")
                 lengths.append(len(line))
                 continue

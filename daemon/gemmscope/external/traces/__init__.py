@@ -1,4 +1,4 @@
-"""Profilers' traces and their summary tables: tells the format by the file's start, and reads it."""
+"""Detects the format of a profiler's trace or summary table from the file's start, and reads it."""
 
 import contextlib
 import importlib
@@ -15,7 +15,7 @@ from gemmscope.model.errors import InputError, bad_input
 from gemmscope.model.trace import Trace
 
 TORCH, ROCPROF_JSON, ROCPD, NSYS = "torch-profiler", "rocprofv3-json", "rocpd", "nsys-sqlite"
-# Each format's module, the one that tells most first. They load NumPy, so they are imported when needed.
+# Each format's module, the most detailed format first. They load NumPy, so they are imported only when needed.
 _READERS = {
     TORCH: "torch_json",
     NSYS: "nsys",
@@ -56,7 +56,7 @@ def _table_format(head: bytes) -> str | None:
 
 
 def container_format(path: Path) -> str | None:
-    """Return the format of a trace in JSON or SQLite, or None for any other file. Damage may be an InputError."""
+    """Return the format of a JSON or SQLite trace, or None for any other file. A damaged one may raise InputError."""
     if not os.path.isfile(path):  # noqa: PTH113 (is_file raises on a long name)
         return None
     if path.suffix in _TO_CONVERT:
@@ -87,12 +87,12 @@ def is_trace(path: Path) -> bool:
 
 
 def traces_in(folder: Path) -> list[Path]:
-    """Return a folder's traces, by name. A profiler writes one run in several formats, so only the fullest counts."""
+    """Return a folder's traces, by name. A profiler writes a run in several formats, so keep the most detailed."""
     with bad_input(folder, OSError):
         paths = sorted(filter(is_trace, folder.iterdir()))
     ranks = {path: _rank(path) for path in paths}
     best = min(filter(None, ranks.values()), default=None)
-    # One that is damaged stays, so that it is not passed over in silence.
+    # Keep damaged files, so that they are reported rather than silently skipped.
     return [x for x in paths if ranks[x] == best or not (ranks[x] or x.suffix in _TO_CONVERT)]
 
 
@@ -104,7 +104,7 @@ def _rank(path: Path) -> int | None:
 
 
 def read_trace(path: Path) -> Trace:
-    """Read one. If it is cut, empty, too large or without GPU work, the InputError names the file and the cause."""
+    """Read a trace. Raise InputError with the cause if it is cut short, empty, too large or has no GPU work."""
     with bad_input(path, OSError):
         packed.check_size(path, path.stat().st_size)
     if not path.is_file():

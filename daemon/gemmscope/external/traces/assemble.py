@@ -17,7 +17,7 @@ from gemmscope.model.errors import InputError
 from gemmscope.model.recording import pci_address
 from gemmscope.model.trace import Gpu, Kind, Launch, Mark, Size, Total, Trace, Vendor
 
-_YEAR_2010_NS = 1_262_304_000 * 10**9  # no machine has been up for 40 years
+_YEAR_2010_NS = 1_262_304_000 * 10**9  # a later time is Unix time, since no machine has been up for 40 years
 
 
 class Events(NamedTuple):
@@ -42,7 +42,7 @@ def size(values: object) -> Size | None:
 
 
 def in_blocks(work_items: Size | None, block: Size | None) -> Size | None:
-    """Return a grid that counts work-items, as AMD's do, in workgroups."""
+    """Convert a grid in work-items, as AMD gives it, to a grid in workgroups."""
     return size([-(-x // y) for x, y in zip(work_items, block, strict=True)]) if work_items and block else None
 
 
@@ -57,12 +57,12 @@ def amd_gpu(name: str | None, domain: int | None, location: int | None, compute_
 
 
 def copy(from_host: bool, to_host: bool) -> Launch:
-    """Return a copy under the name with which torch.profiler's begins."""
+    """Return the launch of a copy, named with the same prefix that torch.profiler uses."""
     return Launch(f"Memcpy {'H' if from_host else 'D'}to{'H' if to_host else 'D'}", "copy")
 
 
 def within(launch: Launch, by: TorchOperator) -> Launch:
-    """Return the launch with its operator. What launches a graph says nothing of the kernels in it."""
+    """Return the launch with its operator. A graph's kernels get none: the graph's launcher says nothing of them."""
     if launch.in_graph:
         return launch
     return launch._replace(operator=by.name, shapes=by.shapes, types=by.types, problem=by.problem)
@@ -81,11 +81,11 @@ def check_gpus(path: Path, device: Column) -> None:
 
 
 def _by_name(launch: Launch) -> Launch:
-    """Return the launch with what its name adds."""
+    """Return the launch, refined by what its kernel's name says: its kind, transposes and type."""
     if launch.kind != "kernel":
         return launch._replace(problem=None)
     purpose, problem = kernel_names.purpose(launch.name), launch.problem
-    # A GEMM operator also copies, adds biases and reduces splits. Those kernels would show its FLOP as theirs.
+    # A GEMM operator also launches kernels that copy, add biases and reduce splits. They must not get its FLOP.
     if purpose != "gemm":
         problem = None
     elif problem and not problem.trans_a and (transposes := kernel_names.decode(launch.name).transposes):
@@ -108,7 +108,7 @@ def timeline(
     origin_ns: int = 0,
     **facts: Any,
 ) -> Trace:
-    """Return the sound events in order of start, with the launches and GPUs that they use, and the origin added."""
+    """Build a Trace of the events with usable times, in order of start, and with `origin_ns` added to each time."""
     if not 0 <= origin_ns < LATEST_NS:
         raise InputError(f"{path}: its start time is not a valid date: {origin_ns}")
     sound = np.flatnonzero(are_timed(events.start_ns, events.end_ns))

@@ -26,7 +26,7 @@ def _check_length(path: Path) -> None:
 @contextlib.contextmanager
 def opened(path: Path) -> Iterator[sqlite3.Connection]:
     _check_length(path)
-    # A view is a program, and may have no end.
+    # Limit the work of queries, since a view in the file can run for ever.
     ticks, most_ticks = itertools.count(), limits.QUERY_STEPS_A_BYTE * path.stat().st_size // _STEPS_A_TICK
     try:
         with contextlib.closing(sqlite3.connect(address(path, "ro"), uri=True)) as database:
@@ -49,10 +49,10 @@ def columns(database: sqlite3.Connection, table: str) -> set[str]:
 
 
 def integers(*names: str) -> str:
-    """Return SQL for those columns as integers, zero for none, since a column of SQLite may hold anything."""
+    """Return SQL that reads the columns as integers, with 0 for NULL, since an SQLite column may hold any type."""
     return ", ".join(f"coalesce(CAST({name} AS INTEGER), 0)" for name in names)
 
 
 def text(value: str) -> str:
-    """Return SQL for that value as text, empty for none."""
+    """Return SQL that reads the value as text, with '' for NULL."""
     return f"coalesce(CAST({value} AS TEXT), '')"

@@ -1,4 +1,4 @@
-"""Collects the events, calls and ranges of a format in which an id leads from an event to its launch on the host."""
+"""Collects events, calls and ranges for the formats in which an id links each GPU event to its launch on the host."""
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from pathlib import Path
@@ -14,7 +14,7 @@ _CHECK_EVERY = 2**16  # events
 
 
 def call_id(process: int, correlation: int | None) -> int:
-    """Return an id for the whole file, since each process counts for itself. Linux's process ids have 22 bits."""
+    """Make a per-process correlation id unique in the file, by adding the pid, which has 22 bits on Linux."""
     return process % 2**23 << 40 | correlation % 2**40 if correlation else NONE
 
 
@@ -23,7 +23,7 @@ class Gathering:
         self._path = path
         self._events, self._calls, self._ranges, self._operators = Rows(6), Rows(3), Rows(4), Rows(4)
         self._operator_keys = assemble.numbering()
-        # A key is the launch or the name itself, or what stands for it until the file has told the names.
+        # A key is the launch or the name itself, or a placeholder for it until the file has given the names.
         self.launch_keys, self.range_keys = assemble.numbering(), assemble.numbering()
 
     def __len__(self) -> int:
@@ -53,7 +53,7 @@ class Gathering:
         notes: Iterable[str] = (),
         **facts: Any,
     ) -> Trace:
-        """Join them. The launches and names are those of the keys, in their order."""
+        """Join what was collected into a Trace. `launches` and `range_names` follow the order of their keys."""
         assemble.check_counts(self._path, len(self), len(launches))
         if not len(self):
             raise InputError(f"{self._path}: the trace has no GPU work; record it with {how_to_record}")
@@ -64,7 +64,7 @@ class Gathering:
         calls = host.Calls(host.take(at_ns, call), host.take(thread, call))
         operator = host.innermost(host.Ranges(*self._operators.columns()), calls)
         pairs, launch = host.distinct_rows(launch, operator)
-        operators = [*self._operator_keys, TorchOperator()]  # the last is at NONE
+        operators = [*self._operator_keys, TorchOperator()]  # the index NONE (-1) selects the empty one
         launches = [assemble.within(launches[x], operators[y]) for x, y in pairs]
         marks = host.marks(host.Ranges(*self._ranges.columns()), range_names, calls, device, start_ns, end_ns)
         events = assemble.Events(start_ns, end_ns, device, stream, launch, calls.queued_ns(start_ns))

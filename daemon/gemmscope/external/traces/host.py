@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from gemmscope.model.trace import Mark
 
 Column = NDArray[np.int64]
-NONE = -1  # in a column of ids or indices
+NONE = -1  # a missing value in a column of ids or indices
 LATEST_NS = 2**62  # so that no sum of two times overflows
 _FAR_FROM_ZERO_NS = 10**9
 
@@ -53,7 +53,7 @@ class Calls(NamedTuple):
 
 
 def are_timed(start_ns: Column, end_ns: Column) -> NDArray[np.bool_]:
-    """Return which events have usable times. A zero stands for a missed time, unless the file starts there."""
+    """Return which events have usable times. A start of 0 means a missing time, unless the trace starts near 0."""
     sound = (start_ns > -LATEST_NS) & (start_ns <= end_ns) & (end_ns < LATEST_NS)
     if start_ns[sound & (start_ns != 0)].min(initial=LATEST_NS) > _FAR_FROM_ZERO_NS and start_ns.any():
         sound &= start_ns != 0
@@ -75,7 +75,7 @@ def take(values: Column, at: Column) -> Column:
 
 
 def distinct_rows(first: Column, *others: Column) -> tuple[list[list[int]], Column]:
-    """Return the distinct rows of these columns of indices, and which each row is. np.unique(axis=0) is far slower."""
+    """Return the distinct rows of these index columns, and each row's index. np.unique(axis=0) is far slower."""
     which = first
     for column in others:
         _, rows, which = np.unique(which * (column.max() + 2) + column, return_index=True, return_inverse=True)
@@ -104,9 +104,9 @@ def innermost(ranges: Ranges, calls: Calls) -> Column:
 def marks(
     ranges: Ranges, names: Sequence[str], calls: Calls, device: Column, start_ns: Column, end_ns: Column
 ) -> Iterator[Mark]:
-    """Yield the ranges as spans of each GPU that their thread uses.
+    """Yield each host range as a span on each GPU that its thread uses.
 
-    What other threads launch meanwhile counts too, since a backward pass runs on a thread of its own.
+    Launches from other threads during the range count too, since a backward pass runs on a thread of its own.
     """
     placed = are_timed(start_ns, end_ns) & (calls.thread != NONE)
     for gpu in np.unique(device).tolist():

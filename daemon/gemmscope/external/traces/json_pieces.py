@@ -1,4 +1,4 @@
-"""JSON of any size in little memory.
+"""Parses JSON of any size in little memory.
 
 msgspec parses ten times as fast as the streaming parsers, but only whole documents. So the text is cut after a record
 of a long list, and the open brackets are closed there and opened again in the next piece. Each piece is then a small
@@ -24,16 +24,16 @@ T = TypeVar("T")
 _KEY = re.compile(rb'"[^"\\]*"\s*:\s*\Z')
 _KEY_BYTES = 256
 _NEXT_OBJECT = re.compile(rb"\s*,\s*\{")
-_CONTROL_AS_SPACE = bytes.maketrans(bytes(range(1, 32)), b" " * 31)  # a zero is a hole, and stays an error
+_CONTROL_AS_SPACE = bytes.maketrans(bytes(range(1, 32)), b" " * 31)  # NUL means lost data, so it stays an error
 _CLOSING = bytes.maketrans(b"[{", b"]}")
 
 
 class _Brackets(NamedTuple):
-    """Those outside strings."""
+    """The brackets of a JSON text that are outside strings."""
 
     at: NDArray[np.intp]
     sign: NDArray[np.uint8]
-    depth: NDArray[np.int64]  # just after each
+    depth: NDArray[np.int64]  # the nesting depth just after each bracket
 
 
 def _mended(text: bytes) -> bytes:
@@ -56,7 +56,7 @@ def _brackets(path: Path, text: bytes) -> _Brackets:
 
 
 def _cut(text: bytes, brackets: _Brackets, list_depth: int) -> tuple[int, bytes, bytes] | None:
-    """Return the last place between two objects of a list, what closes the text there, and what opens it again."""
+    """Return the last cut between two objects of a list, and the texts that close and reopen the JSON there."""
     at, sign, depth = brackets
     ends = np.flatnonzero((sign == ord("}")) & (depth > 0) & (depth <= list_depth))
     if (last := next((x for x in ends[::-1] if _NEXT_OBJECT.match(text, at[x] + 1)), None)) is None:
@@ -74,7 +74,7 @@ def _decode(path: Path, decoder: "msgspec.json.Decoder[T]", text: bytes, first_b
     try:
         return decoder.decode(text)
     except (msgspec.ValidationError, UnicodeDecodeError) as error:
-        cause = re.sub(r"\[\d+\]", "[]", str(error))  # an index counts within the piece
+        cause = re.sub(r"\[\d+\]", "[]", str(error))  # drop indices, which count only within the piece
         raise InputError(f"{path}: not as the profiler writes it: {cause}") from None
     except msgspec.DecodeError as error:
         if "truncated" in str(error):
@@ -98,6 +98,6 @@ def pieces(path: Path, decoder: "msgspec.json.Decoder[T]", list_depth: int) -> I
             text, first_byte = opening + text[end:], first_byte + end - len(opening)
         elif len(text) > limits.VALUE_BYTES:
             raise InputError(f"{path}: no event ends within {limits.VALUE_BYTES / MIB:g} MiB of byte {first_byte:,}")
-        wanted_bytes = min(2 * len(text), limits.VALUE_BYTES + 1)  # a long value is not scanned over and over
-    _brackets(path, text)  # for the limit on nesting
+        wanted_bytes = min(2 * len(text), limits.VALUE_BYTES + 1)  # avoids rescanning a long value for every chunk
+    _brackets(path, text)  # checks the limit on nesting
     yield _decode(path, decoder, _mended(text), first_byte)

@@ -20,9 +20,9 @@ _ACTIVITY = "CUPTI_ACTIVITY_KIND_"
 _SIZES = [f"{name}{axis}" for name in ("grid", "block") for axis in "XYZ"]
 # The columns that tell one launch from another, in each table of the GPU's work.
 _WORK = {"KERNEL": ["demangledName", *_SIZES], "MEMCPY": ["copyKind"], "MEMSET": [], "GRAPH_TRACE": []}
-_FROM_HOST, _TO_HOST = (1, 3, 9, 11), (2, 4, 9, 12)  # of copyKind: device and array, host, and unified memory
+_FROM_HOST, _TO_HOST = (1, 3, 9, 11), (2, 4, 9, 12)  # copyKind values: with device, array, host and unified memory
 _GRAPH = "CUDA graph"
-# What PyTorch's emit_nvtx appends to a name. It would make each range unlike every other.
+# Matches what PyTorch's emit_nvtx appends to a name. It is removed, or every range would have a different name.
 _PYTORCH = re.compile(r", (?:seq|op_id|sizes|stashed seq) = ")
 _INPUT_SIZES = re.compile(r", sizes = (\[[][\d, ]{0,4000}\])")
 
@@ -43,7 +43,7 @@ class _Export:
     def __init__(self, db: Connection, gathering: Gathering) -> None:
         self._db, self._gathering, self._tables = db, gathering, database.tables(db)
         self.origin_ns = next(iter(self._rows("TARGET_INFO_SESSION_START_TIME", integers("utcEpochNs"))), [0])[0]
-        # An event has its process's own number for the GPU, which CUDA_VISIBLE_DEVICES changes.
+        # Map each process's CUDA index of a GPU, which CUDA_VISIBLE_DEVICES changes, to the machine's index.
         rows = self._rows("TARGET_INFO_CUDA_DEVICE", integers("pid", "cudaId", "gpuId"))
         self._devices = {(process, own): index for process, own, index in rows}
 
@@ -51,7 +51,7 @@ class _Export:
         return self._db.execute(f"SELECT {values} FROM {table} {rest}") if table in self._tables else ()
 
     def _column(self, table: str, name: str) -> str:
-        """Return SQL for a column that older exports lack."""
+        """Return the column's name for a query, or NULL if this export is too old to have it."""
         return name if name in database.columns(self._db, table) else "NULL"
 
     def add_work(self) -> None:
@@ -92,7 +92,7 @@ class _Export:
         return launch._replace(in_graph=True) if in_graph else launch
 
     def gpus(self) -> dict[int, Gpu]:
-        if not self._devices:  # the numbers may then mean other GPUs
+        if not self._devices:  # without the mapping, the events' numbers may mean other GPUs
             return {}
         name, address, sms = (self._column("TARGET_INFO_GPU", x) for x in ("name", "busLocation", "smCount"))
         rows = self._rows("TARGET_INFO_GPU", f"{integers('id', sms)}, {text(name)}, {text(address)}")

@@ -18,7 +18,7 @@ _TYPES = {
     "long int": "int64",
     "long": "int64",
 }
-# Where the first of the two matrices stands among the inputs.
+# The index of the first of the two matrices among each operator's inputs.
 _GEMMS = {
     **dict.fromkeys(("aten::mm", "aten::bmm", "aten::_scaled_mm", "aten::_int_mm"), 0),
     **dict.fromkeys(("aten::addmm", "aten::addmm_", "aten::_addmm_activation", "aten::baddbmm", "aten::baddbmm_"), 1),
@@ -47,7 +47,7 @@ def _item(values: object, at: int) -> object:
 
 
 def _tensor(at: int, dims: object, types: object, strides: object) -> Tensor | None:
-    """Return that input, unless it is a scalar or a list."""
+    """Return the input at index `at`, or None if it is a scalar or a list."""
     if not (sizes := _integers(_item(dims, at))):
         return None
     dtype, steps = _item(types, at), _integers(_item(strides, at))
@@ -56,11 +56,11 @@ def _tensor(at: int, dims: object, types: object, strides: object) -> Tensor | N
 
 
 def _layout(matrix: Tensor) -> tuple[str | None, int | None]:
-    """Return the transpose that BLAS is given for it, and the leading dimension if that is padded."""
+    """Return the transpose that BLAS is given for the matrix, and its leading dimension if that is padded."""
     if not matrix.strides:
         return None, None
     (rows, columns), (row_step, column_step) = matrix.sizes[-2:], matrix.strides[-2:]
-    if row_step == 1 and column_step >= rows:  # PyTorch tries this first, which decides for a single row or column
+    if row_step == 1 and column_step >= rows:  # PyTorch tests this first, which matters for a single row or column
         return "T", column_step if column_step > rows else None
     if column_step == 1 and row_step >= columns:
         return "N", row_step if row_step > columns else None
@@ -78,7 +78,7 @@ def _problem(left: Tensor | None, right: Tensor | None) -> Problem | None:
 
 
 def operator(name: str, dims: object, types: object, strides: object) -> TorchOperator:
-    """Describe one from the profiler's Input Dims, Input type and Input Strides, any of which may be missing."""
+    """Describe an operator from the profiler's Input Dims, Input type and Input Strides, which may be missing."""
     inputs = [_tensor(at, dims, types, strides) for at in range(len(dims) if isinstance(dims, list) else 0)]
     tensors = [x for x in inputs if x]
     at = _GEMMS.get(name, len(inputs))

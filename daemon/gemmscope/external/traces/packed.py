@@ -50,7 +50,7 @@ def is_empty(path: Path) -> bool:
 
 
 def head(path: Path, size_bytes: int) -> bytes:
-    """Return the file's start, unpacked. Of a gzip stream that is cut, return what there is."""
+    """Return the file's start, unpacked. If a gzip stream is cut short, return as much as there is."""
     with bad_input(path, OSError), path.open("rb") as file:
         start = file.read(size_bytes)
     if not start.startswith(GZIP):

@@ -1,4 +1,4 @@
-"""rocpd, the SQLite file that rocprofv3 writes by default from ROCm 7. Its views are steadier than its tables."""
+"""rocpd, the SQLite file that rocprofv3 writes by default from ROCm 7. Its views change less than its tables."""
 
 from pathlib import Path
 from sqlite3 import Connection
@@ -8,7 +8,7 @@ from gemmscope.external.traces.database import integers, text
 from gemmscope.external.traces.gathering import Gathering, call_id
 from gemmscope.model.trace import Gpu, Launch, Trace
 
-_EVENT = integers("start", "end", "stream_id", "pid", "stack_id")  # the last is what the other formats call correlation
+_EVENT = integers("start", "end", "stream_id", "pid", "stack_id")  # stack_id is the other formats' correlation id
 
 
 def _add_kernels(db: Connection, gathering: Gathering, agent: str) -> None:
@@ -46,7 +46,7 @@ def _gpus(db: Connection) -> dict[int, Gpu]:
 def read(path: Path, format: str) -> Trace:
     gathering = Gathering(path)
     with database.opened(path) as db:
-        # Version 4 of the schema spells it out.
+        # Version 4 of the schema renamed agent_abs_index.
         agent = "agent_abs_index" if "agent_abs_index" in database.columns(db, "kernels") else "agent_absolute_index"
         _add_kernels(db, gathering, agent)
         present = database.tables(db)

@@ -13,7 +13,7 @@ from gemmscope.model.errors import InputError
 from gemmscope.model.trace import Launch, Trace
 
 _GRID, _BLOCK = ([f"{name}_size{axis}" for axis in ("", "_x", "_y", "_z")] for name in ("grid", "workgroup"))
-_NUMBER = re.compile(r"\d{1,18}")  # an agent is 2, Agent 2 or GPU 2
+_NUMBER = re.compile(r"\d{1,18}")  # an agent is written as 2, Agent 2 or GPU 2
 
 
 class _Timeline(DispatchRows):

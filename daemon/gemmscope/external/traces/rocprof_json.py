@@ -104,7 +104,7 @@ _DECODER = msgspec.json.Decoder(_Results)
 
 
 class _Tables:
-    """What the records refer to. rocprofv3 writes the agents first, and the names anywhere."""
+    """The tables that the records refer to. rocprofv3 writes the agents first, but the names anywhere in the file."""
 
     def __init__(self) -> None:
         self.agents: dict[int, _Agent] = {}
@@ -119,7 +119,7 @@ class _Tables:
         self.hosts += [process.metadata.node.hostname] if process.metadata else []
 
     def device(self, agent: _Handle) -> int:
-        """Return the number that the CSV and rocpd give it."""
+        """Return the agent's number, as the CSV and rocpd formats give it."""
         known = self.agents.get(agent.handle)
         return agent.handle if not known or known.logical_node_id is None else known.logical_node_id
 

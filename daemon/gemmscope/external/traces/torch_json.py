@@ -18,7 +18,7 @@ from gemmscope.model.recording import group_by
 from gemmscope.model.trace import Gpu, Kind, Launch, Mark, Trace, Vendor
 
 _KINDS: dict[str | None, Kind] = {
-    # The second of each is from before PyTorch 1.13.
+    # The second name of each pair is from before PyTorch 1.13.
     **dict.fromkeys(("kernel", "Kernel"), "kernel"),
     **dict.fromkeys(("gpu_memcpy", "Memcpy"), "copy"),
     **dict.fromkeys(("gpu_memset", "Memset"), "memset"),
@@ -35,7 +35,7 @@ _join = b"\0".join
 _Id = int | str | None
 
 
-# What is Raw is parsed once for each distinct value, and only if a GPU event needs it.
+# Raw fields are parsed once for each distinct value, and only if a GPU event needs them.
 class _Args(Struct, frozen=True, gc=False):
     external_id: _Id = field(name="External id", default=None)
     correlation: _Id = None
@@ -102,10 +102,10 @@ def _ids(values: Iterable[_Id]) -> list[int]:
 
 
 def _spans_ns(events: Sequence[_Event]) -> tuple[Column, Column]:
-    """Return the starts and ends. A time that is missing, or beyond all reason, ends before it starts."""
+    """Return the events' starts and ends. An event with a missing or absurd time gets an end before its start."""
     start_us, duration_us = np.array([x.ts for x in events], float), np.array([x.dur for x in events], float)
     known = (np.abs(start_us) < _LATEST_US) & (np.abs(duration_us) < _LATEST_US)
-    fraction, whole = np.modf(np.where(known, start_us, 0))  # apart, since Unix nanoseconds outgrow a float
+    fraction, whole = np.modf(np.where(known, start_us, 0))  # split, as Unix ns exceed a float's precision
     start_ns = whole.astype(np.int64) * 1000 + np.rint(fraction * 1000).astype(np.int64)
     return start_ns, start_ns + np.rint(np.where(known, duration_us, -1) * 1000).astype(np.int64)
 
@@ -113,7 +113,7 @@ def _spans_ns(events: Sequence[_Event]) -> tuple[Column, Column]:
 class _Gathered:
     """The file's events as rows of numbers. They come in any order, so they are joined at the end.
 
-    A key stands for several pieces of JSON, joined by zeros. Each list is made in one go, which halves the time.
+    A key is several pieces of raw JSON, joined by NUL bytes. Each column is built in one pass, which halves the time.
     """
 
     def __init__(self) -> None:
@@ -193,9 +193,9 @@ def _gather(path: Path) -> _Gathered:
 
 
 def _operator_keys(operators: Column, calls: host.Calls, correlation: Column, external_id: Column) -> Column:
-    """Return each event's operator: the one that it names, or else the one in which it was launched."""
+    """Return each event's operator: the one that its external id names, or else the one that it was launched in."""
     ranges, ids = host.Ranges(*operators[:4]), operators[4]
-    # Some releases repeat the correlation as the external id, which then names a stranger.
+    # Some releases repeat the correlation id as the external id, which would then match an unrelated operator.
     keys = host.take(ranges.label, host.find(ids, np.where(external_id == correlation, NONE, external_id)))
     unnamed = keys == NONE
     keys[unnamed] = host.innermost(ranges, host.Calls(calls.at_ns[unnamed], calls.thread[unnamed]))
@@ -204,7 +204,7 @@ def _operator_keys(operators: Column, calls: host.Calls, correlation: Column, ex
 
 def _launch(kind: Kind, work: list[Any], call: list[Any]) -> Launch:
     grid, block = map(assemble.size, work[1:3])
-    if not grid:  # ROCm 6.2 has it on the call
+    if not grid:  # ROCm 6.2 puts the grid on the launch call
         grid, block = map(assemble.size, call[1:])
     if call[0] in ("hipExtModuleLaunchKernel", "hipHccModuleLaunchKernel"):
         grid = assemble.in_blocks(grid, block)
@@ -218,10 +218,10 @@ def _operator(name: str, dims: object, old_dims: object, types: object, strides:
 
 
 def _launches(path: Path, gathered: _Gathered, *keys: Column) -> tuple[Column, list[Launch]]:
-    """Return each event's launch and the launches, from its keys of work, call and operator."""
+    """Return each event's launch index and the distinct launches, given its work, call and operator keys."""
     distinct, launch = host.distinct_rows(*keys)
     assemble.check_counts(path, len(launch), len(distinct))
-    work, calls = list(gathered.work_keys), [*gathered.call_keys, _join([_NULL] * 3)]  # the last is at NONE
+    work, calls = list(gathered.work_keys), [*gathered.call_keys, _join([_NULL] * 3)]  # NONE (-1) selects the last
     operators = list(gathered.operator_keys)
 
     @functools.cache
@@ -258,7 +258,8 @@ def _vendor(gathered: _Gathered) -> Vendor | None:
 def _gpus(gathered: _Gathered, used: list[int]) -> dict[int, Gpu]:
     vendor = _vendor(gathered)
     listed = {index: Gpu(x.name, vendor, compute_units=x.sms) for index, x in gathered.devices.items()}
-    # On ROCm the events number the CPUs too, and the list does not. So a name is sure only if all share it.
+    # On ROCm, the events' device numbers also count the CPUs, but the device list does not. So a GPU's name is certain
+    # only if all GPUs share it.
     common = next(iter(listed.values())) if len(set(listed.values())) == 1 else Gpu(vendor=vendor)
     return {index: common if vendor == "amd" else listed.get(index, common) for index in used}
 
@@ -276,7 +277,7 @@ def read(path: Path, format: str) -> Trace:
     operator_key = _operator_keys(gathered.operators.columns(), calls, correlation, external_id)
     launch, launches = _launches(path, gathered, work_key, call_key, operator_key)
 
-    # Kineto's own spans on the GPU leave out what inner ranges and other threads launch, so they come second.
+    # Kineto's own GPU spans leave out what inner ranges and other threads launch, so they are only a fallback.
     ranges, names = _ranges(path, gathered)
     marks = list(host.marks(ranges, names, calls, device, start_ns, end_ns)) or [
         Mark(names[name], *place) for name, *place in gathered.gpu_ranges.columns().T.tolist()
