@@ -1,4 +1,4 @@
-"""Telemetry between runs: compressed chunks of one device's samples, oldest first out."""
+"""Stores the telemetry between runs as compressed chunks of one device's samples. The oldest are deleted first."""
 
 import contextlib
 import json
@@ -38,7 +38,7 @@ class Chunk(NamedTuple):
 
 
 def pack(samples: Sequence[Sample]) -> Chunk:
-    # By column, and times by their steps, because that is what repeats.
+    # Store by column, and times as deltas, because those repeat and so compress well.
     times_ns = [sample.t_ns for sample in samples]
     table = {name: [getattr(sample, name) for sample in samples] for name in _FIELDS}
     table["steps_ns"] = [later - earlier for earlier, later in pairwise([0, *times_ns])]
@@ -56,7 +56,7 @@ def _unpack(device: bytes | None, data: bytes) -> list[Sample]:
 
 class _Stored(NamedTuple):
     id: int
-    device: bytes | None  # not text, since one damaged name would fail a whole query
+    device: bytes | None  # bytes, since one name that is not valid UTF-8 would fail a whole query
     from_ns: int
     data: bytes
 
@@ -69,7 +69,7 @@ class _Stored(NamedTuple):
 class Background:
     def __init__(self, home: Path, create: bool) -> None:
         self.path = home / FILE
-        self.damaged: dict[int, str] = {}  # the names of the chunks that were found so, by id
+        self.damaged: dict[int, str] = {}  # the names of the chunks found to be damaged, by id
         self._checked_from = _LAST_ID
         if self.path.is_dir() or (self.path.exists() and not os.access(self.path, os.R_OK)):
             raise database.UnreadableError(f"{self.path}: is not a file that this user may read")
@@ -77,14 +77,14 @@ class Background:
             self._database = database.connect(self.path, VERSION, _TABLES if create else None, [minutes.TABLE])
             with database.failures(self.path):  # few pages are read twice, and the service must stay small
                 self._database.execute(f"PRAGMA cache_size = -{_CACHE_KIB}")
-        except UnicodeDecodeError:  # of SQLite's message, which quotes the damage
+        except UnicodeDecodeError:  # raised when SQLite's error message quotes the damaged bytes
             raise database.UnreadableError(f"{self.path}: its tables are damaged") from None
 
     def _check_file(self) -> None:
         with database.failures(self.path):
             tables = {name for (name,) in self._database.execute("SELECT name FROM sqlite_master")}
             page_bytes = self._database.execute("PRAGMA page_size").fetchone()[0]
-            # SQLite itself misses a cut within the last page.
+            # SQLite does not notice a file that is truncated within its last page.
             if self.path.stat().st_size % page_bytes or not tables >= {"chunks", "minutes"}:
                 raise database.UnreadableError(f"{self.path}: is cut short, or lacks our tables")
 
@@ -94,7 +94,7 @@ class Background:
             self._database.executemany(minutes.ADD, (row for chunk in chunks for row in chunk.sums))
 
     def prune(self, before_ns: int, max_bytes: int) -> None:
-        # In small steps, since each needs room for its journal.
+        # Delete in small batches, since each needs disk space for its journal.
         with database.failures(self.path):
             while self._delete("WHERE to_ns < ? ORDER BY to_ns", before_ns):
                 pass
@@ -140,7 +140,7 @@ class Background:
             yield from (x for x in samples if from_ns <= x.t_ns < to_ns)
 
     def spans(self, from_ns: int, to_ns: int) -> Iterator[tuple[str, int, int]]:
-        """Yield the GPU, the start and the end of each chunk that touches that time."""
+        """Yield the GPU, the start and the end of each chunk that overlaps the interval."""
         query = (
             "SELECT id, CAST(device AS BLOB), CAST(from_ns AS INTEGER), CAST(to_ns AS INTEGER) FROM chunks"
             f" WHERE id > ? AND to_ns >= ? AND from_ns < ? AND device NOT NULL ORDER BY id LIMIT {_PAGE_SPANS}"
@@ -152,7 +152,7 @@ class Background:
                 yield from ((device.decode(errors="replace"), start, end) for _, device, start, end in page)
 
     def summed_from_ns(self) -> int | None:
-        """Return when the minutes' sums begin. Earlier samples were stored in the first format."""
+        """Return when the per-minute sums begin, or None. Earlier samples were stored in format 1, which has none."""
         with database.failures(self.path):
             if database.version_of(self._database) < 2:
                 return None
@@ -169,7 +169,7 @@ class Background:
         self._check(self._touching(from_ns, to_ns))
 
     def check_next(self, count: int) -> None:
-        """Check the file, and a few more chunks, from the newest to the oldest, and then round again."""
+        """Check the file and the next `count` chunks. Successive calls go from newest to oldest, then start again."""
         self._check_file()
         self._check(page := self._chunks("WHERE id < ? ORDER BY id DESC LIMIT ?", self._checked_from, count))
         self._checked_from = page[-1].id if len(page) == count else _LAST_ID
@@ -182,7 +182,7 @@ class Background:
         return f"{self.path}: skipping the samples of {count}: {first_few(names, _NAMED, between='; ')}"
 
     def summed(self, first_minute: int, count: int) -> dict[str, dict[str, Range]]:
-        """Return what each device read in so many minutes, by column. Only for a file that the service has opened."""
+        """Return each device's readings over `count` minutes, by column. The service must have opened the file."""
         with database.failures(self.path):
             return minutes.summed(self._database, first_minute, count)
 
@@ -192,7 +192,7 @@ class Background:
 
 @contextlib.contextmanager
 def reading(home: Path, warn: Warn) -> Iterator[Background]:
-    """Open the file as it is, and in the end name the damage that was met."""
+    """Open the existing file, and on leaving the block warn of any damage that was found."""
     with contextlib.closing(Background(home, create=False)) as store:
         yield store
         if damage := store.damage:

@@ -1,4 +1,4 @@
-"""Opens our SQLite files. They have no WAL, for the sake of NFS."""
+"""Opens our SQLite files. They do not use WAL, which does not work on NFS."""
 
 import contextlib
 import itertools
@@ -28,7 +28,7 @@ def failures(path: Path, hint: str = "") -> Iterator[None]:
 
 
 def set_aside(path: Path) -> Path:
-    """Give the file and its journal a name that no other has, and return that."""
+    """Rename the file and its journal to an unused name, and return the file's new path."""
     stem = f"{path.name}.unreadable-{time.strftime('%Y%m%d-%H%M%S')}"
     names = (path.with_name(f"{stem}-{count}" if count else stem) for count in itertools.count())
     with failures(path):
@@ -40,7 +40,7 @@ def set_aside(path: Path) -> Path:
 
 @contextlib.contextmanager
 def creating(path: Path, version: int, tables: str) -> Iterator[sqlite3.Connection]:
-    """Yield a new file to fill. Readers meet it whole or not at all."""
+    """Yield a new database to fill. It is renamed into place afterwards, so readers never see it half written."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_suffix(".new")
     with contextlib.closing(connect(draft, version, tables)) as database, database:
@@ -58,9 +58,9 @@ def version_of(database: sqlite3.Connection) -> int:
 
 
 def connect(path: Path, version: int, tables: str | None = None, upgrades: Sequence[str] = ()) -> sqlite3.Connection:
-    """Open the file. With `tables`, make it if it is missing, and apply those `upgrades` that it lacks.
+    """Open the file. With `tables`, create it if it is missing, and apply the `upgrades` that it lacks.
 
-    Each upgrade adds one version to the tables', and the last gives `version`.
+    Each upgrade raises the schema's version by one, and the last brings it to `version`.
     """
     with failures(path):
         # Never read-only: after a crash, the first reader has to roll back the journal.

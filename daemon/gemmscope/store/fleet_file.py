@@ -1,4 +1,4 @@
-"""One SQLite file for each fleet run: what was asked of whom, and the summaries as they came."""
+"""One SQLite file for each fleet run: the job sent to each node, and the summaries as they were received."""
 
 import json
 from collections.abc import Collection, Iterable, Iterator
@@ -19,7 +19,7 @@ CREATE TABLE summaries (node TEXT NOT NULL, run_id TEXT NOT NULL, summary TEXT N
 
 @dataclass(eq=False)
 class FleetJob:
-    """The experiment on one device. A node that has not been online has one without a device."""
+    """The experiment on one device. A node that has not been online gets one job, with no device."""
 
     node: str
     device: str = ""
@@ -27,7 +27,7 @@ class FleetJob:
     reason: str | None = None
     run_id: str | None = None
     expires_s: float | None = None
-    recalls: bool = True  # whether the node says what became of a repeated job, as the first release does not
+    recalls: bool = True  # whether the node answers a repeated job with its outcome; the first release does not
 
 
 def path_of(run_id: str) -> Path:

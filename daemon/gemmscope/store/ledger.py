@@ -1,4 +1,4 @@
-"""What the service must not forget: jobs, unsent messages, handled requests, marks and episodes."""
+"""The service's persistent state: jobs, unsent messages, handled requests, marks and episodes."""
 
 import asyncio
 import contextlib
@@ -45,7 +45,7 @@ CREATE TABLE usual_clocks (card TEXT PRIMARY KEY, rows TEXT NOT NULL);
 _KEPT_OUTCOMES, _KEPT_RESULTS = 200, 200
 KEPT_EPISODES, KEPT_MARKS, _KEPT_UNSENT_EPISODES = 100_000, 100_000, 10_000
 _EPISODES = "episodes/"
-SLURM_PREFIX = "slurm-"  # of the marks that the shipped prolog sets
+SLURM_PREFIX = "slurm-"  # starts the label of each mark that our Slurm prolog sets
 _KEPT_DOUBTED_MARKS, _DOUBTED_NS = 200, 30 * 86400 * 10**9
 _SAME_MARK = "closed_marks.label = marks.label AND closed_marks.start_ns = marks.start_ns"
 _LEVELS = re.compile(r"[\w./:-]+")
@@ -61,7 +61,7 @@ class Job:
     name: str
     origin: str  # submit, mqtt or schedule
     experiment: dict[str, Any]
-    configured: bool = False  # whether the experiment is one of the config's
+    configured: bool = False  # whether the experiment is defined in the service's config
     uid: int | None = None
     start_by_s: float | None = None
     limit_s: float | None = None
@@ -92,15 +92,15 @@ class Ledger:
             self._start_anew(error)
         self._has_episodes = (
             database.version_of(self._database) >= 2
-        )  # a reader leaves an older service's file as it is
+        )  # false for a version 1 file, which a reader does not upgrade
         self.damaged_episodes = 0
         self._thread = ThreadPoolExecutor(1, "ledger")
-        # The outbox was empty after this many additions, which spares the disk a question for every batch.
+        # The value of `_additions` when the outbox was last found empty. It saves a query for every batch.
         self._sent_up_to: int | None = None
         self._additions = 0
 
     def _open(self) -> None:
-        with contextlib.suppress(UnicodeDecodeError):  # of SQLite's message, which quotes the damage
+        with contextlib.suppress(UnicodeDecodeError):  # raised when SQLite's error message quotes the damaged bytes
             self._database = database.connect(self._path, VERSION, _TABLES if self._create else None, [_TO_2])
             self._database.text_factory = lambda stored: stored.decode(errors="replace")
             if not self._create or self._is_whole():
@@ -121,7 +121,7 @@ class Ledger:
 
     @property
     def loss(self) -> str | None:
-        """A sentence on a file that was set aside, for as long as that is there."""
+        """A message about the unreadable file that was set aside, for as long as that file exists."""
         return self._set_aside[1] if self._set_aside and self._set_aside[0].exists() else None
 
     def _transact(self, statements: Sequence[Statement]) -> list[Any]:
@@ -166,7 +166,7 @@ class Ledger:
     async def finish(
         self, job: Job, outcome: dict[str, Any], send: bool, result: dict[str, Any] | None, again: Job | None
     ) -> None:
-        # The experiment goes, since its variables may hold secrets.
+        # Drop the stored experiment, since its variables may hold secrets.
         statements: list[Statement] = [
             ("INSERT INTO jobs VALUES (?1, '{}', ?2) ON CONFLICT DO UPDATE SET job = '{}', outcome = ?2",
              (job.run_id, json.dumps(outcome))),
@@ -180,7 +180,7 @@ class Ledger:
             oldest = "SELECT rowid FROM results WHERE configured = ? ORDER BY rowid DESC LIMIT -1 OFFSET ?"
             statements.append(("REPLACE INTO results VALUES (?, ?, ?, ?)", row))
             statements.append((f"DELETE FROM results WHERE rowid IN ({oldest})", (job.configured, _KEPT_RESULTS)))
-        self._additions += 1  # any later question queues behind these statements
+        self._additions += 1  # safe to count first: any later query queues behind these statements
         await self._run(*statements, *([self._adding(again)] if again else []))
 
     async def outcome(self, run_id: str) -> dict[str, Any] | None:
@@ -226,7 +226,7 @@ class Ledger:
     async def save_episodes(
         self, episodes: Sequence[Episode], messages: Sequence[tuple[Episode, bytes]], usual: Mapping[str, object]
     ) -> None:
-        """Store the episodes, and post the messages on them, all or nothing. `usual` holds clocks by card."""
+        """Store the episodes and queue their messages in one transaction. `usual` has each card's usual clocks."""
         upsert = (
             "INSERT INTO episodes VALUES (?1, ?2, ?3, ?4, ?5, ?6)"
             " ON CONFLICT DO UPDATE SET end_ns = ?3, open = ?4, abnormal = ?5, episode = ?6"
@@ -258,7 +258,7 @@ class Ledger:
     async def episodes(
         self, from_ns: int = 0, to_ns: int = _LATEST_NS, most: int = -1, only_abnormal: bool = False
     ) -> list[Episode]:
-        """Return the latest of those that touch that time, in the order of their starts."""
+        """Return the latest `most` episodes that overlap the interval, in order of their start."""
         which = "WHERE end_ns >= ? AND start_ns < ? AND abnormal >= ? ORDER BY end_ns DESC LIMIT ?"
         found = await self._episodes(which, from_ns, to_ns, only_abnormal, most)
         return sorted(found, key=lambda x: (x.start_ns, x.device))
@@ -294,9 +294,10 @@ class Ledger:
         )
 
     async def doubt_slurm_marks(self, now_ns: int) -> None:
-        """At the service's start: an epilog may have run meanwhile, and will not run again.
+        """Give each open Slurm mark a provisional end. Call this when the service starts.
 
-        Such a mark gets a provisional end among the closed ones, and stays open as well, in case its job goes on.
+        The job's epilog may have run while the service was down, and will not run again. The mark also stays open, in
+        case its job is still running.
         """
         if not any(label.startswith(SLURM_PREFIX) for label in await self.marks()):
             return
@@ -310,7 +311,7 @@ class Ledger:
         )
 
     async def all_marks(self) -> list[NamedSpan]:
-        """Return the closed ones and the open ones, in the order of their starts."""
+        """Return all marks, open and closed, in order of their start."""
         closed = "UNION ALL SELECT label, start_ns, end_ns FROM closed_marks" if self._has_episodes else ""
         rows = await self._run((f"SELECT label, start_ns, NULL FROM marks {closed} ORDER BY 2, 3", ()))
         found: dict[tuple[str, int], NamedSpan] = {}

@@ -1,4 +1,4 @@
-"""What the ledger's JSON must hold for the service to use it. SQLite has no checksums, so any may be damaged."""
+"""The shapes that the ledger's JSON must have. SQLite has no checksums, so any stored value may be damaged."""
 
 import json
 from typing import Any, Literal
@@ -83,5 +83,5 @@ def episode(stored: bytes) -> Episode | None:
     if (content := read(stored, Episode)) is None:
         return None
     found = msgspec.convert(content, Episode)
-    # The value under a damaged key would give way to a default.
+    # Reject unknown keys: if a key is damaged, its field would silently get the default.
     return found if _keys_known(content, msgspec.to_builtins(found)) else None

@@ -1,4 +1,4 @@
-"""Each minute's sums of the background samples, so that a week can be drawn without reading those."""
+"""Per-minute sums of the background samples, so that a week can be plotted without reading the samples."""
 
 import math
 import sqlite3
@@ -35,7 +35,7 @@ Row = tuple[object, ...]
 
 
 def rows(samples: Sequence[Sample]) -> Iterator[Row]:
-    """Yield what `ADD` takes for one device's samples."""
+    """Yield the parameters of the `ADD` statement for one device's samples, one row for each minute."""
     for minute, own in group_by(lambda sample: sample.t_ns // MINUTE_NS, samples).items():
         ranges = SampleSums.of(own, None).ranges
         yield minute, own[0].device or "", *(value for name in _SUMMED for value in ranges.get(name, _UNREAD))
@@ -46,7 +46,7 @@ def _is_sound(values: Sequence[object]) -> bool:
 
 
 def summed(database: sqlite3.Connection, first: int, count: int) -> dict[str, dict[str, Range]]:
-    """Return what each device read in those minutes, by column."""
+    """Return each device's readings over `count` minutes from minute `first`, by column."""
     query = f"SELECT device, {_SUMS} FROM minutes WHERE minute >= ? AND minute < ? GROUP BY device"
     return {
         str(device): {

@@ -57,7 +57,7 @@ class RunWriter:
             self._database.execute("UPDATE run SET meta = ?", (json.dumps(part.meta.to_json()),))
 
     def fail(self, error: str) -> None:
-        """Store why nothing more could be stored, if possible. This takes no new room on the disk."""
+        """Try to mark the run as failed with `error`. This needs no new disk space, so it works on a full disk."""
         with contextlib.suppress(sqlite3.Error):
             self._database.execute("PRAGMA journal_mode = MEMORY")
             before, writer = self._database.execute("SELECT meta, writer FROM run").fetchone()
@@ -86,7 +86,7 @@ def _reading(path: Path) -> Iterator[sqlite3.Connection]:
 
 
 def is_run(path: Path) -> bool:
-    """Return whether its header has our application id, wherever the file lies."""
+    """Return whether the file's header has our application id, wherever the file is."""
     with contextlib.suppress(OSError), path.open("rb") as file:
         return int.from_bytes(file.read(72)[68:]) == schema.APPLICATION_ID
     return False
@@ -97,7 +97,7 @@ def _meta(db: sqlite3.Connection, path: Path) -> RunMeta:
     meta = run_meta.typed(content, path)
     if not (meta.run_id and meta.status and isinstance(content["started_ns"], int)):
         raise ValueError
-    # A writer on another machine, or in another container, cannot be judged from here.
+    # Whether the writer is alive cannot be checked if it is on another machine or in another container.
     here = writer["place"] == system.process_namespace()
     if here and system.process_identity(writer["pid"]) != writer["identity"] and meta.status == "running":
         meta.status, meta.error = "interrupted", "its process was killed"
@@ -122,7 +122,7 @@ def _blocks(db: sqlite3.Connection, table: str) -> Iterator[dict[str, Sequence[A
 
 
 def _batch_blocks(db: sqlite3.Connection) -> Iterator[dict[str, Sequence[Any]]]:
-    # A column at a time, which is thrice as quick as by rows. JSON holds integers exactly, but not reals.
+    # Reading by column is three times as fast as by row. JSON holds integers exactly, but not reals.
     names = Batches.COLUMNS
     query = (
         f"SELECT max(place), {', '.join(f'json_group_array({name})' for name in names)}"
@@ -134,7 +134,7 @@ def _batch_blocks(db: sqlite3.Connection) -> Iterator[dict[str, Sequence[Any]]]:
 
 
 def _batches(db: sqlite3.Connection) -> dict[str, Batches]:
-    batches = Batches.by_trial(_batch_blocks(db))  # which raises for what is no number
+    batches = Batches.by_trial(_batch_blocks(db))  # raises on a value that is not a number
     if not all(x.duration_ns.min() > 0 and x.gemms.min() > 0 for x in batches.values()):
         raise ValueError
     return batches
@@ -154,7 +154,7 @@ def _records(db: sqlite3.Connection, table: str, kind: Any, **converters: Any) -
 
 
 def _kernel_times(db: sqlite3.Connection) -> "dict[str, KernelTimes]":
-    from gemmscope.model import kernel_times  # the resident service imports this file, and has no NumPy
+    from gemmscope.model import kernel_times  # late: the resident service imports this module, and must not load NumPy
 
     return kernel_times.from_tables(*(_checked_blocks(db, table) for table in kernel_times.COLUMNS))
 
