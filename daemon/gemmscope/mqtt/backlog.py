@@ -1,4 +1,4 @@
-"""What waits in memory for the broker. It is bounded, and every sample is accounted for."""
+"""The in-memory queue of messages for the broker. It is bounded, and counts each sample as sent, dropped or pending."""
 
 import asyncio
 import secrets
@@ -47,7 +47,7 @@ class Backlog:
         self.ready.set()
 
     def next(self) -> Message | None:
-        """Return the same message until the broker has answered it."""
+        """Return the next message to send. It stays the same until `settled` is called."""
         if not self._in_flight and (queue := self._notices or self._batches):
             self._in_flight = queue.popleft()
         return self._in_flight

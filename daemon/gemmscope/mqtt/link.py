@@ -27,7 +27,7 @@ _GOODBYE_S = 2.0
 _REFUSED_RETRY_S = 300.0
 _KEEPALIVE_S = 15
 _FIRST_RETRY_S, _LAST_RETRY_S = 0.25, 30.0
-_MAX_PACKET_BYTES = 2**20  # the broker keeps larger ones to itself
+_MAX_PACKET_BYTES = 2**20  # the broker does not send us larger packets
 _MAX_INCOMING = 32
 _MESSAGES_A_TURN = 100
 
@@ -54,11 +54,11 @@ class _Client(aiomqtt.Client):
         super()._on_publish(client, userdata, mid, reason_code, properties)
 
     def _on_socket_register_write(self, client, userdata, sock) -> None:  # type: ignore[no-untyped-def]
-        # aiomqtt registers the descriptor a turn later, when it may be closed, or already another socket's.
+        # aiomqtt registers the descriptor one loop iteration later, when it may be closed or reused by another socket.
         def write() -> None:
             try:
                 client.loop_write()
-            except Exception as error:  # the session ends with it
+            except Exception as error:  # end the session with this error
                 if not self._disconnected.done():
                     self._disconnected.set_exception(error)
 
@@ -69,7 +69,7 @@ class _Client(aiomqtt.Client):
         self._loop.call_soon_threadsafe(register)
 
     def divert(self, topic: str, on_message: OnJob) -> None:
-        # Past aiomqtt's own queue, which acknowledges what it then discards.
+        # Bypass aiomqtt's own queue, which acknowledges messages and then discards them when it is full.
         self._client.message_callback_add(
             topic, lambda _, __, x: on_message(bytes(x.payload), x.retain) if x.payload else None
         )
@@ -83,7 +83,7 @@ class _Client(aiomqtt.Client):
     def abandon(self) -> None:
         self._client._sock_close()
         if self._disconnected.done() and not self._disconnected.cancelled():
-            self._disconnected.exception()  # marks it as seen
+            self._disconnected.exception()  # marks the exception as retrieved, so that asyncio does not log it
 
 
 class Link:
@@ -98,7 +98,7 @@ class Link:
         self.error: str | None = None
 
     def describe(self, facts: Mapping[str, Any]) -> None:
-        """Set what the status says besides the state."""
+        """Set the fields that the status message carries besides the state."""
         if facts != self._facts:
             self._facts = facts
             self._backlog.ready.set()
@@ -120,7 +120,7 @@ class Link:
                 self.connected = False
                 client.abandon()
             if (task := asyncio.current_task()) and task.cancelling():
-                raise asyncio.CancelledError  # a failing goodbye took its place
+                raise asyncio.CancelledError  # an error during the disconnect replaced the cancellation
             # With jitter, so that a fleet does not return to its broker all at once.
             await asyncio.sleep(self._retry_s * random.uniform(0.5, 1))
             self._retry_s = min(2 * self._retry_s, _LAST_RETRY_S)
@@ -154,9 +154,9 @@ class Link:
         status = f"{self._root}/status"
         async with client:
             client.divert(f"{self._root}/jobs", self._on_job)  # an empty message only clears a retained job
-            # As published, or a retained job would pass for a fresh one while we are connected.
+            # Without retainAsPublished, a retained job that arrives while we are connected would look fresh.
             await client.subscribe(f"{self._root}/jobs", options=SubscribeOptions(qos=1, retainAsPublished=True))
-            await self._greet(client)  # only now, because a job may follow at once
+            await self._greet(client)  # only after subscribing, because a job may follow at once
             await client.subscribe(status, qos=1)
             log.info("Connected to the MQTT broker %s:%s.", self._broker.host, self._broker.port)
             self.connected, self.error = True, None
@@ -168,7 +168,7 @@ class Link:
                 for task in tasks:
                     task.cancel()
                 await asyncio.gather(*tasks, return_exceptions=True)
-                # A clean disconnect sends no last will.
+                # A clean disconnect sends no last will, so publish the offline status ourselves.
                 with contextlib.suppress(aiomqtt.MqttError):
                     await client.publish(status, self._status(online=False), qos=1, retain=True, timeout=1)
 
@@ -208,5 +208,5 @@ class Link:
     async def _receive(self, client: _Client) -> None:
         async for message in client.messages:
             if message.payload != self._said:
-                # The will of a connection that we gave up can arrive after its successor's greeting.
+                # The last will of an abandoned connection can arrive after this one's online status, so restore that.
                 await client.publish(message.topic.value, self._said, qos=1, retain=True)

@@ -1,4 +1,4 @@
-"""An operator's connection to the broker. It needs no event loop, and acknowledges only what its owner has stored."""
+"""An operator's connection to the broker. It needs no event loop, and acknowledges only what its caller has stored."""
 
 import contextlib
 import time
@@ -13,7 +13,7 @@ from paho.mqtt.properties import Properties
 from gemmscope.model.errors import RunError
 from gemmscope.mqtt.link import Broker
 
-MAX_PACKET_BYTES = 2**22  # the broker keeps larger ones to itself
+MAX_PACKET_BYTES = 2**22  # the broker does not send us larger packets
 # Mosquitto drops what exceeds the messages in flight plus its queue: by default 20 + 1000.
 _IN_FLIGHT = 65535
 _KEEPALIVE_S = 15
@@ -25,7 +25,7 @@ class BrokerError(RunError):
 
 
 class Operator:
-    """A client for which the broker collects messages for `keep_s` after the connection ends."""
+    """An MQTT client whose messages the broker keeps for `keep_s` after the connection ends."""
 
     def __init__(self, broker: Broker, name: str, on_message: Callable[[str, bytes], None], keep_s: int = 0) -> None:
         self._broker, self._on_message, self._keep_s = broker, on_message, keep_s
@@ -57,7 +57,7 @@ class Operator:
             on_refusal(str(code))
 
     def _await(self, answers: int) -> None:
-        self._heard_s = time.monotonic()  # the answer may stand behind all that the broker has kept for us
+        self._heard_s = time.monotonic()  # any message resets the timeout: the answer may queue behind a backlog
         while len(self._answers) < answers:
             status = self._client.loop(0.1)
             if refusal := next((code for code in self._answers if code.is_failure), None):
@@ -76,7 +76,7 @@ class Operator:
         except OSError as error:
             raise self._failure(error.strerror or error) from None
         self._await(1)
-        # One after the other, so that each answer follows the retained messages of the topic before.
+        # Subscribe one at a time, so that each acknowledgement follows the previous topic's retained messages.
         for count, topic in enumerate([*topics, "gemmscope/_/status"], 2):
             self._client.subscribe(topic, qos=1)
             self._await(count)

@@ -8,10 +8,10 @@ from typing import Any
 import msgspec
 
 SCHEMA = 1
-# What may stand as one level of a topic: no wildcard, separator or control character.
+# A valid topic level has no wildcard, separator or control character.
 LEVEL = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.:-]{0,63}")
 NO_ID = "_"  # the reply topic for a job without a usable id
-# A job whose id starts like this is remembered that long after it expires, so that its sender can come back late.
+# A node remembers a job with this id prefix for this long after it expires, so that its sender can reconnect late.
 FLEET_PREFIX, FLEET_MEMORY_S = "fleet-", 365 * 86400
 
 
@@ -24,7 +24,7 @@ def encode(payload: Mapping[str, Any]) -> bytes:
 
 
 def encode_samples(batch: Mapping[str, Any]) -> bytes:
-    """Encode as `encode` does, ten times faster. It refuses broken text, which other payloads can hold."""
+    """Encode as `encode` does, but ten times faster. This rejects invalid Unicode, which other payloads can hold."""
     return msgspec.json.encode({"schema": SCHEMA, **batch})
 
 
