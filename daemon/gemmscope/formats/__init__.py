@@ -1,1 +1,1 @@
-"""Text in, records out, and back."""
+"""Reads and writes text, tables and gemmscope's own files."""

@@ -1,4 +1,4 @@
-"""A table's plain rows, a block at a time, with no object for a cell. Whatever is not plain raises ValueError.
+"""Parses a table's plain rows in blocks, without a Python object for each cell. Any other row raises ValueError.
 
 np.loadtxt takes twice as long, and nine times as long on integer columns that may have empty cells.
 """
@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 _BLOCK_BYTES = 2**19
-_WIDEST = 64  # bytes of a cell that is wanted
-_DIGITS = 19  # any such number fits in 64 bits
+_WIDEST = 64  # the most bytes in a cell of a wanted column
+_DIGITS = 19  # any number with this many digits fits in 64 bits
 _RETURN, _NEWLINE, _QUOTE, _ZERO = b'\r\n"0'
 
 
@@ -54,7 +54,7 @@ class Block:
         return cells
 
     def integers(self, column: int) -> NDArray[np.int64] | None:
-        """Return the values if all are bare digits, below 2**63."""
+        """Return the column's values, or None unless all are plain digits and below 2**63."""
         digits = self._cells(column, less=_ZERO)
         if not self._lengths[:, column].all() or digits.shape[1] > _DIGITS or digits.max() > 9:
             return None

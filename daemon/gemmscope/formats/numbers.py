@@ -12,7 +12,8 @@ _WITH_MARK = {
 }
 
 _UNIT = re.compile(r"(.*[\d.,])\s*([^\d\s.,]+)")
-# The factor of each spelling, by the last word of a column's name. The often garbled degree sign is left out.
+# The factor for each spelling of a unit, keyed by the last word of a column's name. The degree sign is left out,
+# because it is often garbled.
 UNITS: dict[str, dict[str, int | str]] = {
     "w": {"w": 1, "mw": "0.001", "kw": 1000},
     "mhz": {"mhz": 1, "ghz": 1000},
@@ -33,13 +34,13 @@ def _clean(text: str) -> str:
 
 
 def decimal_mark(text: str) -> str | None:
-    """Return the decimal mark that this number proves its file to use, if any."""
+    """Return the number's decimal mark, or None if it could be read with either mark or with neither."""
     marks = [mark for mark, form in _WITH_MARK.items() if form.fullmatch(_clean(split_unit(text)[0]))]
     return marks[0] if len(marks) == 1 else None
 
 
 def parse_decimal(text: str, file_mark: Callable[[], str | None]) -> Decimal:
-    """Return the exact number. `file_mark` decides one such as 1,980, which could be read two ways."""
+    """Return the exact number. `file_mark` gives the decimal mark for an ambiguous one, such as 1,980."""
     cleaned = _clean(text)
     if _EITHER.fullmatch(cleaned):
         if not (mark := file_mark()):
@@ -52,7 +53,7 @@ def parse_decimal(text: str, file_mark: Callable[[], str | None]) -> Decimal:
 
 
 def parse_quantity(text: str, unit: str, file_mark: Callable[[], str | None]) -> Decimal:
-    """Return a number in one of UNITS, which the text may name, as in 638 W."""
+    """Return the number in `unit`, a key of UNITS. The text may include a unit, as in 638 W."""
     number, written = split_unit(text)
     spelling = (written[-1:] if unit == "c" else written).lower()
     if written and spelling not in UNITS[unit]:

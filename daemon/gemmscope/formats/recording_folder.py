@@ -40,7 +40,7 @@ _KINDS = {
     **dict.fromkeys(("m", "n", "k", "batch", "lda", "ldb", "ldc", "other_processes", *Batches.COLUMNS[4:]), "integer"),
     **dict.fromkeys(("duration_ns", "gemms"), "count"),
 }
-# A kernel may be too short for the profiler's timer, and `launch` is a number here.
+# In a trace, a duration may be 0, since a kernel can be too short for the profiler's timer, and `launch` is a number.
 _TRACE_KINDS = {**dict.fromkeys(("duration_ns", "stream", "launch", "queued_ns"), "integer"), "in_graph": "truth"}
 _TRACE_NEEDS = {
     "events": ("trial", "start_ns", "duration_ns", "launch"),
@@ -48,7 +48,7 @@ _TRACE_NEEDS = {
     "marks": ("trial", "name", "start_ns", "end_ns"),
 }
 _LABELS = ("arm", "data", "device_name", "kernel", "solution", "part")
-# Names with a fixed meaning, in the letter case that analysis compares them in.
+# Columns whose values have a fixed meaning, and the letter case in which the analysis compares them.
 _CASE = {
     **dict.fromkeys(("device", "dtype", "launch", "cache", "regime", "timing", "library"), str.lower),
     **dict.fromkeys(("trans_a", "trans_b"), str.upper),
@@ -69,12 +69,12 @@ def in_fixed_case(row: dict[str, Any]) -> dict[str, Any]:
 
 
 def _bare(label: str) -> str:
-    """Return a label without its case, its spaces, its invisible characters, and the form of its accents."""
+    """Normalise a label's case, spaces, invisible characters and Unicode form, to find lookalikes."""
     return "".join(c for c in unicodedata.normalize("NFKC", label).casefold() if c.isprintable() and c != " ")
 
 
 def notice_lookalikes(place: Path | str, trials: Sequence[Trial], warn: Warn) -> None:
-    """Warn of labels that are probably one. They stay apart, since `a` and `A` may be meant so."""
+    """Warn of labels that are probably meant to be the same. They are not merged, since `a` and `A` may differ."""
     for column in _LABELS:
         labels = dict.fromkeys(filter(None, (getattr(trial, column) for trial in trials)))
         for alike in [x for x in group_by(_bare, labels).values() if len(x) > 1][:10]:
@@ -122,7 +122,7 @@ def read_samples(
 
 
 def _read_kernel_times(folder: Path, warn: Warn) -> "dict[str, KernelTimes]":
-    from gemmscope.model import kernel_times  # the resident service imports this file, and has no NumPy
+    from gemmscope.model import kernel_times  # late: the resident service imports this module, and must not load NumPy
 
     def blocks(name: str) -> Iterator[dict[str, Sequence[Any]]]:
         kinds = {column: _TRACE_KINDS.get(column, kind) for column, kind in _kinds(kernel_times.COLUMNS[name]).items()}
@@ -151,7 +151,7 @@ def notice_rounding(path: Path, times_ns: list[int], warn: Warn) -> None:
 def read(folder: Path, warn: Warn) -> Recording:
     trials = _read_trials(folder / "trials.csv", warn)
     traced = any(trial.evidence.traced for trial in trials)
-    samples = partial(read_samples, spare_numpy=False)  # the batches need it anyway
+    samples = partial(read_samples, spare_numpy=False)  # the batches load NumPy anyway
     recording = Recording(
         trials,
         _read_batches(folder / "batches.csv", trials, warn),
@@ -159,7 +159,7 @@ def read(folder: Path, warn: Warn) -> Recording:
         samples(folder / "host.csv", HostSample, warn),
         read_meta(folder / "run.json"),
         samples(folder / "choices.csv", Choice, warn, ("trial", "library")),
-        # Other folders were free to hold files of these names.
+        # A folder without traces may hold unrelated files with these names.
         _read_kernel_times(folder, warn) if traced else {},
         samples(folder / "counts.csv", Count, warn, tuple(columns(Count))) if traced else [],
     )

@@ -19,7 +19,7 @@ def _integer(text: str) -> float:
 
 
 def _writable(value: Any, depth: int = 0) -> Any:
-    """Return a value that reports can walk, and write as JSON in UTF-8. A number that no float holds is unknown."""
+    """Return a value that reports can traverse and write as UTF-8 JSON. Non-finite numbers become None."""
     if depth > _MAX_DEPTH:
         raise RecursionError
     if isinstance(value, dict):
@@ -32,7 +32,7 @@ def _writable(value: Any, depth: int = 0) -> Any:
 
 
 def parse(text: str, path: Path) -> dict[str, Any]:
-    # Pydantic's parser refuses half characters and very long numbers, which stored runs may hold.
+    # Pydantic's parser rejects lone surrogates and very long numbers, which stored runs may hold.
     try:
         meta = _writable(json.loads(text, parse_int=_integer))
     except json.JSONDecodeError as error:

@@ -1,4 +1,4 @@
-"""Settings that are checked against a model, with errors that name the place."""
+"""Validates settings against a model, with errors that name the key and the line."""
 
 import difflib
 from pathlib import Path
@@ -40,7 +40,7 @@ class Section(BaseModel):
 
 
 def _as_given(content: Any, place: Place) -> Place:
-    """Return the place without the list positions that the user never wrote and the parts that only name a type."""
+    """Return pydantic's error location without its type names and the list indices that the user never wrote."""
     kept: list[str | int] = []
     for step in place:
         if isinstance(content, list) and isinstance(step, int) and step < len(content):

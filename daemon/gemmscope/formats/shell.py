@@ -1,6 +1,6 @@
-"""Lines for the user to paste at the prompt of sh, cmd or PowerShell, in which their text stays text.
+"""Quotes command lines for the user to paste into sh, cmd or PowerShell, so that the shell expands nothing in them.
 
-Summaries and stored runs hold sh's spelling on every system. What shows them calls `respelt`.
+Summaries and stored runs hold the sh form on every system. Code that shows such a line calls `respelt`.
 """
 
 import re
@@ -10,28 +10,30 @@ from collections.abc import Callable, Mapping, Sequence
 from enum import Enum
 
 _STDIN = "/dev/stdin"
-_SCRATCH = "gemmscope-input.yaml"  # in the temporary folder, since Windows has no name for standard input
-_BARE = re.compile(r"--?[a-z][\w-]*|--|[\w./\\][\w./\\:+-]*%?", re.ASCII | re.IGNORECASE)  # in cmd and PowerShell
-_SINGLE_QUOTES, _EXPANDED = "'\u2018\u2019\u201a\u201b", '$`"\u201c\u201d\u201e'  # to PowerShell
+_SCRATCH = "gemmscope-input.yaml"  # written to the temporary folder, since Windows has no /dev/stdin
+# A word that needs no quotes in cmd or PowerShell.
+_BARE = re.compile(r"--?[a-z][\w-]*|--|[\w./\\][\w./\\:+-]*%?", re.ASCII | re.IGNORECASE)
+# PowerShell's single quotes, and the characters that are special within its double quotes.
+_SINGLE_QUOTES, _EXPANDED = "'\u2018\u2019\u201a\u201b", '$`"\u201c\u201d\u201e'
 
 
 def _argument(word: str, apart: str = "") -> str:
-    """Return it as a Windows program reads one. The characters of `apart` stand outside the quotes."""
+    """Quote a word as Windows programs parse an argument. The characters in `apart` are put outside the quotes."""
 
     def escaped(match: re.Match[str]) -> str:
-        # A doubled quote, unlike \", does not mislead the shell about what is inside.
+        # A doubled quote, unlike \", does not confuse the shell about which text is quoted.
         return 2 * match[1] + {'"': '""', "": ""}.get(match[2], f'"{match[2]}"')
 
     return '"' + re.sub(rf'(\\*)(["{apart}]|\Z)', escaped, word) + '"'
 
 
 def _cmd_word(word: str) -> str:
-    # Nothing escapes a % within quotes, but no variable's name starts with a quote.
+    # A % cannot be escaped within quotes, so put it outside them: no variable's name starts with a quote.
     return word if _BARE.fullmatch(word) else _argument(word, "%" if "%" in word[:-1] else "")
 
 
 def _cmd_text(text: str) -> str:
-    """Return it for `set` and `echo`, which keep quotes. A caret after a % spoils the variable's name."""
+    """Escape text for cmd's `set` and `echo`, which keep quotes. A caret after a % prevents variable expansion."""
     return re.sub(r'[\^&|<>()"]|(?<=%).', r"^\g<0>", text)
 
 
@@ -42,12 +44,12 @@ def _powershell_text(text: str) -> str:
 def _powershell_word(word: str) -> str:
     if _BARE.fullmatch(word):
         return word
-    return _powershell_text(word) if set(word) & set(_EXPANDED) else f'"{word}"'  # as cmd has it, where that is safe
+    return _powershell_text(word) if set(word) & set(_EXPANDED) else f'"{word}"'  # cmd's quoting, where that is safe
 
 
 def _powershell_command(program: str, *words: str) -> str:
     start = program if _BARE.fullmatch(program) else f"& {_powershell_word(program)}"
-    # Before 7.3, PowerShell garbles these. Later ones are told to pass arguments on as it does, and we quote for it.
+    # PowerShell before 7.3 garbles these arguments. Quote them for that behaviour, and make later versions use it.
     garbled = [x for x in words if not x or '"' in x or (x.endswith("\\") and re.search(r"\s", x))]
     quoted = (_powershell_text(_argument(x)) if x in garbled else _powershell_word(x) for x in words)
     line = " ".join([start, *quoted])
@@ -67,7 +69,7 @@ class Shell(Enum):
         return _powershell_command(*words)
 
     def setting(self, name: str, value: str, export: bool = True) -> str:
-        """Return the line that sets a variable. Without `export`, sh's is one to put before a command."""
+        """Return the line that sets a variable. For sh without `export`, return a prefix for a command."""
         if self is Shell.SH:
             return f"{'export ' * export}{name}={shlex.quote(value)}"
         if self is Shell.CMD:
@@ -75,7 +77,7 @@ class Shell(Enum):
         return f"$env:{name} = {_powershell_text(value)}"
 
     def setting_to_file(self, name: str, file: str) -> str:
-        """Return the line that sets a variable to the whole path of one of our files in the current folder."""
+        """Return the line that sets a variable to the absolute path of our `file` in the current folder."""
         return {
             Shell.SH: f'export {name}="$PWD/{file}"',
             Shell.CMD: f'set "{name}=%CD%\\{file}"',
@@ -83,7 +85,7 @@ class Shell(Enum):
         }[self]
 
     def given_file(self, words: Sequence[str], text: str) -> str:
-        """Return the lines that run a command of plain words, with a file of that ASCII text as the last."""
+        """Return the lines that run the plain `words`, with a file holding the ASCII `text` as last argument."""
         command, lines = self.command(words), text.removesuffix("\n").split("\n")
         if self is Shell.CMD:
             path = f'"%TEMP%\\{_SCRATCH}"'
@@ -99,21 +101,21 @@ class Shell(Enum):
 
 
 def local() -> tuple[Shell, ...]:
-    """Return this system's shells. On Windows, nothing tells for sure which of the two the user has."""
+    """Return this system's shells. On Windows that is both, since we cannot tell for sure which the user has."""
     return (Shell.CMD, Shell.POWERSHELL) if sys.platform == "win32" else (Shell.SH,)
 
 
 def split(script: str) -> list[str]:
-    """Return its words, as this system's shell finds them."""
+    """Split a command line into words, as this system's shell would."""
     words = shlex.shlex(script, posix=True)
     words.whitespace_split, words.commenters = True, ""
-    if local()[0] is Shell.CMD:  # to which a backslash and an apostrophe are plain characters
+    if local()[0] is Shell.CMD:  # cmd treats backslashes and apostrophes as ordinary characters
         words.escape, words.quotes = "", '"'
     return list(words)
 
 
 def for_each(spell: Callable[[Shell], Sequence[str]], shells: Sequence[Shell] = ()) -> list[str]:
-    """Return the lines of these shells, or of the local ones; under each one's name, unless all agree."""
+    """Return `spell`'s lines for `shells` (by default the local ones), under each shell's name if they differ."""
     spelt = {shell: list(spell(shell)) for shell in shells or local()}
     first, *others = spelt.values()
     if all(lines == first for lines in others):
@@ -126,7 +128,7 @@ def settings(variables: Mapping[str, str], export: bool = True) -> list[str]:
 
 
 def respelt(line: str) -> list[str]:
-    """Return a line that `Shell.SH` made, for the local shells. Any other stays as it is."""
+    """Rewrite a line that `Shell.SH` made for the local shells. Any other line is returned unchanged."""
     try:
         first, *rest = words = shlex.split(line)
     except ValueError:

@@ -28,9 +28,10 @@ _ROWS_IN_A_BLOCK, _BULK_FROM_BYTES, _WORTH_NUMPY_BYTES = 2000, 2**13, 2**19
 _PLAIN_NUMBER = re.compile(r"[0-9]{1,10}(\.[0-9]{1,18})?")
 _TEXTS, _INTEGERS = ("text", "label"), ("integer", "count", "timestamp")
 _TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
-# A spreadsheet would run such a cell as a formula, and reading would strip its spaces. An apostrophe guards both.
+# A leading apostrophe keeps a spreadsheet from running such a cell as a formula, and our reader from stripping it.
 _NEEDS_GUARD = re.compile(r"'*[=+\-@\s]|.*\s\Z", re.DOTALL)
-# Spreadsheets show 6 digits in this notation. A float's 17 lose only trailing zeros.
+# For spotting rounded timestamps. Spreadsheets keep 6 digits in scientific notation, whereas a float keeps 17 and drops
+# only trailing zeros.
 _TIMESTAMP_DIGITS, _ROUNDED_NS = 12, 10**13
 
 
@@ -51,7 +52,7 @@ def split_limiters(text: str) -> tuple[str, ...]:
 
 
 def possible_headers(lines: Iterable[str]) -> Iterator[tuple[int, str, list[str]]]:
-    """Yield each of the first lines, split in each way: its number, the delimiter and the cells."""
+    """Yield (line number, delimiter, cells) for each of the first lines, split by each possible delimiter."""
     for number, line in enumerate(islice(lines, _HEADER_WITHIN_LINES), 1):
         for delimiter in _DELIMITERS:
             cells = next(csv.reader([line[: 2**16].rstrip("\r\n")], delimiter=delimiter, skipinitialspace=True))
@@ -74,7 +75,7 @@ class Table:
         text: str | None = None,
     ) -> None:
         self.path, self._kinds, self._required, self._warn, self._rename = path, kinds, required, warn, rename
-        # As bytes, since io.StringIO would copy the text at four bytes a character.
+        # Keep bytes, since io.StringIO would copy the text at four bytes a character.
         self._data = (read_text(path, _LIMIT_BYTES, MIB) if text is None else text).encode()
         self._header_line, self.delimiter, self.titles = self._find_header()
         self.header = [rename(title) for title in self.titles]
@@ -106,7 +107,7 @@ class Table:
         )
         unended_line = None if self._data.endswith((b"\r", b"\n")) else sum(1 for _ in self._lines())
         width = len(self.header)
-        rows, shortest = 0, math.inf  # of the last column's cells
+        rows, shortest = 0, math.inf  # `shortest` is the least length of a row's last cell so far
         try:
             for cells in reader:
                 line = self._header_line + reader.line_num
@@ -116,7 +117,7 @@ class Table:
                     raise self.error(line, f"{len(cells)} cells, but the header has {width}")
                 last = cells[-1].strip()
                 if line == unended_line:
-                    # A number that lost its last digits is still a number, but shorter than all before it.
+                    # A truncated number still parses, so suspect one that is shorter than all those before it.
                     clipped = rows >= _ROWS_FOR_A_PATTERN and (last or "0")[0].isdigit() and len(last) < shortest
                     if len(cells) < width or clipped:
                         self._warn(f"{self.path}: line {line} is cut short, and was left out.")
@@ -127,7 +128,7 @@ class Table:
             raise self.error(self._header_line + reader.line_num, str(error)) from None
 
     def _is_filler(self, cells: list[str]) -> bool:
-        """Return whether it is a blank row, a comment, the fence of a pasted block, or the header again."""
+        """Return whether the row is blank, a comment, a Markdown code fence, or a repeat of the header."""
         if cells and cells[0][:1].isdigit():
             return False
         filled = [cell for cell in cells if cell.strip()]
@@ -147,13 +148,13 @@ class Table:
             yield line, row
 
     def blocks(self, spare_numpy: bool = False) -> Iterator[dict[str, Sequence[Any]]]:
-        """Yield what `rows` does, by column. Many times quicker, up to the first row that is not plain.
+        """Yield the data of `rows` in blocks, by column. This is many times faster, up to the first irregular row.
 
-        With `spare_numpy`, only a large table is worth loading NumPy for that.
+        With `spare_numpy`, the fast path is used only if the table is large enough to be worth loading NumPy.
         """
         done, wanted = 0, self._wanted()
         is_large = len(self._data) >= (_WORTH_NUMPY_BYTES if spare_numpy else _BULK_FROM_BYTES)
-        # A required number gives away the rows that are blank, comments, or the header again.
+        # The fast path needs a required integer column, which fails on blank rows, comments and repeated headers.
         if is_large and any(self._kinds[x] in _INTEGERS for x in self._required):
             from gemmscope.formats import bulk  # the service reads a small table without NumPy
 
@@ -201,10 +202,10 @@ class Table:
     def _decimal(self, cell: str) -> Decimal:
         return numbers.parse_decimal(cell, lambda: self.decimal_mark)
 
-    _as_text = _as_quantity = str  # a quantity is for the caller to convert, but is evidence of the decimal mark
+    _as_text = _as_quantity = str  # the caller converts a quantity; here it only helps to find the decimal mark
 
     def _as_label(self, cell: str) -> str:
-        # A label joins two files, one of which may have been saved with 3 as 3.0 or 03.
+        # Labels join two files, one of which may have been saved with 3 as 3.0 or 03, so normalise numbers.
         if not re.fullmatch(r"\+?\d{1,20}([.,]\d*)?([eE][+-]?\d\d?)?", cell):
             return cell
         number = Decimal(cell.replace(",", "."))
@@ -224,7 +225,7 @@ class Table:
     def _as_timestamp(self, cell: str) -> int:
         value = self._as_integer(cell)
         shortened = "e" in cell.lower() and len(self._decimal(cell).as_tuple().digits) < _TIMESTAMP_DIGITS
-        if shortened or (value > 10**18 and value % _ROUNDED_NS == 0):  # or the same six digits, written out again
+        if shortened or (value > 10**18 and value % _ROUNDED_NS == 0):  # the latter: rounded, then written in full
             raise ValueError(f"{cell!r} has been rounded, as spreadsheets do; import this column as text")
         return value
 
@@ -252,7 +253,7 @@ class Table:
 
 def _column(block: "Block", position: int, kind: str, value_of: Callable[[str], Any]) -> Sequence[Any]:
     values = block.integers(position) if kind in _INTEGERS else None
-    # A zero, or a time that may have been rounded, is for the converter to judge.
+    # Leave zeros, and times that may have been rounded, to the converter, which checks them.
     if values is not None and (kind == "integer" or (values % _ROUNDED_NS).all()):
         return values.data
     return block.converted(position, value_of)

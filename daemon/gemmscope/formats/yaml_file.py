@@ -54,7 +54,7 @@ class _Builder:
             raise self._error(node, f"a value of more than {_MAX_VALUE_CHARACTERS} characters")
         if self._characters > _LIMIT_BYTES:
             raise self._error(node, "more than 1 MiB of text, once aliases are expanded")
-        if re.search(r"[\ud800-\udfff]", node.value):  # JSON writes a rare character as two such halves
+        if re.search(r"[\ud800-\udfff]", node.value):  # JSON escapes a character above U+FFFF as a surrogate pair
             try:
                 return str(node.value.encode("utf-16", "surrogatepass").decode("utf-16"))
             except UnicodeDecodeError:
@@ -81,7 +81,7 @@ class _Builder:
 
 
 def _refuse_excess(path: Path, text: str) -> None:
-    """Check size and depth before the nodes are made, which takes seconds and recurses. Syntax is left to that step."""
+    """Check size and depth before building nodes, which is slow and recursive. Leave syntax errors to that step."""
     values = depth = 0
     with contextlib.suppress(yaml.YAMLError):
         for event in yaml.parse(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader)):
@@ -92,10 +92,10 @@ def _refuse_excess(path: Path, text: str) -> None:
 
 
 def read(path: Path, empty: object = None) -> Document:
-    """Return the file's one document. A file of comments alone gives `empty`, or without that an error."""
-    # YAML itself forbids tabs for indenting. No-break spaces come with text that was pasted from a web page,
+    """Return the file's only document. A file with only comments gives `empty`, or an error if that is None."""
+    # YAML forbids indenting with tabs. No-break spaces come from text that was pasted from a web page.
     text = read_text(path, _LIMIT_BYTES).replace("\u00a0", " ")
-    text = re.sub(r"(?m)^```\w*\r?$", "", text)  # and so do the fences of a Markdown block
+    text = re.sub(r"(?m)^```\w*\r?$", "", text)  # pasted text may also have Markdown code fences
     try:
         _refuse_excess(path, spaced := text.expandtabs(4))
         nodes = [node for node in yaml.compose_all(spaced, yaml.SafeLoader) if node.tag != _NULL]
@@ -103,7 +103,7 @@ def read(path: Path, empty: object = None) -> Document:
         mark = error.problem_mark or error.context_mark
         hint = "; indent with spaces alone, not tabs" if re.search(r"^ *\t", text, re.MULTILINE) else ""
         raise InputError(f"{path}: line {mark.line + 1 if mark else 1}: {error.problem}{hint}") from None
-    except (yaml.YAMLError, ValueError, OverflowError) as error:  # the latter for an escape beyond Unicode
+    except (yaml.YAMLError, ValueError, OverflowError) as error:  # the last two: an escape beyond Unicode
         raise InputError(f"{path}: not YAML text: {str(error).splitlines()[0]}") from None
     except RecursionError:
         raise InputError(f"{path}: nested more than {_MAX_DEPTH} levels deep") from None
