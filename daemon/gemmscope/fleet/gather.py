@@ -1,4 +1,4 @@
-"""`fleet nodes`, `run` and `resume`: everything that speaks to the broker."""
+"""`fleet nodes`, `run` and `resume`: the fleet commands that talk to the broker."""
 
 import contextlib
 import secrets
@@ -51,7 +51,7 @@ def nodes(broker: Broker) -> dict[str, Status]:
 
 
 def _selected(known: Sequence[str], patterns: Sequence[str]) -> list[str]:
-    # A plain name counts even if the broker does not know it.
+    # A name without wildcards is selected even if the broker does not know that node.
     chosen = set() if patterns else set(known)
     for pattern in patterns:
         fitting = [pattern] if payloads.LEVEL.fullmatch(pattern) else [x for x in known if fnmatchcase(x, pattern)]
@@ -64,10 +64,11 @@ def _selected(known: Sequence[str], patterns: Sequence[str]) -> list[str]:
 
 
 def plan(experiment_file: Path, config_file: Path, patterns: Sequence[str]) -> Path:
-    """Store a new fleet run, and send nothing yet."""
+    """Store a new fleet run without sending anything, and return its path."""
     experiment = from_file(experiment_file)
     content = experiment.model_dump(mode="json", exclude_unset=True)
-    # Each node has its own limits. What all would refuse, such as variables that may be secret, is not published.
+    # Each node applies its own limits. Check here only for what every node would refuse, such as variables that may be
+    # secret, so that it is never published.
     lenient = config.Config.model_validate({"node": "any", "jobs": {"max_budget": "365d", "max_problem": "1TB"}})
     with bad_input(experiment_file, InputError):
         admission.job(content, lenient, "mqtt", trusted=False)
@@ -91,7 +92,7 @@ def _converse(operator: Operator, tracker: Tracker, deadline_s: float, progress:
 
 
 def follow(path: Path, config_file: Path | None, timeout_s: float, progress: Progress, warn: Warn) -> None:
-    """Go on with a stored run until every job has ended or been given up."""
+    """Continue a stored fleet run until every job has ended or been given up."""
     deadline_s, reached, error, lost_s = time.monotonic() + timeout_s, False, None, 0.0
     with database.failures(path):
         lock = path.with_suffix(".lock").open("a")

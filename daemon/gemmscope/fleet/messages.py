@@ -1,4 +1,4 @@
-"""What nodes send. None of it is trusted: texts are cut short, and numbers must be possible."""
+"""The messages that nodes send. They are not trusted: texts are truncated, and numbers are checked for range."""
 
 import hashlib
 from collections.abc import Iterator
@@ -15,7 +15,7 @@ _NO_MATH = ("python",)
 
 
 def _short(text: str) -> str:
-    # Texts that differ only in what is cut off still differ.
+    # Append a hash, so that texts that differ only in the truncated part still differ.
     if len(text) <= _MAX_CHARACTERS:
         return text
     return f"{text[:_MAX_CHARACTERS]}…{hashlib.sha256(text.encode()).hexdigest()[:6]}"
@@ -100,7 +100,7 @@ class NodeSummary(_Message):
         return tuple(sorted((name, x) for name, x in named.items() if name not in _NO_MATH))[:_MAX_VERSIONS]
 
     def readings(self, node: str, device: str, screened: bool) -> Iterator[GpuResult]:
-        """Yield each arm's result. `screened`: the only kernel is the alternative, which no factor then shows."""
+        """Yield each arm's result. `screened` means that only the alternative kernel ran, which no factor shows."""
         libraries = self._libraries()
         for arm in {(arm.problem, arm.name): arm for arm in self.arms}.values():
             own: dict[str, Any] = {"node": node, "arm": arm.name, "model": arm.device_name or "unknown"}
@@ -127,6 +127,6 @@ def status(payload: bytes) -> Status:
 
 
 def route(topic: str) -> tuple[str, list[str]]:
-    """Return the node and the levels below it; none for a name that no service can have."""
+    """Return the topic's node and the levels below it. The levels are empty if the node's name is invalid."""
     _, node, *rest = topic.split("/")
     return node, rest if payloads.LEVEL.fullmatch(node) else []

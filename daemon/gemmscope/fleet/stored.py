@@ -1,4 +1,4 @@
-"""`fleet show` and `runs`: a stored fleet run as its result."""
+"""`fleet show` and `runs`: read a stored fleet run, and build its result."""
 
 import contextlib
 import json
@@ -41,7 +41,7 @@ def result(path: Path) -> FleetResult:
 
 
 def summaries(path: Path, node: str) -> Iterator[tuple[dict[str, Any], Summary | None]]:
-    """Yield a node's summaries as they came, and as this release reads them, if it can."""
+    """Yield each of a node's summaries as raw JSON, and as a `Summary` if this release can parse it."""
     with contextlib.closing(FleetFile(path)) as file:
         if not (jobs := [job for job in file.jobs if job.node == node]):
             raise InputError(f"--node: {node!r} was not in the fleet run {path.stem}")

@@ -1,7 +1,7 @@
-"""The state of each job of a fleet run, and what to ask next.
+"""Tracks the state of each job of a fleet run, and decides what to send next.
 
-A job's id never changes, and a node runs an id once. So a job is simply sent again until its summary is here: the node
-accepts it, says how far it has come, or sends the summary once more.
+A job's id never changes, and a node runs each id only once. So a job is simply resent until its summary arrives: the
+node accepts it, reports its progress, or sends the summary again.
 """
 
 import time
@@ -17,7 +17,7 @@ from gemmscope.store.fleet_file import FleetFile, FleetJob
 
 OPEN = ("sent", "queued", "running")
 ASK_PERIOD_S = 5.0
-PATIENCE_S = 45.0  # a node may take 30 s to find its broker again
+PATIENCE_S = 45.0  # a node may take 30 s to reconnect to its broker
 _ASKS_A_SECOND = 400
 _MAX_STRAYS = 8
 _ITS_TURN = "another job"
@@ -35,7 +35,7 @@ class Tracker:
     def __init__(self, file: FleetFile, timeout_s: float) -> None:
         self._file, self._experiment = file, file.meta["experiment"]
         self._prefix = f"{payloads.FLEET_PREFIX}{file.meta['run_id']}."
-        # No later than nodes remember the first attempt.
+        # A job must expire before nodes forget its first attempt, or they could run it again.
         self._expires_s = min(time.time() + timeout_s, file.meta["started_s"] + payloads.FLEET_MEMORY_S)
         self._nodes: dict[str, dict[str, FleetJob]] = {}
         self._online: set[str] = set()
@@ -48,7 +48,8 @@ class Tracker:
             self._nodes.setdefault(job.node, {})[job.device] = job
             if job.state in ("refused", "timed_out"):  # worth another try, if its node turns out to be online
                 job.state = "offline"
-        # A summary can overtake the reply that names its run, and the first release sends it only once.
+        # Summaries that match no job yet, by node and run id. A summary can overtake the reply that names its run, and
+        # a node of the first release sends it only once.
         self._strays: defaultdict[str, dict[str, bytes]] = defaultdict(dict)
         if nameless := {job.node for job in file.jobs if not job.recalls and not job.run_id}:
             for node, run_id, text in (row for row in file.summaries() if row[0] in nameless):
@@ -64,7 +65,7 @@ class Tracker:
 
     @property
     def needs_the_broker(self) -> bool:
-        """Return whether a summary may yet come that only the broker can keep for us."""
+        """Whether a summary may still come that its node cannot resend, so that the broker must keep it for us."""
         return any(not job.recalls and job.state not in ("done", "failed", "refused") for job in self.jobs)
 
     def _set(self, job: FleetJob, state: str, reason: str | None = None) -> None:
@@ -78,7 +79,7 @@ class Tracker:
             self._changed, self._summaries = set(), []
 
     def connecting(self) -> None:
-        # No node is to blame for the time without a broker.
+        # Time without a broker must not count against any node.
         self._connected_s = time.monotonic()
         self._online.clear()
         self._asked_s.clear()
@@ -120,10 +121,10 @@ class Tracker:
             self._changed.add(job)
         if reply.run_id != job.run_id:
             return
-        if reply.status == "done":  # this is no sign of life, or a summary that cannot come would be awaited for ever
+        if reply.status == "done":  # do not reset the timeout, or we would wait for ever for a summary that cannot come
             self._set(job, job.state, f"it is done, but no summary of up to {MAX_PACKET_BYTES >> 20} MiB came")
         elif reply.status in (None, "queued", "running"):
-            if reply.waiting_for in (None, _ITS_TURN):  # a pause, or somebody's process, can last for days
+            if reply.waiting_for in (None, _ITS_TURN):  # a pause, or another user's process, can last for days
                 self._heard_s[job] = time.monotonic()
             self._set(job, reply.status or "queued", reply.waiting_for and f"it waited for {reply.waiting_for}")
         else:
@@ -135,7 +136,7 @@ class Tracker:
         self._refuse(job, f"the broker does not let this account send it: {cause}")
 
     def _refuse(self, job: FleetJob, reason: str) -> None:
-        # A job that was accepted stays so, whatever is said to a repeat.
+        # An accepted job stays accepted, even if a repeat of it is refused.
         if not job.run_id:
             self._set(job, "refused", reason)
 
@@ -158,11 +159,11 @@ class Tracker:
             self._set(job, "failed", summary.error or "it has no finished trial")
 
     def _message(self, job: FleetJob) -> bytes:
-        # The first release forgets an id once it has expired, so there the first expiry is final.
+        # A node of the first release forgets an id once it has expired, so never extend the expiry for such a node.
         if not job.run_id and job.expires_s != self._expires_s and (job.recalls or not job.expires_s):
             job.expires_s = self._expires_s
             self._changed.add(job)
-        # Once accepted, it is sent as long expired: a node that has lost its memory must not run it again.
+        # Resend an accepted job as long expired, so that a node that has lost its ledger does not run it again.
         expires = datetime.fromtimestamp(86400 if job.run_id else job.expires_s or 0, UTC).isoformat()
         experiment = self._experiment | {"device": job.device}
         return payloads.encode({"id": self._prefix + job.device, "expires": expires, "experiment": experiment})
@@ -174,7 +175,7 @@ class Tracker:
         for job in waiting:
             online = job.node in self._online
             if online and job.run_id and not job.recalls:
-                self._heard_s[job] = now_s  # there is nothing to ask it
+                self._heard_s[job] = now_s  # a node of the first release cannot report progress
             elif now_s - max(self._connected_s, self._heard_s.get(job, 0.0)) > PATIENCE_S + period_s:
                 self._give_up(job, job.reason or "its node stopped answering")
             elif online and most > 0 and now_s - self._asked_s.get(job, -period_s) >= period_s:
