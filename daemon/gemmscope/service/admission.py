@@ -1,4 +1,4 @@
-"""Which requests become jobs."""
+"""Checks requests, and turns the acceptable ones into jobs."""
 
 import json
 import re
@@ -23,7 +23,7 @@ _LOCAL_ONLY = ("python", "launcher", "env")
 
 
 def _declarative(experiment: Experiment, config: Config) -> dict[str, Any]:
-    """Refuse whatever names a program, a file or a variable, or is too large. Return the settings to impose."""
+    """Refuse an experiment that names a program, file or variable, or is too large. Return the settings to impose."""
     limits, vary, plain = config.jobs, experiment.vary, Vary()
     local = [key for key in _LOCAL_ONLY if getattr(experiment, key)]
     local += [f"vary.{key}" for key in _LOCAL_ONLY if getattr(vary, key) != getattr(plain, key)]
@@ -62,15 +62,15 @@ def job(request: object, config: Config, origin: str, trusted: bool, **facts: An
             imposed, facts["limit_s"] = _declarative(experiment, config), config.jobs.max_budget + _START_UP_S
     plan.admit_tools(experiment)
     content = experiment.model_dump(mode="json", exclude_unset=True) | imposed
-    # Left in, an empty value would take away the config's launcher.
+    # Drop empty local settings, which would override the config's, such as its launcher.
     content = {key: value for key, value in content.items() if value or key not in _LOCAL_ONLY}
     return Job(home.new_run_id(), content.get("name", experiment.name), origin, content, **facts)
 
 
 def work(job: Job, config: Config, device: str) -> dict[str, Any]:
-    """Return what the job's runner is to do on that device.
+    """Return the work for the job's runner to do on `device`.
 
-    A job only names a program. Its command comes from the config as that is now, so none is ever in the ledger.
+    A job holds only a program's name. The command comes from the current config, so the ledger never stores one.
     """
     local = config.jobs
     if (name := job.experiment.get("program")) is None:
@@ -88,7 +88,7 @@ class JobMessage(NamedTuple):
 
 
 def message_id(payload: bytes) -> str:
-    """Return where to reply, even to a message that is too large or too broken to parse."""
+    """Return the id to reply to, even for a message that is too large or too broken to parse."""
     try:
         given = json.loads(payload)["id"]
     except (ValueError, LookupError, TypeError, RecursionError):

@@ -1,4 +1,4 @@
-"""Takes background samples to the disk, without ever making them wait for it."""
+"""Writes background samples to disk, without ever blocking the sampling."""
 
 import asyncio
 import contextlib
@@ -20,8 +20,8 @@ log = logging.getLogger(__name__)
 FLUSH_PERIOD_S = 10.0
 _CHUNK_SAMPLES = 200
 _MAX_WAITING_CHUNKS = 2000
-_CHECKED_CHUNKS = 32  # for damage, at each flush; about a millisecond
-# A clock that was set far ahead by mistake would make everything look old.
+_CHECKED_CHUNKS = 32  # chunks checked for damage at each flush, which takes about a millisecond
+# After the wall clock jumps, do not prune by age for this long: a clock set far ahead would make everything look old.
 _DOUBT_AFTER_JUMP_S = 86400
 
 
@@ -65,7 +65,7 @@ class Archive:
 
     @property
     def losses(self) -> list[str]:
-        """Sentences on samples that can no longer be read. They do not keep new ones from being stored."""
+        """Messages about stored samples that can no longer be read. New samples are still stored."""
         aside = self._set_aside[1] if self._set_aside and self._set_aside[0].exists() else None
         return [loss for loss in (aside, self._store.damage) if loss]
 

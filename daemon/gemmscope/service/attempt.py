@@ -1,4 +1,4 @@
-"""A job while it has a runner."""
+"""One attempt at a job: starts its runner process, follows it and ends it."""
 
 import asyncio
 import json
@@ -11,7 +11,7 @@ from gemmscope.jobs.child import Child
 from gemmscope.store.ledger import Job
 
 _PATIENCE_S = 20.0
-# These speak to the service's own process, or hold its secrets.
+# These variables are meant for the service's own process, or lead to its secrets.
 _NOT_INHERITED = ("NOTIFY_SOCKET", "WATCHDOG_USEC", "WATCHDOG_PID", "CREDENTIALS_DIRECTORY")
 
 
@@ -24,7 +24,7 @@ class Attempt:
         self._stop = asyncio.Event()
 
     def stop(self, why: str) -> None:
-        # A user's cancel outranks a reason that would bring the job back.
+        # A user's cancel overrides any reason that would requeue the job.
         self.stopped_by = why if why == "cancel" else self.stopped_by or why
         self._stop.set()
 

@@ -1,4 +1,4 @@
-"""What the commands do that speak to a running service."""
+"""The client side of the commands that talk to a running service."""
 
 import contextlib
 import itertools
@@ -21,7 +21,7 @@ _RESTART_S = 30.0
 
 
 def submit(reference: str) -> str:
-    """Queue a file, or else the experiment of that name in the service's config."""
+    """Queue an experiment file, or else the experiment of that name in the service's config. Return the run id."""
     request: object = reference
     if os.path.exists(reference) or "/" in reference or reference.endswith((".yaml", ".yml")):  # noqa: PTH110
         request = from_file(Path(reference)).model_dump(mode="json", exclude_unset=True)
@@ -48,7 +48,7 @@ def wait(run_id: str, tell: Callable[[str], None]) -> dict[str, Any]:
 
 
 def find_history() -> tuple[Path, bool]:
-    """Return the running service's home, with its latest samples stored, or else our own; and whether one runs."""
+    """Return the service's home and whether it is running. Flush a running service; otherwise use our own home."""
     folder, running = home.home(), False
     with contextlib.suppress(RunError):
         folder, running = Path(ask("status")["home"]), True
@@ -61,7 +61,7 @@ def history_folder() -> Path:
 
 
 def warn_of_damage(from_ns: int, to_ns: int, warn: Warn) -> None:
-    """Name the chunks that the service had to leave out of its summary of that time."""
+    """Warn of the damaged chunks that the service had to leave out of its summary of the interval."""
     with contextlib.suppress(RunError, OSError), background.reading(Path(ask("status")["home"]), warn) as store:
         store.check_between(from_ns, to_ns)
 

@@ -45,7 +45,7 @@ def _time_of_day(value: object) -> tuple[int, int]:
 
 
 def _experiment(given: Any, info: ValidationInfo) -> Experiment | ProgramSpec:
-    """Read GEMMs or a program, from the config or from a file of their own."""
+    """Parse a GEMM experiment or a program, given either inline in the config or as the path of a file."""
     kind: type[Experiment | ProgramSpec]
     if not isinstance(given, str):
         kind = kind_of(given) or Experiment
@@ -92,11 +92,11 @@ class Mqtt(Section):
 class MetricsServer(Section):
     host: Host = "127.0.0.1"
     port: Port = 9877
-    names: Levels[Host] | None = None  # further ones that the dashboard answers to
+    names: Levels[Host] | None = None  # further host names that the dashboard answers to
 
 
 class Telemetry(Section):
-    period: Annotated[Seconds, Field(le=2)] = 0.08  # drivers refresh every 0.1 s, and none of that is missed
+    period: Annotated[Seconds, Field(le=2)] = 0.08  # short enough to catch each 0.1 s driver refresh
     keep: Seconds = 7 * 86400
     max_size: Annotated[Bytes, Field(ge=10**6)] = 10**9
     replay: File | None = None
@@ -181,7 +181,7 @@ def _tls(tls: Tls) -> ssl.SSLContext:
         context = ssl.create_default_context(cafile=tls.ca_file)
         if tls.cert_file:
             files = " with ".join(str(path) for path in (tls.cert_file, tls.key_file) if path)
-            context.load_cert_chain(tls.cert_file, tls.key_file, password="")  # never ask at a terminal
+            context.load_cert_chain(tls.cert_file, tls.key_file, password="")  # never prompt for a password
     except OSError as error:
         raise InputError(f"mqtt.tls: cannot use {files}: {error}") from None
     return context
@@ -194,7 +194,7 @@ def _replay(folder: Path) -> Replay:
 
 
 def load(path: Path | None) -> Loaded:
-    """Read everything now, so that a reload cannot fail halfway."""
+    """Read the config and every file that it names now, so that a reload cannot fail halfway."""
     if path is None:
         return Loaded(settings.from_content(Config, {}), None, None)
     config = settings.from_document(Config, yaml_file.read(path, empty={}), path)

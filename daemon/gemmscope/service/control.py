@@ -100,7 +100,7 @@ class Commands:
 
 
 def _check(arguments: inspect.BoundArguments) -> None:
-    """Check each argument against its annotation, so that the requests need not."""
+    """Check each argument against its annotation, so that the methods of Commands need not."""
     for name, value in arguments.arguments.items():
         if not isinstance(value, kind := arguments.signature.parameters[name].annotation):
             raise InputError(f"{name}: must be a {kind.__name__}, and is a {type(value).__name__}")
@@ -138,9 +138,9 @@ async def listening(node: Node, home: Path) -> AsyncIterator[None]:
 
     path = home / channel.NAME
     try:
-        path.unlink(missing_ok=True)  # that of a service that was killed
+        path.unlink(missing_ok=True)  # left behind by a service that was killed
         endpoint = system.local_socket(path, make=True)
-        path.chmod(0o660)  # before listening, so that nobody else ever gets in
+        path.chmod(0o660)  # before listening, so that no other user can ever connect
     except OSError as error:
         raise RunError(f"cannot make {path}: {error.strerror}") from None
     server = await asyncio.start_server(one_of_few(attend), sock=endpoint, limit=_LIMIT_BYTES)

@@ -1,4 +1,4 @@
-"""`gemmscope serve`: start-up, the heartbeat, reloading and the end."""
+"""`gemmscope serve`: start-up, the heartbeat, reloading and shutdown."""
 
 import asyncio
 import contextlib
@@ -29,7 +29,7 @@ _JUMP_NS = 10**9
 
 
 async def _next_turn(period_s: float) -> float:
-    """Wait for the next turn, and return how late it is. All duties share one grid of wake-ups."""
+    """Sleep until the next multiple of `period_s`, which all duties share, and return how late we woke."""
     due_s = (time.monotonic() // period_s + 1) * period_s
     await asyncio.sleep(due_s - time.monotonic())
     return max(0.0, time.monotonic() - due_s)
@@ -47,7 +47,7 @@ def _only_service(folder: Path) -> Iterator[None]:
             file.seek(0)
             holder = file.read(200).decode(errors="replace") or "unknown"
             raise RunError(f"a service is already running for {folder} ({holder}); give each its own home")
-        with contextlib.suppress(OSError):  # the lock holds on a full disk too
+        with contextlib.suppress(OSError):  # the lock still works on a full disk
             file.truncate(0)
             file.write(f"process {os.getpid()} on {socket.gethostname()}".encode())
         yield
@@ -87,7 +87,7 @@ class Daemon:
 
     @property
     def _turn_s(self) -> float:
-        # Waking is much of what an idle service costs.
+        # Wake-ups are much of an idle service's cost, so wake less often when idle.
         mqtt = self._node.config.mqtt
         return _TURN_S if self._node.queue.jobs or (mqtt and mqtt.batch < _IDLE_TURN_S) else _IDLE_TURN_S
 
@@ -103,7 +103,7 @@ class Daemon:
                 systemd.notify("WATCHDOG=1")
 
     async def _dispatch(self) -> None:
-        # Apart from the heartbeat, because this may wait for the disk.
+        # This is separate from the heartbeat, because it may wait for the disk.
         while True:
             await _next_turn(self._turn_s)
             await self._node.queue_scheduled()
@@ -115,7 +115,7 @@ class Daemon:
             await self._web.aclose()
             self._web = None
         if settings:
-            from gemmscope.service import web  # 5 MB that a node without metrics is spared
+            from gemmscope.service import web  # imported late to save 5 MB on a node without metrics
 
             self._web = web.WebServer(self._node, settings)
 

@@ -1,4 +1,4 @@
-"""Cuts the samples into episodes, stores those, and announces each abnormal one."""
+"""Cuts the samples into episodes, stores them, and announces each abnormal one."""
 
 import asyncio
 import contextlib
@@ -55,13 +55,13 @@ class Episodes:
         self._heard_s: dict[str, float] = {}
         self._stored_clocks: Mapping[str, str] = {}
         self._owners = Owners()
-        self._waiting: list[tuple[Episode, bool]] = []  # each with whether it is news
+        self._waiting: list[tuple[Episode, bool]] = []  # each with whether to announce it
         self._due, self._writing = asyncio.Event(), asyncio.Lock()
         self.notices = Notices()
         self.error: str | None = None
 
     async def recover(self) -> None:
-        """Close those that a crash left open, where they were last seen."""
+        """Close the episodes that a crash left open, at the time when they were last seen."""
         self._stored_clocks = await self._ledger.usual_clocks()
         self._tell([x.closed() for x in await self._ledger.open_episodes()])
 
@@ -74,7 +74,7 @@ class Episodes:
             {"name": gpu.name, "telemetry": gpu.source, **gpu.ratings, "device": gpu.address}
         )
         cutter = Cutter(gpu.address, info.name, cards.ratings(gpu.address, info.name, [info]), UsualClocks())
-        with contextlib.suppress(ValueError):  # they can be learnt again
+        with contextlib.suppress(ValueError):  # damaged usual clocks can be learnt again
             rows = msgspec.json.decode(self._stored_clocks.get(_card_key(cutter), "[]"), type=list[Row])
             cutter.usual = UsualClocks(rows)
         return cutter
@@ -96,7 +96,7 @@ class Episodes:
             self._tell(cutter.close())
 
     async def start_over(self) -> None:
-        """Treat the next samples as those of other cards."""
+        """Close all episodes, and treat the next samples as coming from different cards."""
         self.close_all()
         await self.flush()
         with contextlib.suppress(RunError):
@@ -127,7 +127,7 @@ class Episodes:
     async def flush(self) -> None:
         async with self._writing:
             still_open, config = self.open, self._config()
-            for episode in filter(self.notices.is_news, still_open):  # its hold-off has run out
+            for episode in filter(self.notices.is_news, still_open):  # its notice's hold-off has expired
                 self._keep(episode, news=True)
             taken, self._waiting = self._waiting, []
             if not (taken or still_open):

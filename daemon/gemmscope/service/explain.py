@@ -1,4 +1,4 @@
-"""`explain`: what ran on the GPUs at some time, and what held it back. It reads the stores, so no service need run."""
+"""`explain`: what ran on the GPUs at some time, and what held it back. It works without a running service."""
 
 import asyncio
 import contextlib
@@ -19,8 +19,8 @@ from gemmscope.store import background, ledger
 
 T = TypeVar("T")
 _BY_DEFAULT = "24h"
-_READINGS_S = 60.0  # about a moment; for longer, episodes alone speak
-_BLUR_NS = 10**9  # of an episode's ends
+_READINGS_S = 60.0  # readings are shown for a moment up to this long; a longer one gets only episodes
+_BLUR_NS = 10**9  # how uncertain an episode's start and end are
 
 
 def _from_ledger(folder: Path, ask: Callable[[ledger.Ledger], Awaitable[T]], warn: Warn) -> T:
@@ -47,7 +47,7 @@ async def _latest_mark(store: ledger.Ledger, *labels: str) -> NamedSpan | None:
 
 async def _during(store: ledger.Ledger, mark: NamedSpan) -> Explanation:
     end_ns = mark.end_ns or mark.missed_by_ns or time.time_ns()
-    # Not those that only touch it, as the job before does.
+    # Leave out episodes that only touch the mark's ends, as the previous job's does.
     inner_ns = min(_BLUR_NS, (end_ns - mark.start_ns) // 4)
     episodes = await store.episodes(mark.start_ns + inner_ns, end_ns - inner_ns)
     notes = [] if mark.end_ns else [on_open_mark(mark)]
@@ -68,7 +68,7 @@ def _may_be(episode: Episode, job: str) -> bool:
 async def _of_job(store: ledger.Ledger, job: str) -> Explanation:
     subject, mark = f"Slurm job {job}", await _latest_mark(store, ledger.SLURM_PREFIX + job, job)
     if own := await store.episodes_of_job(job):
-        # Its mark shows how much of it the service has missed.
+        # Include the job's mark in the span, to show how much of the job the service missed.
         ends = [t_ns for x in own for t_ns in (x.start_ns, x.end_ns)]
         ends += [mark.start_ns, mark.end_ns or mark.start_ns] if mark else []
         return Explanation(subject, min(ends), max(ends), own, devices={x.device for x in own})
@@ -91,7 +91,7 @@ async def _of_time(store: ledger.Ledger, from_ns: int, to_ns: int) -> Explanatio
 
 
 def _add_samples(found: Explanation, folder: Path, with_readings: bool, warn: Warn) -> None:
-    """Add how much of that time was sampled. Episodes can be told without that."""
+    """Add how much of the time was sampled. A failure only warns, since the episodes can be shown without it."""
     if not (folder / background.FILE).exists():
         return
     try:

@@ -1,4 +1,4 @@
-"""Jobs that arrive over MQTT. Each gets a reply, whatever becomes of the connection meanwhile."""
+"""Handles jobs that arrive over MQTT. Each gets a reply, even if the connection drops meanwhile."""
 
 import asyncio
 import contextlib
@@ -66,7 +66,7 @@ class Inbox:
 
 
 async def _from_its_file(run_id: str) -> dict[str, Any] | None:
-    # The ledger keeps only the latest outcomes. A runner whose run exists merely summarises it.
+    # The ledger keeps only the latest outcomes, so use a runner, which only summarises a run that already exists.
     with contextlib.suppress(OSError, ValueError):
         attempt = Attempt(Job(run_id, "", "mqtt", {}, limit_s=_SUMMARISING_S), "", "")
         if home.path_of(run_id).exists():

@@ -22,7 +22,7 @@ LATEST_NS = 2**63 - 1
 
 class Moment(NamedTuple):
     at_s: float
-    lasts_s: float  # what was typed covers this long: 14:02 is a minute, and a date is a day
+    lasts_s: float  # the span that the text covers: a minute for 14:02, and a day for a date
 
     @property
     def span_ns(self) -> tuple[int, int]:
@@ -41,7 +41,7 @@ def _ago_s(text: str) -> float:
 
 
 def _day(word: str, now: datetime) -> tuple[datetime, int]:
-    """Return its midnight; and by how many days to go back, should the time lie ahead."""
+    """Return the named day's midnight, and how many days to go back if the time on that day is in the future."""
     midnight = now.replace(hour=0, minute=0, second=0, microsecond=0)
     if word in _DAYS_AGO:
         return midnight - timedelta(_DAYS_AGO[word]), 0
@@ -72,7 +72,7 @@ def _on_the_clock(text: str, now: datetime) -> Moment:
 
 
 def parse(typed: str, flag: str, now: datetime | None = None, bare_seconds: bool = False) -> Moment:
-    """A time of day or a weekday is the latest such one. With `bare_seconds`, a number alone is seconds ago."""
+    """Parse a time. A time of day or a weekday means the latest one. With `bare_seconds`, 90 means 90 s ago."""
     text, now = " ".join(typed.lower().split()), now or datetime.now()
     if text == "now":
         return Moment(now.timestamp(), 1.0)

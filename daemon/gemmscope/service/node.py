@@ -98,7 +98,7 @@ class Node:
         played, settings = self._loaded.replay, self.config.telemetry
         sources: Sequence[OpenSource] = (partial(replay.ReplaySource, played), HostSource) if played else self._sources
         await self.sensors.start(sources, settings.period, settings.probe)
-        self.collect()  # so that no job waits a turn for its GPU's first reading
+        self.collect()  # so that no job waits an extra turn for its GPU's first reading
 
     async def _unlink(self) -> None:
         if self._linking:
@@ -106,7 +106,7 @@ class Node:
             await asyncio.wait([self._linking])
 
     async def _relink(self) -> None:
-        # The new link shows in the same step as its config, though the old one's goodbye may take seconds.
+        # Set the new link before waiting, so that it always matches the config: closing the old one may take seconds.
         broker, node = self._loaded.broker, self.config.node
         self._link = Link(broker, node, self._facts(), self.backlog, self.ledger, self.inbox.put) if broker else None
         await self._unlink()
@@ -121,7 +121,7 @@ class Node:
         }
 
     async def pause(self) -> None:
-        """Pause, and wait until nothing of ours has the driver open."""
+        """Stop the jobs and the sensors, and wait until nothing of ours has the driver open."""
         async with self._switching:
             self.sensors.paused = True
             await self.queue.stop_all("pause")
@@ -145,10 +145,10 @@ class Node:
                 log.info("Resumed.")
 
     def collect(self, everything: bool = False) -> None:
-        """Hand the new samples to the disk and to the broker; neither can make this wait."""
+        """Pass the new samples to the archive, the episodes and the broker, without blocking on any of them."""
         busy = self.queue.busy_packages
         ours = {address for address, gpu in self.sensors.gpus.items() if gpu.package in busy}
-        # From here, our own worker looks like any other process.
+        # This process cannot tell our own worker from other processes, so drop the count on GPUs that run our jobs.
         samples = [replace(x, other_processes=None) if x.device in ours else x for x in self.sensors.drain()]
         self.archive.add(samples)
         self.episodes.add(samples)
@@ -176,7 +176,7 @@ class Node:
             try:
                 job = admission.job(turn.experiment, self.config, SCHEDULE, trusted=True)
                 job = replace(job, experiment=job.experiment | ({"device": turn.device} if turn.device else {}))
-                # Turns do not pile up behind a GPU that is in use.
+                # Skip the turn if the same job is queued or running, so that jobs do not pile up behind a busy GPU.
                 if not any((x.origin, x.experiment) == (SCHEDULE, job.experiment) for x in self.queue.jobs):
                     await self.queue.add(job, turn.key, time.time() + _REMEMBER_TURNS_S)
             except (InputError, RunError) as error:

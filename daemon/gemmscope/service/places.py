@@ -12,7 +12,7 @@ from gemmscope.store import home
 from gemmscope.store.ledger import Job
 from gemmscope.telemetry.source import Device, device_at
 
-_MIN_FREE_BYTES = 2**22  # several runs' worth
+_MIN_FREE_BYTES = 2**22  # enough for several runs
 
 
 class Place(NamedTuple):
@@ -37,7 +37,7 @@ class Places:
         if device == CPU:
             return [Place(CPU, CPU)]
         if not gpus and not self._config().jobs.devices:
-            return [Place(device, CPU)]  # nothing is sensed, so the runner finds out what there is
+            return [Place(device, CPU)]  # no GPU has sensors here, so leave the choice to the runner
         if device == "auto" and gpus:
             return [Place(gpu.address, gpu.package) for gpu in gpus]
         if device.isdigit() and int(device) < len(gpus):

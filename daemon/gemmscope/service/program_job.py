@@ -1,4 +1,4 @@
-"""In a runner: a `watch` or `compare` from the config, as if it were typed in its directory."""
+"""Runs a `watch` or `compare` from the config inside a runner, as if it were typed in its directory."""
 
 import os
 from collections.abc import Mapping
@@ -21,24 +21,24 @@ from gemmscope.store import home
 from gemmscope.telemetry.sampler import Sampler
 from gemmscope.workflows import compare, watch
 
-_LIMIT_S = 3600.0  # for a launch, since nobody is there to end one that hangs
+_LIMIT_S = 3600.0  # default limit for a launch, since nobody is there to end one that hangs
 
 
 async def _confining(session: RunSession, device: str) -> Mapping[str, str | None]:
     """Return the variables that keep a program on the job's device."""
-    if device == "auto":  # the service senses no GPU
+    if device == "auto":  # the service has found no GPU
         return {}
     if device == CPU:
         return gpus.NONE_VISIBLE
     async with Sampler(session.sources) as sampler:
         (gpu,) = chosen_gpus(device, sampler.gpus)
-        # Or a neighbour would be noticed only after the first launch.
+        # Register the GPU now, or another process on it would be noticed only after the first launch.
         session.uses(None, gpu.address, gpu.name, gpu)
         return gpus.only_visible(gpu, sampler.gpus, device)
 
 
 def _enter(spec: ProgramSpec, variables: Mapping[str, str | None]) -> None:
-    # In this process, so that the run records the libraries' variables as it does at a terminal.
+    # Set them in this process, so that the run records the libraries' variables as it would at a terminal.
     for name, value in {**spec.env, **variables, "GEMMSCOPE_HOME": str(home.home().absolute())}.items():
         if value is None:
             os.environ.pop(name, None)
@@ -71,11 +71,11 @@ async def run(session: RunSession, name: str, content: dict[str, Any] | None) ->
     session.probe, options = spec.probe, _options(name, spec)
     session.censor = partial(withheld, str(session.run_id))
     if isinstance(spec, CompareSpec):
-        # At a terminal, commands are named after their arguments.
+        # Use neutral names: the default ones come from the commands' arguments, which may hold secrets.
         names = spec.names or [f"command-{at}" for at, _ in enumerate(spec.compare, 1) if not spec.regions[1:]]
         given = compare.arms_of(spec.compare, names, spec.data or (), len(spec.regions))
         arms = [PrivateProgram(**vars(x)) for x in given]
         return await compare.compare(session, arms, spec.launches, replace(options, warm_ups=spec.warmup))
-    # Its output stays out of the journal, since it may hold secrets.
+    # The program's output stays out of the journal, since it may hold secrets.
     program = PrivateProgram(name, system.shell_command(spec.watch), spec.watch, echo=lambda _: None)
     return await watch.once(session, program, options)

@@ -1,4 +1,4 @@
-"""Runs jobs: one on each package, users' jobs first, and never beside somebody else's work."""
+"""Runs jobs: one at a time on each GPU package, users' before scheduled ones, and never beside others' work."""
 
 import asyncio
 import contextlib
@@ -24,7 +24,7 @@ SCHEDULE = "schedule"
 _MAX_CRASHES = 2
 _CRASH = "a crash of its runner"
 _RETRY_S = 1.0
-_RETURNS = ("pause", "shutdown", "yield")  # stops that are no judgement on the job
+_RETURNS = ("pause", "shutdown", "yield")  # stops that are not the job's fault, so it may be requeued
 
 Announce = Callable[[str, dict[str, Any]], None]
 _ARM_KEYS = ("problem", "name", "time_us", "tflops", "core_mhz", "power_w")
@@ -87,7 +87,7 @@ class Queue:
         return entries
 
     async def add(self, job: Job, key: str | None = None, until_s: float = 0.0) -> str:
-        """Return the run's id once the job is on disk; for a `key` that was seen before, that of the earlier job."""
+        """Queue the job, and return its run id once it is on disk. A repeated `key` returns the earlier job's id."""
         async with self._adding:
             if key and (earlier := await self._ledger.handled(key)):
                 return earlier
@@ -113,7 +113,7 @@ class Queue:
         self._closing = why == "shutdown"
         for attempt in self._running.values():
             attempt.stop(why)
-        # With a failing disk, the end of a run is recorded later; its runner must be gone all the same.
+        # If the disk is failing, do not wait for a run's end to be recorded, but still wait for its runner to exit.
         while any(not (attempt.ended and self.store_error) for attempt in self._running.values()):
             await asyncio.wait(self._tasks, timeout=_RETRY_S)
 
@@ -122,7 +122,7 @@ class Queue:
             if job.run_id not in self._waiting:
                 continue
             if home.path_of(job.run_id).exists():
-                self._start(job, Place("", job.run_id))  # a run that was cut needs only its summary
+                self._start(job, Place("", job.run_id))  # an interrupted run needs only summarising
             elif job.origin == DAMAGED:
                 await self.cancel(job, f"its entry in {FILE} is damaged; submit it again", "failed")
             elif job.start_by_s and job.start_by_s < time.time():

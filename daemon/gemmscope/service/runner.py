@@ -1,4 +1,4 @@
-"""One job, in a process of its own, so that the resident one stays small.
+"""Runs one job in its own process, so that the resident service stays small.
 
 The order comes as one line on stdin, and events leave as lines on stdout. When stdin closes, the run is interrupted.
 Running a job twice is harmless: if its run exists already, the second runner only summarises it.
@@ -54,16 +54,16 @@ class _Events:
 
 async def _run(order: dict[str, Any]) -> Recording:
     run_id = order["run_id"]
-    # Only this process can tell its own workers from a neighbour.
+    # The runner reports a crowded GPU, since only it can tell its own workers from other processes.
     session = RunSession(_Events(), SOURCES, run_id, lambda: _emit("crowded"), order["tolerated_processes"])
     try:
         if "program" in order:
             return await program_job.run(session, order["name"], order["program"])
         return await run.run(session, settings.from_content(Experiment, order["experiment"]))
     except (InputError, RunError) as error:
-        if home.path_of(run_id).exists():  # a tool refuses only once it is launched
+        if home.path_of(run_id).exists():  # a vendor's tool can refuse after the run was stored
             return run_file.read(home.path_of(run_id))
-        # Whoever sent the job has its id, so even a refusal becomes a run.
+        # The job's sender already has the run id, so store even a refusal as a run.
         meta = first_meta(run_id).updated(name=order["name"], status="failed", error=str(error))
         with contextlib.suppress(RunError):
             run_file.RunWriter(home.path_of(run_id), meta).close()
@@ -78,23 +78,23 @@ async def _serve(order: dict[str, Any]) -> Recording:
         if task and not task.cancelling():
             task.cancel()
 
-    # A watched program inherits stdin, and must not wait for input there.
+    # A watched program inherits stdin and must not wait for input there, so replace it with /dev/null.
     orders = os.dup(0)
     os.dup2(nothing := os.open(os.devnull, os.O_RDONLY), 0)
     os.close(nothing)
     loop.add_reader(orders, input_closed)
-    # The runner of a service that was killed may still be putting this run away.
+    # The runner of a killed service may still be storing this run.
     async with lock.hold(f"run/{order['run_id']}", lambda _: None):
         return run_file.read(path) if path.exists() else await _run(order)
 
 
 def main() -> None:
-    # Without an order, or when stopped before its run began, there is nothing to tell.
+    # There is nothing to report without an order, or if we are stopped before the run begins.
     if (line := sys.stdin.buffer.readline()).endswith(b"\n"):
         with contextlib.suppress(RunError):
             summary = summarize(run_interruptibly(_serve(order := json.loads(line))))
             _emit("summary", summary=asdict(summary), text=terminal.render(summary).plain)
-            # After the summary, which must not wait for it.
+            # The history comes after the summary, so as not to delay it.
             if order.get("history") and summary.status == "done":
                 _emit("history", **history.event(summary.run_id, summary.name, summary.margin, log.warning))
 

@@ -6,23 +6,23 @@ from typing import NamedTuple
 
 from gemmscope.service.config import DAYS, Schedule
 
-# A nightly run that was missed by more than this would land in somebody's working day.
+# A turn that was missed by more than this is skipped, or a nightly run would land in somebody's working day.
 _GRACE_S = 3600
 
 
 class Due(NamedTuple):
-    key: str  # the same for one turn of one schedule, however often it is asked for
+    key: str  # identifies one turn of one schedule, so that it is queued only once
     experiment: str
     device: str | None
 
 
 def last_turn_s(schedule: Schedule, now_s: float) -> float | None:
-    """Return the schedule's latest moment, unless that is too long ago."""
+    """Return when the schedule was last due, or None if that is too long ago."""
     if schedule.every:
         turn_s = now_s // schedule.every * schedule.every
     else:
         hour, minute = schedule.at or (0, 0)
-        # With fold 0, an hour that summer time repeats has one turn.
+        # With fold=0, a time that occurs twice when the clocks go back is due only once.
         moment = datetime.fromtimestamp(now_s).replace(hour=hour, minute=minute, second=0, microsecond=0, fold=0)
         if moment.timestamp() > now_s:
             moment -= timedelta(days=1)

@@ -1,4 +1,4 @@
-"""Keeps every source sampling for months, through drivers that hang, fail, leave and return."""
+"""Keeps every sensor source sampling for months, even when drivers hang, fail, or are unloaded and reloaded."""
 
 import asyncio
 import logging
@@ -24,7 +24,7 @@ _QUEUE_SAMPLES = 20_000
 class _Feed:
     open_source: OpenSource
     sampler: Sampler | None = None
-    addresses: set[str] = field(default_factory=set)  # every GPU that it has ever shown
+    addresses: set[str] = field(default_factory=set)  # every GPU that this source has ever listed
     stuck: list[Sampler] = field(default_factory=list)
     told: set[str] = field(default_factory=set)
     task: asyncio.Task[None] | None = None
@@ -46,7 +46,7 @@ class SensorFeeds:
         self.paused = self.sampling = False
         self._with_probes = False
         self.dropped = 0
-        self._probe_faults: dict[str, str] = {}  # the last that was logged
+        self._probe_faults: dict[str, str] = {}  # the last fault that was logged, by GPU
         self._feeds: list[_Feed] = []
         self._period_s = 0.0
         self._latest: dict[str, tuple[float, Sample]] = {}
@@ -56,7 +56,7 @@ class SensorFeeds:
 
     async def start(self, sources: Sequence[OpenSource], period_s: float, with_probes: bool = False) -> None:
         await self.stop()
-        # The same sources keep their GPUs, so that one that is missing now is still missed.
+        # If the sources are unchanged, keep their known GPUs, so that one that has gone is still reported as missing.
         if [feed.open_source for feed in self._feeds] != list(sources):
             self.gpus, self._silent, self._feeds = {}, set(), [_Feed(source) for source in sources]
         self._period_s, self._with_probes = period_s, with_probes
@@ -67,7 +67,7 @@ class SensorFeeds:
         self.sampling = True
 
     async def stop(self) -> bool:
-        """Stop, and return whether every driver was let go."""
+        """Stop sampling, and return whether every driver was released."""
         self.sampling = False
         tasks = [feed.task for feed in self._feeds if feed.task]
         for task in tasks:
@@ -99,7 +99,7 @@ class SensorFeeds:
                     log.warning("GPU %s has no clock probe: %s.", gpu.address, probe.fault)
                 self._probe_faults[gpu.address] = str(probe.fault)
                 await asyncio.sleep(_LAST_RETRY_S)
-                while sampler.other_pids(gpu.address):  # noqa: ASYNC110  # its start would take memory from a job
+                while sampler.other_pids(gpu.address):  # noqa: ASYNC110  # a restart would take memory from a job
                     await asyncio.sleep(PATIENCE_S)
         finally:
             await probe.stop()
@@ -118,7 +118,7 @@ class SensorFeeds:
     async def _tend(self, feed: _Feed) -> None:
         retry_s = _FIRST_RETRY_S
         while True:
-            await asyncio.sleep(retry_s - time.monotonic() % _FIRST_RETRY_S)  # on the grid of the service's turns
+            await asyncio.sleep(retry_s - time.monotonic() % _FIRST_RETRY_S)  # wake together with the service's loop
             present = bool(feed.sampler and feed.sampler.devices)
             if present and not feed.hung and not feed.addresses & self._silent:
                 retry_s = _FIRST_RETRY_S
@@ -173,7 +173,7 @@ class SensorFeeds:
 
     @property
     def alive(self) -> bool:
-        """Whether no source hangs. One that was opened again counts once it has shown a GPU."""
+        """Whether no source is hung. A reopened source counts as hung until its GPUs give readings again."""
         return not any(x.hung or (any(y.running for y in x.stuck) and x.addresses & self._silent) for x in self._feeds)
 
     @property

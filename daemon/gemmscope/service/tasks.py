@@ -15,7 +15,7 @@ Attend = Callable[[asyncio.StreamReader, asyncio.StreamWriter], Awaitable[None]]
 
 def _check(task: asyncio.Task[None]) -> None:
     if not task.cancelled() and (error := task.exception()):
-        # Starting again after a crash loses no job, whereas going on would look healthy without being so.
+        # Crash, since a restart loses no job, whereas carrying on would look healthy without being so.
         log.critical("The task '%s' failed, so the service ends.", task.get_name(), exc_info=error)
         os._exit(1)
 

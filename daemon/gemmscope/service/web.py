@@ -1,4 +1,4 @@
-"""The HTTP port: /metrics, /health and the dashboard. Tornado is small, and never wakes while nobody asks."""
+"""The HTTP port: /metrics, /health and the dashboard. Tornado is used as it is small, and never wakes when idle."""
 
 import asyncio
 import contextlib
@@ -73,7 +73,7 @@ class _Requests(RequestHandler):
         self._begin(reply)
         try:
             await asyncio.wait_for(self._send(reply.body), _PATIENCE_S)
-        except TimeoutError:  # the client does not read
+        except TimeoutError:  # the client is not reading
             self.detach().close()
 
     def _begin(self, reply: WebReply) -> None:
@@ -133,7 +133,7 @@ class WebServer:
 
     @functools.cached_property
     def _dashboard(self) -> "Dashboard":
-        from gemmscope.service.web_dashboard import Dashboard  # 4 MB that a node which nobody visits is spared
+        from gemmscope.service.web_dashboard import Dashboard  # late, to save 4 MB on a node that nobody visits
 
         return Dashboard(self._node, self._settings, self._addresses)
 

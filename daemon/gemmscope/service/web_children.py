@@ -1,4 +1,4 @@
-"""Has the dashboard's heavy pages made by a child process, one at a time, so that the resident one stays small."""
+"""Renders the dashboard's heavy pages in a child process, one at a time, so that the service stays small."""
 
 import json
 import logging
@@ -37,7 +37,7 @@ class Renderers:
         order = json.dumps({"path": path, "asked": asked, "with_users": with_users})
         async with self._turns.mine():
             try:
-                # Through a file, so that a large page is never in our memory.
+                # The page goes through a file, so that a large one is never in our memory.
                 file = tempfile.TemporaryFile()  # noqa: SIM115  # `_pieces` closes it
                 child, status = await self._run(order, file)
             except OSError as error:

@@ -1,4 +1,4 @@
-"""The dashboard's addresses: who may see them, and what each shows."""
+"""The dashboard's URLs: who may see them, and what each shows."""
 
 import asyncio
 import contextlib
@@ -64,9 +64,10 @@ def _run_row(path: Path, changed_ns: int) -> RunRow:
 
 def _latest_runs(home: Path) -> Iterator[RunRow]:
     for path in heapq.nlargest(_LATEST_RUNS, (home / "runs").glob("*.sqlite")):
-        with contextlib.suppress(InputError, OSError):  # `gemmscope runs` names it
+        with contextlib.suppress(InputError, OSError):  # skip a damaged run; `gemmscope runs` reports it
             row = _run_row(path, path.stat().st_mtime_ns)
-            yield _run_row.__wrapped__(path, 0) if row.status == "running" else row  # a kill leaves the file as it is
+            # Bypass the cache for a running run, since killing its process does not change its file.
+            yield _run_row.__wrapped__(path, 0) if row.status == "running" else row
 
 
 class Dashboard:
@@ -76,10 +77,11 @@ class Dashboard:
         self._drawing, self._renderers = Turns(), Renderers(node.home)
 
     async def _is_ours(self, host: str) -> bool:
-        # Or any site could point a name of its own at this port, and have its visitors' browsers read the page.
+        # Check the host name against DNS rebinding: any site could point its own name at this port, and have its
+        # visitors' browsers read the page.
         if _is_loopback(host):
             return True
-        self._names = self._names or await asyncio.to_thread(_own_names, self._settings)  # which may ask a resolver
+        self._names = self._names or await asyncio.to_thread(_own_names, self._settings)  # may block on DNS
         return host in self._names
 
     @property
@@ -118,7 +120,7 @@ class Dashboard:
         status, going = await node.status(), node.episodes.open
 
         def current(stored: Sequence[Episode], live: Sequence[Episode]) -> list[Episode]:
-            # What is stored of an open episode is up to a minute old.
+            # The stored copy of an open episode is up to a minute old, so the live one replaces it.
             return self._shown([*{(x.device, x.start_ns): x for x in (*stored, *live)}.values()])
 
         told = {problem(x) for x in going if x.abnormal}
@@ -140,11 +142,11 @@ class Dashboard:
         drawing = asyncio.create_task(asyncio.to_thread(draw), name="draw dashboard")
         try:
             return await asyncio.shield(drawing)
-        finally:  # a thread cannot be cancelled, so it keeps the turn of a visitor who has left
+        finally:  # a thread cannot be cancelled, so hold the turn until it ends, even if the visitor has left
             await asyncio.wait([drawing])
 
     def _read_minutes(self, charts: Charts) -> list[str]:
-        """Fill the charts, a step at a time so that the writer never waits. Return what went wrong."""
+        """Fill the charts one step at a time, so that the writer is never blocked. Return any error messages."""
         try:
             with contextlib.closing(Background(self._node.home, create=False)) as store:
                 for first in charts.first_minutes:

@@ -1,4 +1,4 @@
-"""Makes one of the dashboard's heavy pages. Its argument is the order, in JSON, and the page goes to stdout."""
+"""Renders one of the dashboard's heavy pages. The request is its argument, in JSON, and the page goes to stdout."""
 
 import json
 import sys
@@ -14,13 +14,13 @@ _MOST_RUNS = 2000
 
 
 def _ignore(warning: str) -> None:
-    """A damaged run is left out; `gemmscope runs` names it."""
+    """Drop the warning about a damaged run, which `gemmscope runs` reports."""
 
 
 def _report(run_id: str, with_users: bool) -> str:
     from gemmscope.workflows.report import Report
 
-    # Only a stored run, by its whole id: a command's RUN can also be any path.
+    # Accept only a stored run's full id, unlike the command line, where RUN can also be any path.
     if not (paths := [path for path in home.matching(run_id, _ignore) if path.stem == run_id]):
         raise InputError("There is no such run.")
     try:

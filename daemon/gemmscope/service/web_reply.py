@@ -1,4 +1,4 @@
-"""An answer on the HTTP port, and the wait for a turn to make one."""
+"""An HTTP reply, and the queue in which requests wait to have theirs made."""
 
 import asyncio
 import contextlib
@@ -29,7 +29,7 @@ class WebReply(NamedTuple):
 
 
 class Turns:
-    """One at a time, with a short queue."""
+    """Lets one request work at a time, and refuses new ones once a few are waiting."""
 
     def __init__(self) -> None:
         self._places, self._turn = asyncio.Semaphore(_MOST_WAITING), asyncio.Lock()

@@ -1,4 +1,4 @@
-"""Keeps a program's arguments, variables and output out of its run, which reaches MQTT and the journal."""
+"""Keeps a program's arguments, variables and output out of its run, since runs reach MQTT and the journal."""
 
 import contextlib
 import hashlib
@@ -28,7 +28,7 @@ class PrivateProgram(Program):
 
 
 def _error(run_id: str, whole: str) -> str:
-    """Return the error without the program's output. The owner finds that in a file."""
+    """Return the error without the program's output. The full error is saved in a file that only the owner can read."""
     told = _QUOTES_OUTPUT.sub("--pattern: what it caught in the output is not a usable time", whole.partition("\n")[0])
     if told != whole:
         with contextlib.suppress(OSError):
@@ -40,7 +40,7 @@ def _error(run_id: str, whole: str) -> str:
 
 
 def withheld(run_id: str, meta: dict[str, Any]) -> dict[str, Any]:
-    """Return what may be stored of these keys of a run's metadata."""
+    """Return these fields of a run's metadata with the private parts withheld."""
     workers = [
         x.model_copy(update={"environment": {name: _stand_in(value) for name, value in (x.environment or {}).items()}})
         for x in meta["workers"]
