@@ -16,6 +16,7 @@ from gemmscope.model.trace import Launch
 MATRIX_PURPOSES = ("gemm", "attention", "convolution")
 # What speaks for a pair. A shape outweighs a name, and a name outweighs any two guesses.
 _SHAPE, _NAME, _GRID, _PLACE, _PURPOSE, _FUNCTION, _DURATION = 5.0, 4.0, 1.0, 0.4, 0.6, 0.5, 0.2
+_HELPER = np.log(20)  # a kernel of unknown purpose that is so much shorter than a GEMM did not do its work
 _BAND, _MOST_CELLS = 256, 10**8  # how far a kernel is sought beyond what the lengths differ by
 _MOST_TURNS, _TURNED_KERNELS = 16, 20_000  # the budget for trying other places at which a step may begin
 _KEPT_SCORES = 512  # launches
@@ -52,6 +53,7 @@ class _Order(NamedTuple):
     name: Ints
     launch: Ints  # index into its codes
     log_ns: Floats
+    multiplies: Ints  # 1 if its name says that it is a GEMM, or built of them
 
     def turned(self, places: int) -> "_Order":
         return _Order._make(np.roll(column, -places) for column in self)
@@ -71,7 +73,8 @@ def _coded(
         )
         rows.append([*(numbers.setdefault(key, len(numbers)) for key in keys), x.name in spare])
     codes, launch = _Codes._make(np.array(rows, np.int64).T), np.array([distinct[x.launch] for x in places])
-    return codes, _Order(codes.name[launch], launch, np.log([max(1.0, place.call_ns) for place in places]))
+    log_ns = np.log([max(1.0, place.call_ns) for place in places])
+    return codes, _Order(codes.name[launch], launch, log_ns, np.sign(codes.matrix[launch]))
 
 
 def _scores(one: _Codes, others: _Codes) -> Floats:
@@ -95,8 +98,10 @@ def _in_order(first: _Order, second: _Order, scores: Callable[[int], Floats]) ->
     for row in range(rows):
         low, high = max(0, row * columns // rows - reach), min(columns, row * columns // rows + reach + 1)
         best[reached + 1 : high + 1], reached = best[reached], high
-        alike = _DURATION / (1 + np.abs(second.log_ns[low:high] - first.log_ns[row]))
-        paired = best[low:high] + scores(int(first.launch[row]))[second.launch[low:high]] + alike
+        longer = second.log_ns[low:high] - first.log_ns[row]
+        fit = scores(int(first.launch[row]))[second.launch[low:high]]
+        helper = (longer * (second.multiplies[low:high] - first.multiplies[row]) > _HELPER) & (fit < _NAME)
+        paired = np.where(helper, -np.inf, best[low:high] + fit + _DURATION / (1 + np.abs(longer)))
         above = best[low + 1 : high + 1]
         now = np.maximum.accumulate(np.maximum(above, paired))
         moves.append(
@@ -113,14 +118,17 @@ def _in_order(first: _Order, second: _Order, scores: Callable[[int], Floats]) ->
     return float(best[reached]), pairs[::-1]
 
 
-def _turns(first: Ints, second: Ints) -> list[int]:
-    """Return places of the second step at which the first may begin, going by their rarest shared kernel."""
+def _turns(first: Ints, second: Ints) -> list[tuple[int, int]]:
+    """Return places at which to cut both cycles: where they were found to begin, or at their rarest shared kernel.
+
+    A cut anywhere else in one of them would be off by as many kernels as the other has gained or lost before it.
+    """
     counts = Counter(first.tolist()), Counter(second.tolist())
     if not (shared := counts[0].keys() & counts[1].keys()):
-        return [0]
+        return [(0, 0)]
     rarest = min(shared, key=lambda name: (counts[0][name] != counts[1][name], counts[1][name], name))
-    before = int(np.argmax(first == rarest))
-    turns = [0, *((np.flatnonzero(second == rarest) - before) % len(second)).tolist()]
+    own = int(np.argmax(first == rarest))
+    turns = [(0, 0), *((own, other) for other in np.flatnonzero(second == rarest).tolist())]
     return list(dict.fromkeys(turns))[: min(_MOST_TURNS, max(2, _TURNED_KERNELS // (len(first) + len(second))))]
 
 
@@ -148,16 +156,16 @@ def align(first: Sequence[StepPlace], second: Sequence[StepPlace], may_turn: boo
     """Return the pairs of places. With `may_turn`, the two may begin at different points of one cycle."""
     numbers: dict[Hashable, int] = {None: 0}
     (codes, order), (other_codes, other_order) = _coded(first, second, numbers), _coded(second, first, numbers)
-    turns = _turns(order.name, other_order.name) if may_turn else [0]
-    for turn in turns:
-        if np.array_equal(order.name, other_order.turned(turn).name):
-            return [(at, (at + turn) % len(second)) for at in range(len(first))]
+    turns = _turns(order.name, other_order.name) if may_turn else [(0, 0)]
+    for own, other in turns:
+        if np.array_equal(order.name, other_order.turned(other - own).name):
+            return [(at, (at + other - own) % len(second)) for at in range(len(first))]
 
     @functools.lru_cache(_KEPT_SCORES)
     def scores(launch: int) -> Floats:
         return _scores(_Codes._make(column[launch] for column in codes), other_codes)
 
-    tries = [(_in_order(order, other_order.turned(turn), scores), turn) for turn in turns]
-    (_, pairs), turn = max(tries, key=lambda entry: entry[0][0])
-    pairs = [(at, (other + turn) % len(second)) for at, other in pairs]
+    tries = [(_in_order(order.turned(own), other_order.turned(other), scores), own, other) for own, other in turns]
+    (_, pairs), own, other = max(tries, key=lambda entry: entry[0][0])
+    pairs = [((a + own) % len(first), (b + other) % len(second)) for a, b in pairs]
     return sorted(pairs + _moved(first, second, pairs))
