@@ -21,7 +21,7 @@ FOLDERS = {path.name: path for path in TESTS.glob("recordings/*/")}
 FOLDERS |= {f"programs-{path.name}": path for path in TESTS.glob("programs/recordings/*/")}
 FOLDERS |= {"example": "example", "folder-1": TESTS / "formats/folder-1"}
 STORES = {"store-1": ("runs", "analyze"), "store-2": ("runs", "analyze"), "fleet-1": ("fleet", "fleet show")}
-CHECKS = {"hot-against-data": 4, "same-against-data": 0, "hungry-against-data": 4, "neighbour-against-data": 4}
+CHECKS = {"hot-against-data": 0, "same-against-data": 0, "hungry-against-data": 4, "neighbour-against-data": 4}
 
 
 def figures(name):

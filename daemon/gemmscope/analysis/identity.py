@@ -62,7 +62,12 @@ Pick = frozenset[LoggedKernel]  # all that one process ran for one shape
 
 
 def _solutions_count(solutions: Iterable[str], named: bool, one_build: bool) -> bool:
-    return one_build or not named or not all(solution.isdigit() for solution in solutions)
+    """Return whether a difference in these shows another kernel. Across builds, indices and notations may change."""
+    if one_build or not named:
+        return True
+    settings = [solution for solution in solutions if not solution.isdigit()]
+    first_keys = {solution.partition("=")[0] for solution in settings if "=" in solution}
+    return bool(settings) and len(first_keys) < 2
 
 
 def identity(first: KernelSet, second: KernelSet, one_build: bool = True) -> Identity:
