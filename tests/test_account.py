@@ -84,7 +84,7 @@ def test_work_that_opposes_the_clock_is_named_and_the_data_is_not_given_the_gap(
 
 def test_a_kernel_that_reduced_the_slowdown_has_its_sign_and_a_shared_flag_is_no_evidence():
     summary = summarize(stored.load("example", pytest.fail))
-    assert "(+25.2%), and kernel selection (-4.8%)" in said(summary, 2)[0]
+    assert "(+25.2%), perhaps partly offset by kernel selection (-4.8%)" in said(summary, 2)[0]
     assert not any("reported" in said(summary, at)[1] for at in range(3))
 
 

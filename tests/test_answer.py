@@ -1,6 +1,7 @@
 """The form of an answer: headline, plain cause, account, next step; details on request; and the names of its sides."""
 
 import re
+import shutil
 from dataclasses import replace
 
 import pytest
@@ -15,7 +16,7 @@ from gemmscope.report.figures import LEGEND
 from gemmscope.report.titles import title, titled
 from gemmscope.workflows import stored
 
-RECORDINGS = ROOT / "tests/recordings"
+RECORDINGS, TRACES = ROOT / "tests/recordings", ROOT / "tests/decoder_traces"
 FOLDERS = sorted([*RECORDINGS.glob("*/"), *ROOT.glob("tests/programs/recordings/*/")])
 
 
@@ -67,8 +68,56 @@ def test_a_wide_interval_is_given_by_its_ends():
 
 
 def test_a_loose_split_keeps_its_intervals_in_the_short_answer():
-    assert "Clock +21.1% (+0.0% to +43.3%)" in said("analyze", ROOT / "tests/programs/recordings/data")
-    assert "Clock " not in said("analyze", RECORDINGS / "hungry")
+    loose = said("analyze", ROOT / "tests/programs/recordings/data")
+    assert "Effects on the time: clock +21.1% (+0.0% to +43.3%)" in loose
+    assert "Other work is not excluded by these intervals alone." in loose
+    assert "the shape is compute-bound" in loose  # which the verdict rests on
+    assert "Effects on" not in said("analyze", RECORDINGS / "hungry")
+
+
+def test_the_interval_is_the_same_from_either_side():
+    assert "(+14.369 µs, ±0.173)" in said("analyze", RECORDINGS / "launch")
+    assert "(-14.37 µs, ±0.17)" in said("analyze", RECORDINGS / "launch", "--baseline", "eager")
+
+
+def test_a_part_that_narrows_the_gap_is_not_called_its_cause():
+    named = "Cause: another process on the GPU (+126.3%), partly offset by a higher clock (-18.4%)."
+    assert named in said("analyze", RECORDINGS / "neighbour")
+
+
+def test_a_small_part_that_gave_the_verdict_does_not_hide_a_large_one():
+    text = said("analyze", RECORDINGS / "same-kernel-other-data", "--margin", "0.1%")
+    assert "Causes: a lower clock through the power limit (+14.1%), and other work (+0.5%)." in text
+
+
+def test_a_wrong_result_leads_the_answer_and_the_next_step():
+    recording = stored.load(str(RECORDINGS / "hot"), pytest.fail)
+    recording.trials = [replace(x, correct=x.arm != "ones") for x in recording.trials]
+    (gap,) = (summary := summarize(recording)).comparisons
+    assert account.headline(summary, gap).startswith("ones gave a wrong result. normal is 25.7% slower")
+    assert gap.next_steps == ["Find out why the result of ones is wrong. Until then, the times mean little."]
+
+
+def test_another_kind_of_card_is_named():
+    text = said("diff", "example", RECORDINGS / "h200-grid")
+    assert "it is another kind of card. " in text
+    assert "Next: To find a cause other than the card," in text
+
+
+def test_a_failed_check_says_what_to_do_about_its_own_ground():
+    text = said("check", TRACES / "upcast", "--against", TRACES / "quiet", status=3)
+    assert "likely power management. The evidence is too weak to be sure of the cause." in text
+    assert "Remove or fuse the work that only upcast does" in text
+
+
+def test_long_names_do_not_push_a_large_part_off_the_account(tmp_path):
+    folder = shutil.copytree(TRACES / "vocab", tmp_path / ("v" * 200))
+    assert re.search(r"-8\.\d ms clock", said("diff", TRACES / "base", folder))
+
+
+@pytest.mark.parametrize("command", ["compare", "import", "diff", "miopen diff"])
+def test_help_shows_no_python_types(command):
+    assert not re.search(r"<\S+>", said(*command.split(), "--help"))
 
 
 @pytest.mark.parametrize(
@@ -88,6 +137,10 @@ def test_a_loose_split_keeps_its_intervals_in_the_short_answer():
         ("torchrun", "torchrun --nproc-per-node 8 train.py", "train.py"),
         ("python", "python -c pass a.py", "python"),
         ("bench", "./bench input.py", "bench"),
+        ("1+1", "python m.py --a 1 --b 1", "a=1 b=1"),
+        ("new.py+2", "python new.py 2", "new.py 2"),
+        ("g++", "time g++ a.cc", "g++"),
+        ("python+old.py-2", "python old.py", "old.py-2"),
     ],
 )
 def test_a_side_is_shown_under_a_name_that_means_something(name, command, shown):
@@ -104,6 +157,8 @@ def test_titles_keep_the_baseline(baseline, shown):
 def test_a_baseline_may_be_given_as_it_is_stored_or_shown():
     assert [arm_named(x, ["mode=0", "x.py 1", "a=2", "2"]) for x in "012"] == ["mode=0", "x.py 1", "2"]
     assert arm_named("mode=1", ["0", "1"]) == "1"
+    assert arm_named("1+0", ["a=0 b=0", "a=1 b=0"]) == "a=1 b=0"
+    assert arm_named("python+old.py", ["old.py", "old.py-2"]) == "old.py"
     with pytest.raises(InputError, match="the arms are: a=1, b=1"):
         arm_named("1", ["a=1", "b=1"])
 
@@ -114,7 +169,15 @@ def test_people_get_those_names_and_scripts_the_stored_ones():
     assert "echo 2 is 100.0% slower" in said("compare", "-n2", "--pattern", r"took (\d+)", *commands)
     assert "echo 1 takes 50.0% less" in said("report", "last", "--baseline", "2")
     assert "<b>echo 2</b> is 100.0% slower" in said("report", "last", "--format", "html")
-    assert [arm["name"] for arm in json_in_process("analyze", "last")["arms"]] == ["1", "2"]
+    first = json_in_process("analyze", "last")
+    assert [arm["name"] for arm in first["arms"]] == ["1", "2"]
+    in_process("compare", "-n2", "--pattern", r"took (\d+)", *commands)
+    against = "last", "--against", first["run_id"]
+    assert "echo 2 (after) is 0.0% slower than echo 2 (before)" in said("diff", first["run_id"], "last")
+    assert ": echo 2, +0.0%" in said("check", *against, status=4)
+    assert " echo 2 at " in said("history")
+    assert [x["arm"] for x in json_in_process("check", *against, status=4)["results"]] == ["1", "2"]
+    assert [x["arm"] for x in json_in_process("history")["series"]] == ["1", "2"]
 
 
 @on_linux

@@ -52,3 +52,21 @@ def test_the_manual_shows_the_real_output_and_a_report_has_the_account(run_of, t
     assert shown_on(ROOT / "README.md") in in_process("analyze", run_of("attention")).stdout
     json_in_process("report", run_of("stall"), "-o", tmp_path / "page.html")
     assert "vectorized_layer_norm_kernel" in (tmp_path / "page.html").read_text()
+
+
+def test_kernels_are_paired_alike_from_either_side(run_of):
+    recording = stored.load(run_of("convolution"), pytest.fail)
+    there, back = (summarize(recording, baseline).comparisons[0].kernels for baseline in recording.meta.arms)
+    swaps = {(x.baseline, x.candidate) for x in there if x.change == "swapped"}
+    assert swaps == {(x.candidate, x.baseline) for x in back if x.change == "swapped"}
+    assert not [x for x in swaps if "init_device_workspace" in x[0] and "gemm" in x[1]]
+
+
+def test_the_logs_give_the_shape_that_the_traces_lack(run_of):
+    (step,) = json_in_process("analyze", run_of("vocab"))["comparisons"][0]["next_steps"]
+    assert step.startswith("The shape of plain, 50304×8192×4096, gets the faster kernel")
+
+
+def test_kernels_of_one_short_name_get_lines_that_differ(run_of):
+    first, second, *_ = (x["text"] for x in json_in_process("analyze", run_of("training"))["comparisons"][0]["account"])
+    assert first == second.replace("TN ran", "TN with bias ran") != second

@@ -82,7 +82,7 @@ def test_a_biased_driver_does_not_turn_work_into_clock():
 def test_clock_and_work_that_cancel():
     found = compare(Load(swing=0.03), Load(mhz=1600 / 1.1, work=1 / 1.1, swing=0.03))
     assert found.verdict == "no_difference"
-    assert re.search(r"Clock \+(9\.\d|10\.0)%.*work at equal clock -(8|9)\.\d%", " ".join(found.evidence))
+    assert re.search(r"clock \+(9\.\d|10\.0)%.*work at equal clock -(8|9)\.\d%", " ".join(found.evidence))
 
 
 def test_another_kernel_that_costs_nothing_is_no_cause():

@@ -38,10 +38,18 @@ class Overview(typer.core.TyperGroup):
                 formatter.write_dl([(x.ljust(width), self.commands[x].get_short_help_str(200)) for x in names])
 
 
-class TellsOfRepeats(typer.core.TyperCommand):
-    """Warns of a flag whose earlier values are dropped. That is no error, since aliases and scripts rely on it."""
+class Command(typer.core.TyperCommand):
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        """List the arguments without their Python types, which Typer would add."""
+        records = [(x, record) for x in self.get_params(ctx) if (record := x.get_help_record(ctx))]
+        for kind in ("argument", "option"):
+            own = [(x, *record) for x, record in records if x.param_type_name == kind]
+            if rows := [(x.metavar or name if kind == "argument" else name, about) for x, name, about in own]:
+                with formatter.section(f"{kind.capitalize()}s"):
+                    formatter.write_dl(rows)
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """Warn of a flag whose earlier values are dropped. That is no error, since aliases and scripts rely on it."""
         values, _, given = self.make_parser(ctx).parse_args(list(args))
         for flag, count in Counter[Any](given).items():
             if count > 1 and not (flag.multiple or flag.is_flag):
@@ -49,7 +57,7 @@ class TellsOfRepeats(typer.core.TyperCommand):
         return super().parse_args(ctx, args)
 
 
-class OfTheService(TellsOfRepeats):
+class OfTheService(Command):
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         if set(args).isdisjoint(ctx.help_option_names):
             from gemmscope import system
@@ -74,11 +82,11 @@ for name, about, commands in (
 ):
     app.add_typer(group := typer.Typer(help=about, rich_markup_mode=None), name=name)
     for command in commands:
-        group.command(cls=OfTheService if command in fleet.CLIENTS else TellsOfRepeats)(command)
+        group.command(cls=OfTheService if command in fleet.CLIENTS else Command)(command)
 for name in {name for names in SECTIONS.values() for name in names} - {"miopen", "fleet"}:
     identifier = f"{name}_" if keyword.iskeyword(name) else name
     of_service = name in (*SECTIONS["Run as a service"], *SECTIONS["Query the service's history"])
-    module, kind = ("service", OfTheService) if of_service else (identifier, TellsOfRepeats)
+    module, kind = ("service", OfTheService) if of_service else (identifier, Command)
     command = getattr(importlib.import_module(f"gemmscope.cli.{module}"), identifier)
     # The flags that follow a user's program are its own, even without the two dashes.
     app.command(name, cls=kind, context_settings={"allow_interspersed_args": name not in ("watch", "launches")})(

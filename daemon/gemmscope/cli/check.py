@@ -30,7 +30,7 @@ def check(
     from gemmscope.workflows import check as workflow
 
     logs = options.trace_telemetry(telemetry, timezone, device)
-    result = workflow.check(run, against, options.margin_share(margin), junit, output.warn, logs)
+    result = workflow.check(run, against, options.margin_share(margin), junit, output.warn, logs, titled=not as_json)
     output.print_result(result, report.check_lines(result, verbose), as_json)
     if as_json and result.outcome == "warning":
         output.warn(f"warning: {next(x.message for x in result.results if x.outcome == result.outcome)}")

@@ -22,5 +22,7 @@ def diff(
     from gemmscope.workflows import diff as workflow
 
     logs = options.trace_telemetry(telemetry, timezone, device)
-    result = workflow.load_runs(before, after, options.margin_share(margin), output.warn, logs).diff()
+    result = workflow.load_runs(
+        before, after, options.margin_share(margin), output.warn, logs, titled=not as_json
+    ).diff()
     output.print_result(result, report.diff_lines(result, verbose), as_json)

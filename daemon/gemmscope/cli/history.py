@@ -27,5 +27,5 @@ def history(
     from gemmscope.report import history as report
     from gemmscope.workflows import history as workflow
 
-    result = workflow.of_name(name, options.margin_share(margin), output.warn)
+    result = workflow.of_name(name, options.margin_share(margin), output.warn, titled=not as_json)
     output.print_result(result, report.lines(result, verbose), as_json)

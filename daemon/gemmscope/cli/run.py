@@ -55,7 +55,8 @@ def run(
         text(
             "TIME",
             "The time limit for measuring, without start-up. [for each shape: 6s an arm and at least 24s, plus 40s"
-            " for each arm with --tool or `process: fresh`; CPU: 4s an arm and at least 12s]",
+            " for each arm with --tool or `process: fresh`; CPU: 4s an arm and at least 12s. Up to five times that if"
+            " the GPU needs longer trials to settle]",
         ),
     ] = None,
     margin: options.Margin = None,

@@ -12,6 +12,7 @@ from gemmscope.report.text import WIDTH, fixed, number, paragraph, table
 
 _MOST_KERNELS = 10
 _MINOR_CAUSE = 0.1  # of the gap
+_LARGE = 0.2  # of an account's largest line
 _CAUSES = {
     PartKind.KERNEL_SELECTION: ("another kernel", "another kernel"),
     PartKind.ADDED_WORK: ("added work", "less work"),
@@ -62,7 +63,7 @@ def cause(comparison: Comparison, margin: float) -> str:
     gap = comparison.time_ratio.value - 1
     first, *rest = (x for x in comparison.parts if x.share * gap > 0)
     least = max(margin, _MINOR_CAUSE * abs(gap))
-    sure = [x for x in rest if x.part in _CAUSES and abs(x.share) > least and (x.us.low or 0) * (x.us.high or 0) > 0]
+    sure = [x for x in rest if x.part in _CAUSES and abs(x.share) > least and wording.is_sure(x)]
     held_by, names = wording.clock_held_by(comparison), []
     for part in (first, *sure):
         names.append(_CAUSES[part.part][gap < 0])
@@ -72,14 +73,19 @@ def cause(comparison: Comparison, margin: float) -> str:
 
 
 def size(summary: Summary, comparison: Comparison) -> str:
-    """Return the gap in time, with its interval."""
+    """Return the gap in time, with an interval that is the same whichever side is the baseline."""
     baseline, candidate = sides(summary, comparison)
-    unit, half_width = _unit(summary, comparison), comparison.time_ratio.half_width
-    spread = (
-        "no interval" if half_width is None else f"±{unit.plain(max(half_width * baseline.time_us, unit.least_us))}"
-    )
-    if ends := wording.wide_ends(comparison.time_ratio):
-        spread = " to ".join(unit.signed((end - 1) * baseline.time_us) for end in ends)
+    unit, ratio = _unit(summary, comparison), comparison.time_ratio
+    spread = "no interval"
+    if ratio.low and ratio.high:
+        # The slower side's scatter weighs most in the gap, so it is the faster side's time that is taken as fixed.
+        low_us, high_us = (
+            (end - 1) * baseline.time_us if ratio.value >= 1 else (1 - 1 / end) * candidate.time_us
+            for end in (ratio.low, ratio.high)
+        )
+        spread = f"±{unit.plain(max((high_us - low_us) / 2, unit.least_us))}"
+        if wording.wide_ends(ratio):
+            spread = f"{unit.signed(low_us)} to {unit.signed(high_us)}"
     of_step = baseline.timing in (TRACE, STEP.name) and max(baseline.steps or 0, candidate.steps or 0) > 1
     each = " a step" if of_step else ""
     return f"{unit.signed(candidate.time_us - baseline.time_us)} {unit.name}{each}, {spread}"
@@ -87,10 +93,11 @@ def size(summary: Summary, comparison: Comparison) -> str:
 
 def _gap(summary: Summary, comparison: Comparison) -> str:
     candidate, baseline = comparison.candidate, comparison.baseline
+    wrong = "".join(f"{arm.name} gave a wrong result. " for arm in sides(summary, comparison) if arm.correct is False)
     if comparison.verdict is Verdict.NO_DIFFERENCE:
         within = f"within the {100 * summary.margin:g}% margin"
-        return f"{candidate} and {baseline} do not differ ({size(summary, comparison)}), {within}."
-    return f"{candidate} {wording.gap(comparison)} {baseline} ({size(summary, comparison)})."
+        return f"{wrong}{candidate} and {baseline} do not differ ({size(summary, comparison)}), {within}."
+    return f"{wrong}{candidate} {wording.gap(comparison)} {baseline} ({size(summary, comparison)})."
 
 
 def headline(summary: Summary, comparison: Comparison) -> str:
@@ -117,9 +124,10 @@ def entries(summary: Summary, comparison: Comparison, most: int | None = None) -
 
 
 def _entries(unit: StepUnit, comparison: Comparison, most: int | None) -> list[tuple[str, str]]:
-    """Return each line's size and text, less a trace's that round to nothing. Beyond `most`, the smallest share one."""
+    """Return each line's size and text, less a trace's that round to nothing. Small ones beyond `most` share a line."""
     account = comparison.account or []
-    kept = sorted(account, key=lambda line: -abs(line.us))[:most]
+    by_size = sorted(account, key=lambda line: -abs(line.us))
+    kept = [x for at, x in enumerate(by_size) if most is None or at < most or abs(x.us) > _LARGE * abs(by_size[0].us)]
     rest_us = sum(line.us for line in account if line not in kept)
     rows = [(x.us, x.text) for x in account if x in kept and (comparison.kernels is None or unit.shows(x.us))]
     rows += [(rest_us, "smaller changes, which --verbose lists")] * unit.shows(rest_us)

@@ -11,6 +11,8 @@ SHORT = f"{TIME} TFLOP/s MHz W"
 LEGEND = {
     "arm": "one of the things compared",
     "trials": "how often it was timed, in turn with the others",
+    "pJ/FLOP": "the energy of one floating-point operation, in picojoules",
+    "mJ": "the energy of one call, in millijoules",
     "kcycles": "thousands of GPU clock cycles for one call, which is the work whatever the clock",
     "Mcycles": "millions of GPU clock cycles for one call, which is the work whatever the clock",
     "limited": "the share of the time in which the driver reported a limit on the clock",

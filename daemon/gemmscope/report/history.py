@@ -25,7 +25,7 @@ _CAUSES = {
     "device": "the clock of another device",
     "regime": "the clock, through another regime",
     "clock": "the clock",
-    "unknown": "inconclusive",
+    "unknown": "not known",
 }
 LEFT_OUT = {ODD: "Outlier, not repeated", SHARED: "Shared the GPU", WRONG: "Failed the result check"}
 

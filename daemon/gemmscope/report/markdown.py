@@ -107,7 +107,10 @@ def _blocks(summary: Summary, repeat: facts.Repeat, verbose: bool) -> Iterator[s
     yield from (sentence(wording.effects(x)) for x in summary.grids if (x.problem, x.other_both) in named)
     for problem in list(dict.fromkeys([*(x.problem for x in shown), *problems]))[:_MOST_PROBLEMS]:
         yield sentence(wording.heading(problems[problem]))
-        yield from _table(problems[problem], [name for where, name in named if where == problem], verbose)
+        if problems[problem][0].kernels is None:
+            yield from _table(problems[problem], [name for where, name in named if where == problem], verbose)
+        else:
+            yield sentence(account.steps_line(problems[problem]))
         if len(problems[problem]) == 1 and problems[problem][0].kernels:
             yield _heaviest(problems[problem][0])
     yield from _more(len(problems) - _MOST_PROBLEMS, "problems’ tables")

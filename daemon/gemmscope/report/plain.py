@@ -16,6 +16,7 @@ SENTENCES = {
     Verdict.OTHER_WORK: "Some or all of this gap would remain if both ran at the same clock.",
     Verdict.INCONCLUSIVE: "There is too little evidence to name a cause.",
 }
+_LEANING = "The evidence is too weak to be sure of the cause."
 _KERNEL_DRAWS_MORE = "{slow} ran other GPU code, which draws more power for the same work, so {lowered}."
 _DATA_DRAWS_MORE = "On the data of {slow} the chip draws more power, so {lowered}."
 _ADDED_WORK = "{slow} gives the GPU work that {fast} does not."
@@ -43,6 +44,8 @@ def _template(comparison: Comparison, slow: ArmSummary | PlainSide, fast: ArmSum
     leading = next((x.part for x in comparison.parts if x.share * gap > 0), None)
     if verdict is Verdict.OTHER_WORK and leading is PartKind.ADDED_WORK:
         return _ADDED_WORK
+    if comparison.likely not in (None, Verdict.NO_DIFFERENCE):
+        return _LEANING
     if verdict in (Verdict.INCONCLUSIVE, Verdict.NO_DIFFERENCE):
         return SENTENCES[verdict]
     if comparison.clock_cause is Cause.KERNEL and comparison.kernels is None:
@@ -58,6 +61,8 @@ def _lowered(comparison: Comparison) -> str:
         return "the GPU was still speeding up from idle"
     if limiter == "memory_clock":
         return "the GPU’s memory ran at a lower clock"
+    if comparison.clock_cause is Cause.DEVICE:
+        return "the GPU ran at a lower clock; it is another kind of card"
     by_cause = None if limiter == "thermal" else _BY_CAUSE.get(comparison.clock_cause or Cause.LOW_CLOCK)
     why = by_cause or _WHY_LOWER.get(limiter)
     return f"the GPU lowered its clock {why}" if why else "the GPU ran at a lower clock"

@@ -34,6 +34,7 @@ _HELD_BY = {
     "clock_setting": "a clock setting",
     "ramp": "a start from idle",
 }
+_NEVER_THE_VERDICT = (PartKind.CLOCK, PartKind.UNEXPLAINED)  # when they are small
 _WIDE = 1.25  # an interval's upper end over its lower
 _LEAST_NAMED = 0.05  # of the largest part
 WINNER = {True: "The faster kernel changes with the data.", False: "The same kernel is faster on both data.", None: ""}
@@ -68,6 +69,11 @@ def clock_held_by(comparison: Comparison) -> str | None:
     return by_cause.get(comparison.clock_cause or Cause.LOW_CLOCK) or _HELD_BY.get(comparison.limiter or "")
 
 
+def is_sure(part: Part) -> bool:
+    """Return whether its interval excludes zero."""
+    return (part.us.low or 0) * (part.us.high or 0) > 0
+
+
 def _part(part: Part, comparison: Comparison) -> str:
     size, held_by = signed(1 + part.share), clock_held_by(comparison)
     if part.part is not PartKind.CLOCK:
@@ -97,14 +103,19 @@ def cause(comparison: Comparison, margin: float, short: bool = False) -> str:
     if verdict in (Verdict.INCONCLUSIVE, Verdict.NO_DIFFERENCE):
         return f"{VERDICTS[verdict].capitalize()}."
     least = max([margin, *(_LEAST_NAMED * abs(x.share) for x in comparison.parts)])
+    # The part that gave the verdict counts, however small it is beside the clock's.
     counting = [
         x
         for x in comparison.parts
-        if verdict is Verdict.BOTH or (abs(x.share) > least and (x.us.low or 0) * (x.us.high or 0) > 0)
+        if verdict is Verdict.BOTH or (is_sure(x) and (abs(x.share) > least or x.part not in _NEVER_THE_VERDICT))
     ]
-    if counting[1:] and comparison.clock_cause is not Cause.KERNEL:
-        return f"Causes: {', and '.join(_part(part, comparison) for part in counting)}."
-    return f"Cause: {VERDICTS[verdict]}{'' if short else _why(comparison)}."
+    by_side = group_by(lambda x: x.share * (comparison.time_ratio.value - 1) > 0, counting)
+    if len(counting) < 2 or True not in by_side or comparison.clock_cause is Cause.KERNEL:
+        return f"Cause: {VERDICTS[verdict]}{'' if short else _why(comparison)}."
+    causes, offsets = (", and ".join(_part(x, comparison) for x in by_side.get(side, ())) for side in (True, False))
+    if offsets:
+        causes += f", {'partly' if all(map(is_sure, by_side[False])) else 'perhaps partly'} offset by {offsets}"
+    return f"Cause{'s' if by_side[True][1:] else ''}: {causes}."
 
 
 def headline(comparison: Comparison, margin: float) -> str:

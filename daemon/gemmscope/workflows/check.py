@@ -27,9 +27,11 @@ def check(
     junit_file: Path | None,
     warn: Warn,
     telemetry: TraceTelemetry | None = None,
+    titled: bool = False,
 ) -> Check:
     try:
-        result = check_runs(load_runs(against, run, margin, warn, telemetry))
+        # A CI server follows each test case by its name, so JUnit keeps the stored ones.
+        result = check_runs(load_runs(against, run, margin, warn, telemetry, titled and not junit_file))
     except InputError as error:
         if junit_file:  # or the server would show the last result again
             _save(error_as_junit(run, str(error)), junit_file)

@@ -5,7 +5,7 @@ import functools
 import json
 import os
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,7 @@ from gemmscope.analysis.runs.history import History, Point, Series
 from gemmscope.model.errors import InputError, Warn
 from gemmscope.model.recording import DEFAULT_MARGIN
 from gemmscope.model.run_meta import RunMeta
+from gemmscope.report import titles
 from gemmscope.report.history import answer
 from gemmscope.store import home, run_file
 
@@ -62,7 +63,14 @@ def _series(points: Sequence[Point], margin: float, steps: slice = slice(None)) 
     return list(history.series(points, margin, lambda point: arms(point.run_id)[point.series], steps))
 
 
-def of_name(name: str | None, margin: float | None, warn: Warn) -> History:
+def _titled(series: Series, runs: Sequence[RunMeta]) -> Series:
+    last = series.runs[-1].run_id
+    if not any(meta.run_id == last and meta.kind in titles.PROGRAMS for meta in runs):
+        return series
+    return replace(series, arm=titles.titles_of(run_file.read(home.path_of(last))).get(series.arm, series.arm))
+
+
+def of_name(name: str | None, margin: float | None, warn: Warn, titled: bool = False) -> History:
     """Return the history of that name, or else of the last run's."""
     if not (stored := [x.meta for x in home.list_runs(warn)]):
         raise InputError(f"there are no runs in {home.home()} yet")
@@ -72,7 +80,8 @@ def of_name(name: str | None, margin: float | None, warn: Warn) -> History:
         raise InputError(f"no run in {home.home()} is named {name!r}; the latest names are {names}")
     margin = margin or runs[0].margin or DEFAULT_MARGIN
     unfinished = [meta.run_id for meta in runs if meta.status != "done"]
-    return History(name, margin, _series(list(_points(runs, warn)), margin), unfinished[::-1])
+    series = _series(list(_points(runs, warn)), margin)
+    return History(name, margin, [_titled(x, runs) for x in series] if titled else series, unfinished[::-1])
 
 
 def event(run_id: str, name: str | None, margin: float, warn: Warn) -> dict[str, Any]:

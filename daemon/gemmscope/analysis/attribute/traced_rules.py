@@ -22,7 +22,7 @@ _NO_LEANING = (
     *(Reason.NEIGHBOUR_UNCLEAR, Reason.HOST_UNCLEAR),
     *(Reason.IDLE_THOUGH_QUEUED, Reason.HOST_BOUND, Reason.STEP_UNCLEAR),
 )
-_SEEN_IN_KERNELS = (PartKind.KERNEL_SELECTION, PartKind.ADDED_WORK)  # no neighbour does that
+SEEN_IN_KERNELS = (PartKind.KERNEL_SELECTION, PartKind.ADDED_WORK)  # no neighbour does that
 
 
 def _beyond_margin(pair: TracedPair) -> bool:
@@ -127,7 +127,7 @@ def judge(pair: TracedPair) -> Reason:
     part, ns = pair.leading[0]
     reason = _by_part(pair, part, sure=ns.low > 0)
     extra = pair.extra_neighbours
-    if part in _SEEN_IN_KERNELS or reason.verdict is Verdict.POWER_MANAGEMENT or reason is Reason.KERNEL_AND_CLOCK:
+    if part in SEEN_IN_KERNELS or reason.verdict is Verdict.POWER_MANAGEMENT or reason is Reason.KERNEL_AND_CLOCK:
         return reason
     if extra is None or extra >= thresholds.NEIGHBOUR_STEP:
         return Reason.NEIGHBOUR if extra and part is not PartKind.CLOCK else Reason.NEIGHBOUR_UNCLEAR

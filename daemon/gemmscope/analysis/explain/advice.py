@@ -28,6 +28,7 @@ _BY_LIBRARY = {
 _ANY_LIBRARY = "Use the same library version and settings as {}."
 _PROFILERS = {"NVIDIA": "Nsight Compute", "AMD": "rocprof-compute"}
 _CACHE = "Time the cache state that you will run in: operands from memory take longer, and draw more power."
+ONE_KIND_OF_CARD = "To find a cause other than the card, measure both on one kind of card."
 _RECORD_CYCLES = "Record cycles, as `gemmscope run` does on a GPU, to separate the clock from the work."
 _BY_REASON = {
     Reason.ONE_TRIAL: "Record at least four trials of each arm, interleaved: one timing has no interval.",
@@ -56,6 +57,8 @@ _FOR_PROGRAMS = {
 
 def clock_advice(pair: Pair, whole_gap: bool) -> str | None:
     """Return the remedy for a lower clock, or None if the cause is different data."""
+    if "device_name" in pair.differing:
+        return ONE_KIND_OF_CARD
     if pair.limiter and pair.limiter.name in _BY_LIMITER:
         return _BY_LIMITER[pair.limiter.name]
     if POWER_LIMIT in pair.clock_reasons:
@@ -119,13 +122,11 @@ def _to_settle(pair: Pair, reason: Reason) -> str | None:
     timed = pair.slow.evidence
     if pair.conflict and reason is Reason.NO_CLOCK:
         return "Check the source of the clock: `gemmscope doctor` tests the cycle counts and the driver's reading."
-    if (
-        reason is Reason.NO_CLOCK
-        and timed.steady_loop
-        and pair.slow.level("device") == CPU
-        and not any(pair.slow.kernels)
-    ):
-        return "Compare the two in a profiler, which shows where the time goes."
+    if reason is Reason.NO_CLOCK and pair.slow.level("device") == CPU and not any(pair.slow.kernels):
+        if pair.slow.launched:
+            return "No GPU was seen. If you expected one, run `gemmscope doctor`; or else use a CPU profiler."
+        if timed.steady_loop:
+            return "Compare the two in a profiler, which shows where the time goes."
     if reason is Reason.HOST_UNCLEAR and pair.slow.level("launch") == BLOCKING:
         return f"Take the wait for the GPU (as in .item() or a print) out of {pair.slow.name}, or profile both."
     if reason in _FOR_PROGRAMS and pair.slow.launched and not timed.placed:
@@ -140,6 +141,9 @@ def _to_settle(pair: Pair, reason: Reason) -> str | None:
 
 def next_steps(result: Attribution) -> list[str]:
     pair, reason = result.pair, result.reason
+    wrong = [arm.name for arm in (pair.baseline, pair.candidate) if arm.failed]
+    if wrong and not (pair.fast.failed and reason.verdict in (Verdict.KERNEL_SELECTION, Verdict.BOTH)):
+        return [f"Find out why the result of {' and '.join(wrong)} is wrong. Until then, the times mean little."]
     if step := _to_settle(pair, reason):
         remedy = _BY_LIMITER.get(result.limiter.name) if result.limiter and result.likely else None
         return [remedy, step] if remedy else [step]

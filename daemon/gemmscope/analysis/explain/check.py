@@ -16,7 +16,7 @@ _BY_GROUND = {
     Ground.WRONG_REFERENCE: "The reference failed its result check, so its time means little.",
     Ground.OTHER_DEVICE: "The reference ran on another kind of device.",
     Ground.SHARED_GPU: "Another process shared the GPU, so the two times cannot be compared.",
-    Ground.MORE_WORK: "{it} takes {work} longer at equal clock.",
+    Ground.MORE_WORK: "{it} takes {work} longer at equal clock, whatever causes the rest of the gap.",
     Ground.HIDDEN_WORK: "{it} takes {work} longer at equal clock. A higher clock hides that in the time.",
     Ground.NO_SLOWER: "It is no slower, within the margin.",
     Ground.CLOCK_UNSEEN: "It is no slower, but no clock was seen, and a higher one could hide more work{rivals}.",

@@ -110,7 +110,7 @@ def _kernel(result: Attribution) -> Iterator[str]:
     elif pair.identity is Identity.SAME:
         one_solution_known = bool(pair.baseline.levels("solution")) != bool(pair.candidate.levels("solution"))
         if not one_solution_known and pair.baseline.levels("solution") != pair.candidate.levels("solution"):
-            yield "Same kernel by name; its index differs, as it may between builds of a library."
+            yield "Same kernel by name; its solution is named differently, as it may be between builds of a library."
             return
         yield "Same kernel by name; one arm's configuration is unknown." if one_solution_known else "Same kernel."
     elif pair.identity is Identity.MIXED:
@@ -144,7 +144,8 @@ def clock_change(pair: Pair, split: Split) -> str:
     before, after = (f"{arm.clock_mhz(split.source):.0f}" for arm in (pair.baseline, pair.candidate))
     source = "by the driver" if split.source == DRIVER else "on the chip"
     draws = _draw(pair.baseline), _draw(pair.candidate)
-    power = f"; {draws[0]} -> {draws[1]}" if all(draws) and draws[0] != draws[1] else _power(pair, "power")
+    as_arrow = all(draws) and draws[0] != draws[1] and not all(map(at_power_limit, (pair.baseline, pair.candidate)))
+    power = f"; {draws[0]} -> {draws[1]}" if as_arrow else _power(pair, "power")
     return f"{before} -> {after} MHz {source}{power}"
 
 
@@ -174,6 +175,12 @@ def of_limiter(limiter: Limiter | None, decided: bool = False) -> Iterator[str]:
         }[limiter.name]
 
 
+def _work_may_hide(result: Attribution, split: Split) -> bool:
+    """Return whether the clock is named, though the interval of the work reaches beyond the margin."""
+    named = result.reason is Reason.CLOCK or result.likely is Verdict.POWER_MANAGEMENT
+    return named and result.pair.margin < split.work.high < math.inf
+
+
 def _shares(result: Attribution, split: Split) -> Iterator[str]:
     pair, reason = result.pair, result.reason
     other_data = reason is Reason.WITHIN_MARGIN and "data" in pair.differing and pair.identity is Identity.SAME
@@ -189,13 +196,12 @@ def _shares(result: Attribution, split: Split) -> Iterator[str]:
         return
     clock, work = (_span(pair.as_candidate(x)) for x in (split.clock, split.work))
     tight = split.clock.high - split.clock.low < _LOOSE * abs(pair.time.value)
-    yield _detail(f"Clock {clock}; work at equal clock {work}.", tight and has_account(result))
+    yield _detail(f"Effects on the time: clock {clock}, work at equal clock {work}.", tight and has_account(result))
     if abs(split.clock.value * split.work.value) > _SAME_SIZE:
         yield Detail("Those two factors multiply, whereas the parts of the gap add up.")
-    if (
-        reason is Reason.CLOCK or result.likely is Verdict.POWER_MANAGEMENT
-    ) and pair.margin < split.work.high < math.inf:
-        yield f"Up to {percent(split.work.high)} of other work could hide in this gap."
+    if _work_may_hide(result, split):
+        some = f"Up to {percent(split.work.high)} of other work could hide in this gap."
+        yield some if split.work.high < pair.time.value else "Other work is not excluded by these intervals alone."
     if result.clock_cause is Cause.KERNEL:
         yield Detail(f"The gap comes from the clock: the kernel of {pair.slow.name} draws more power for its work.")
     busy = mean(pair.slow.busy_share()) if not pair.slow.evidence.steady_loop and split.source == DRIVER else None
@@ -206,13 +212,17 @@ def _shares(result: Attribution, split: Split) -> Iterator[str]:
 
 
 def _clock_doubts(pair: Pair, split: Split, reason: Reason) -> Iterator[str]:
+    # Where the intervals leave room for other work, the short answer must say what the verdict rests on.
+    tight = reason is not Reason.CLOCK or split.work.high <= max(_CLOSE, _LOOSE * pair.time.value)
     if reason in (Reason.CLOCK, Reason.CLOCK_UNPROVEN, Reason.KERNEL_AND_CLOCK) and pair.limiter:
         told: dict[str, list[str]] = {
-            "cycles": [Detail(f"{_STEADY}; equal cycles show that the kernel follows it.")],
-            "shape": [Detail(f"{_STEADY}; the shape is compute-bound, so it should follow it.")],
+            "cycles": [_detail(f"{_STEADY}, but equal cycles show that the time follows it.", tight)],
+            "shape": [_detail(f"{_STEADY}, but the shape is compute-bound, so the time should follow it.", tight)],
             "none": [f"{_STEADY}, so the kernel's sensitivity to it is unknown."],
         }
         yield from told.get(split.shown_by, [])
+    if split.source == DRIVER and not tight and not split.memory_drop:
+        yield "The fall of the driver's clock matches the gap, and another sensor shows that the GPU was held back."
     if split.source == DRIVER and reason not in (Reason.WITHIN_MARGIN, Reason.ONE_TRIAL):
         yield Detail(f"The intervals allow for a driver's clock that is up to {math.expm1(split.source_bias):.0%} off.")
 
@@ -243,7 +253,7 @@ def _grid(pair: Pair, legs: Legs) -> Iterator[str]:
 def evidence(result: Attribution) -> Iterator[str]:
     pair, reason = result.pair, result.reason
     arms = pair.baseline, pair.candidate
-    yield from (f"{arm.name} gave a wrong result." for arm in arms if arm.failed)
+    yield from (Detail(f"{arm.name} gave a wrong result.") for arm in arms if arm.failed)  # the headline says so
     yield from _surroundings(pair, result.waited_for_host)
     if reason is Reason.WORK and pair.neighbours_unseen:
         yield "The GPU's processes were not recorded, so another process is not excluded."

@@ -65,7 +65,7 @@ def of_arms(recording: Recording, arms: Sequence[Arm]) -> Iterator[str]:
             x for x in arms if not x.on_gpu and x.level("device") != CPU
         ),
         "Measured in bursts, which sustained load may not match": (x for x in on_gpu if x.regime == "burst"),
-        f"Trials under {NVIDIA_CONTROLLER_S} s may end before the power controller has reacted": (
+        f"The power controller may not have reacted, since the GPU worked for under {NVIDIA_CONTROLLER_S} s, in": (
             x for x in on_gpu if x.regime != "burst" and not x.whole and x.longest_s < NVIDIA_CONTROLLER_S
         ),
         "Trials too short to cover the clock's oscillation were left out of": (x for x in arms if x.left_out),

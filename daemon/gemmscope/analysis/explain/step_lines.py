@@ -8,7 +8,7 @@ from gemmscope.analysis.attribute.kernel_changes import MergedRow, merged_rows, 
 from gemmscope.analysis.attribute.kernel_clock import ClockProof
 from gemmscope.analysis.attribute.step_account import Beside, Effect, Term
 from gemmscope.analysis.attribute.traced_pair import TracedPair
-from gemmscope.analysis.explain.words import counted
+from gemmscope.analysis.explain.words import counted, own_parts
 from gemmscope.analysis.kernel_names import short_name
 from gemmscope.analysis.measure.arm import DRIVER
 from gemmscope.analysis.measure.profile import Load
@@ -18,7 +18,7 @@ from gemmscope.model.summary import KernelChangeKind as Change
 from gemmscope.model.trace import Launch
 
 _MOST_NAMED, _MOST_TRAITS = 4, 2
-_WORTH_A_LINE = 0.003  # of a step
+_WORTH_A_LINE, _WORTH_A_LINE_OF_GAP = 0.003, 0.01  # of a step, and of the gap
 _OTHERS = {
     PartKind.KERNEL_SELECTION: "swapped",
     PartKind.ADDED_WORK: "added or removed",
@@ -79,14 +79,21 @@ def kernel_changes(pair: TracedPair) -> list[KernelChange]:
     return [*map(change, merged_rows(pair))]
 
 
-def _of_kernel(row: MergedRow) -> str:
+def _name(row: MergedRow) -> str:
+    return [*row.candidate, *row.baseline][0].launch.name
+
+
+def _of_kernel(row: MergedRow, rows: Sequence[MergedRow]) -> str:
     load, before, after = [*row.candidate, *row.baseline][0], _calls(row.baseline), _calls(row.candidate)
     name, calls = short_name(load.launch.name), after or before
+    own = own_parts(_name(row), [x for x in map(_name, rows) if short_name(x) == name])
+    if own.isalpha():  # a template's numbers would say nothing
+        name += f" with {own}"
     tail = f"{calls:.3g} calls" if calls != 1 and calls < 1000 else counted(calls, "call")
     tail += f", {load.problem.label}" if load.problem else ""
     if row.change is Change.SWAPPED:
         old, differences = short_name(row.baseline[0].launch.name), _differences(row)
-        if old != name:  # short names show the tile, the split and the alignment
+        if old != short_name(load.launch.name):  # short names show the tile, the split and the alignment
             return f"{name} ran in place of {old}, {tail}"
         return f"another variant of {name} ran ({', '.join(differences[:_MOST_TRAITS]) or 'see --json'}), {tail}"
     if row.change is Change.CALLS:
@@ -106,11 +113,10 @@ def _of_clock(pair: TracedPair) -> str:
     if gauge.reading:
         before, after = (arm.traces.clock_mhz(gauge.source) for arm in (pair.baseline, pair.candidate))
         readings = f"{before:.0f} -> {after:.0f} MHz {'by the driver' if gauge.source == DRIVER else 'on the chip'}"
-    if clock.proof is ClockProof.CONFIRMED:
-        return f"clock: {moved}; {readings}"
-    if not clock.gauges:
-        return f"clock, probably: {readings}"
-    return f"clock: probably {moved}" + (f"; {readings}" if readings else ", going by the unchanged kernels")
+    doubt = "" if clock.proof is ClockProof.CONFIRMED else ", probably"
+    if not clock.gauges or (readings and gauge.source != DRIVER):
+        return f"clock{doubt}: {readings}"
+    return f"clock{doubt}: {moved}, going by the unchanged kernels" + (f"; {readings}" if readings else "")
 
 
 def _of_idle(pair: TracedPair, grew: bool) -> str:
@@ -147,7 +153,7 @@ def _of_part(
 ) -> Iterator[tuple[float, str]]:
     terms = [term for term in pair.steps.terms if term.part is part]
     sizes = ((sum(x.own_ns.value for x in row.effects if x in named and x.part is part), row) for row in rows)
-    lines = [(ns, _of_kernel(row)) for ns, row in sizes if ns]
+    lines = [(ns, _of_kernel(row, rows)) for ns, row in sizes if ns]
     any_named = bool(lines)
     rest = [term for term in terms if term.source not in named]
     has_kernels = any(isinstance(term.source, Effect) for term in rest)
@@ -161,7 +167,8 @@ def _of_part(
 
 def account_lines(pair: TracedPair, verdict: Verdict) -> list[AccountLine]:
     """Return lines that add up to the gap, the largest part first. What is too small to name comes last."""
-    least_ns, in_time = _WORTH_A_LINE * pair.steps.step_ns, pair.steps.in_time
+    least_ns = max(_WORTH_A_LINE * pair.steps.step_ns, _WORTH_A_LINE_OF_GAP * abs(pair.steps.gap_ns))
+    in_time = pair.steps.in_time
     rows = [x for x in merged_rows(pair) if x.change is not Change.SAME and abs(x.own_ns) >= least_ns][:_MOST_NAMED]
     named: set[Effect | Beside] = {x for row in rows for x in row.effects if x.change is not Change.SAME}
     named |= {x.source for x in pair.steps.terms if isinstance(x.source, Beside) and abs(x.ns.value) >= least_ns}

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from itertools import islice
 
 from gemmscope.analysis import thresholds
 from gemmscope.analysis.attribute.causes import Attribution
@@ -11,6 +12,7 @@ from gemmscope.analysis.attribute.limiter import held_back
 from gemmscope.analysis.attribute.rules import Reason
 from gemmscope.analysis.attribute.step_account import Effect
 from gemmscope.analysis.attribute.traced_pair import TracedPair
+from gemmscope.analysis.attribute.traced_rules import SEEN_IN_KERNELS
 from gemmscope.analysis.explain import advice, evidence
 from gemmscope.analysis.explain.words import counted, duration, first_few
 from gemmscope.analysis.kernel_names import purpose, short_name
@@ -30,7 +32,7 @@ _SHAPES = "Trace with record_shapes=True to get the GEMM's shape, which `gemmsco
 _BY_REASON = {
     Reason.ONE_STEP: _MORE_STEPS,
     Reason.ACROSS_MARGIN: _MORE_STEPS,
-    Reason.OTHER_CARD: "To find a cause other than the card, trace both on one kind of card.",
+    Reason.OTHER_CARD: advice.ONE_KIND_OF_CARD,
     Reason.COLLECTIVES: "Put every rank's trace in the folder: a GPU that is not here, or the link, was slower.",
     Reason.HOST_UNCLEAR: "Trace both the same way, and without the CPU's activity, which delays every launch.",
     Reason.IDLE_THOUGH_QUEUED: "Look for another process on the GPU, or a stream that waits for another GPU.",
@@ -131,6 +133,18 @@ def of_gap(result: Attribution, pair: TracedPair) -> Iterator[str]:
     yield from _clock(result, pair)
 
 
+def _faster_shape(pair: TracedPair, swap: Effect) -> str | None:
+    """Return the faster side's shape, if the two sides gave the swapped GEMM different ones."""
+    problems = [load.problem for load in swap.row.sides if load.problem]
+    if not problems and purpose(swap.row.launch.name) == "gemm":
+        # A trace without shapes still has the libraries' logs, in which one shape may have given way to another.
+        old, new = (arm.log.picks.keys() | arm.traces.log.picks.keys() for arm in (pair.baseline, pair.candidate))
+        if len(old - new) == len(new - old) == 1:
+            problems = [site.problem for site in (*old - new, *new - old) if site.problem.flop]
+    shapes = ["×".join(map(str, problem[:3])) for problem in problems]
+    return shapes[pair.fast is pair.candidate] if len(set(shapes)) > 1 else None
+
+
 def _remedy(pair: TracedPair, part: PartKind) -> str | None:
     source, fast = pair.largest(part).source, pair.fast.name
     if part is PartKind.CLOCK:
@@ -144,9 +158,7 @@ def _remedy(pair: TracedPair, part: PartKind) -> str | None:
     if part is PartKind.KERNEL_SELECTION:
         kind = {"gemm": "GEMM ", "attention": "attention ", "convolution": "convolution "}
         what = kind.get(purpose(source.row.launch.name), "")
-        shapes = ["×".join(map(str, load.problem[:3])) for load in source.row.sides if load.problem]
-        if len(set(shapes)) > 1:
-            better = shapes[pair.fast is pair.candidate]
+        if better := _faster_shape(pair, source):
             return f"The shape of {fast}, {better}, gets the faster kernel; pad to one like it."
         return f"Use the {what}kernel of {fast}."
     operator = source.row.launch.operator
@@ -168,6 +180,9 @@ def next_steps(result: Attribution, pair: TracedPair) -> Iterator[str]:
     elif reason.verdict is Verdict.INCONCLUSIVE:
         checked = "Check the logger's clock and --timezone, or count cycles with `gemmscope compare`."
         yield checked if pair.steps.gauge.reading else _TELEMETRY
+        # Swapped or added kernels need no proof of the clock, and can fail a check by themselves.
+        sure = (x for x, ns in pair.leading if x in SEEN_IN_KERNELS and ns.low > pair.margin * pair.steps.step_ns)
+        yield from filter(None, (_remedy(pair, part) for part in islice(sure, 1)))
     else:
         parts = (
             [PartKind.CLOCK, PartKind.KERNEL_SELECTION] if reason is Reason.KERNEL_AND_CLOCK else pair.leading[0][:1]

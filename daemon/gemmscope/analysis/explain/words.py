@@ -61,6 +61,12 @@ def in_place_of(new: str, old: str, settings: bool) -> str:
     return f"{new} in place of {old}"
 
 
+def own_parts(name: str, others: Iterable[str]) -> str:
+    """Return the first few parts of a kernel's name that one of the others lacks."""
+    parts, *rest = (re.findall(r"[^\W_]+", text[:_COMPARED_CHARACTERS]) for text in (name, *others))
+    return first_few((x for x in parts if any(x not in other for other in rest)), _NAMED_PARTS, between=" ")
+
+
 def kernel_in_place_of(new: str, old: str, splits: tuple[int | None, int | None] = (None, None)) -> str | None:
     """Name a change of kernel by what differs, and never by the start of a long name. None if nothing does."""
     after, before = (
@@ -68,10 +74,7 @@ def kernel_in_place_of(new: str, old: str, splits: tuple[int | None, int | None]
         for name, split in zip((new, old), splits, strict=True)
     )
     if after == before:
-        parts = [re.findall(r"[^\W_]+", name[:_COMPARED_CHARACTERS]) for name in (new, old)]
-        own, other = (
-            first_few((x for x in a if x not in b), _NAMED_PARTS, between=" ") for a, b in (parts, parts[::-1])
-        )
+        own, other = own_parts(new, [old]), own_parts(old, [new])
         if not (own or other):
             return None
         after, before = f"{after} with {own}" if own else after, f"one with {other}" if other else "one without"

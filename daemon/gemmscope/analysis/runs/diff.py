@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from gemmscope.analysis.attribute.alone import abnormal
@@ -34,7 +34,14 @@ class Diff(Summary):
 
 
 class Runs:
-    def __init__(self, before: Recording, after: Recording, margin: float | None = None) -> None:
+    def __init__(
+        self,
+        before: Recording,
+        after: Recording,
+        margin: float | None = None,
+        titles: Sequence[Mapping[str, str]] = ({}, {}),
+    ) -> None:
+        """`titles` rename each run's arms for people, after they have been matched by their stored names."""
         (before, early), (after, late) = aligned(before), aligned(after)
         self.before, self.after, self._shifts = before, after, early + late
         runs = list(zip((before, after), traced_steps(before, after), strict=True))
@@ -43,6 +50,9 @@ class Runs:
             sides = [arms_of(x, whole_processes=True, steps=steps) for x, steps in runs]
         self.matching = match(*sides)
         self.matching.pairs = [self._as_compared(*pair) for pair in self.matching.pairs]
+        for side, unmatched in enumerate((self.matching.missing, self.matching.added)):
+            for arm in (*(pair[side] for pair in self.matching.pairs), *unmatched):
+                arm.name = titles[side].get(arm.name, arm.name)
         self.pairs = []
         for old, new in self.matching.pairs:
             # If only one of the two waits for the host, that is the finding.

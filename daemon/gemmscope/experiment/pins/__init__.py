@@ -9,8 +9,8 @@ from gemmscope.model.errors import InputError, RunError, bad_input
 HIPBLASLT_FILE = "hipblaslt-override.txt"
 HIPBLASLT_VARIABLE = "HIPBLASLT_TUNING_OVERRIDE_FILE"
 REOPENED = (
-    "Most releases of hipBLASLt open the override file at every call, so keep it on a local disk or in /dev/shm: on a"
-    " network file system it can cost more than it gains."
+    "Most releases of hipBLASLt open the override file at every call, so keep it on a local disk: on a network file"
+    " system it can cost more than it gains."
 )
 
 
