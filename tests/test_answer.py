@@ -9,6 +9,7 @@ import pytest
 from awkward import named, with_meta
 from commands import ROOT, in_process, json_in_process, on_linux
 from gemmscope.analysis.summarize import arm_named, summarize
+from gemmscope.jobs import gpus
 from gemmscope.model.errors import InputError
 from gemmscope.model.summary import Ratio
 from gemmscope.report import account, wording
@@ -178,6 +179,13 @@ def test_people_get_those_names_and_scripts_the_stored_ones():
     assert " echo 2 at " in said("history")
     assert [x["arm"] for x in json_in_process("check", *against, status=4)["results"]] == ["1", "2"]
     assert [x["arm"] for x in json_in_process("history")["series"]] == ["1", "2"]
+
+
+@on_linux
+@pytest.mark.skipif(bool(gpus.vendors()), reason="this machine has a GPU")
+def test_without_a_gpu_nobody_is_told_to_keep_one_busy():
+    commands = [f"echo took {ms}.00 ms" for ms in (1, 2)]
+    assert "Next: No GPU was seen." in said("compare", "-n2", "--pattern", r"took ([\d.]+)", *commands)
 
 
 @on_linux

@@ -268,6 +268,14 @@ def test_further_kernels_are_added_work_unless_something_else_may_explain_the_ga
     assert said in " ".join(found.evidence)
 
 
+def test_each_kernel_that_took_anothers_place_is_named():
+    names = [f"{word}_of_a_rather_long_name" for word in ("widen", "clamp", "narrow")]
+    few = {"kernel": "gemm | relu", "solution": "grid=1 | -", "launch": "eager"}
+    many = few | {"kernel": " | ".join(["gemm", *names]), "solution": "grid=1 | - | - | -"}
+    (found,) = summarize(record({"a": Load(trial=few), "b": Load(work=1.5, trial=many)})).comparisons
+    assert found.account[0].text == f"another kernel: {', '.join(names)} in place of relu"
+
+
 def test_on_an_h200_the_kernel_is_told_from_the_data_after_two_rounds(tmp_path):
     recording = stored.load(unpacked("h200/functions", tmp_path), pytest.fail)
     printed = in_process("analyze", tmp_path / "functions.sqlite").stdout

@@ -62,8 +62,11 @@ def test_kernels_are_paired_alike_from_either_side(run_of):
     assert not [x for x in swaps if "init_device_workspace" in x[0] and "gemm" in x[1]]
 
 
-def test_the_logs_give_the_shape_that_the_traces_lack(run_of):
-    (step,) = json_in_process("analyze", run_of("vocab"))["comparisons"][0]["next_steps"]
+@pytest.mark.parametrize("more_shapes", [False, True])
+def test_the_logs_give_the_shape_that_the_traces_lack(run_of, more_shapes):
+    recording = stored.load(run_of("vocab"), pytest.fail)
+    recording.choices += [replace(x, k=64) for x in recording.choices if more_shapes and (x.m or 0) > 50000]
+    (step,) = summarize(recording).comparisons[0].next_steps
     assert step.startswith("The shape of plain, 50304×8192×4096, gets the faster kernel")
 
 

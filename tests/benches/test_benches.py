@@ -10,7 +10,7 @@ import pytest
 import stand_in_tools
 
 from amd_tree import AmdTree
-from commands import ROOT, gemmscope
+from commands import ROOT, gemmscope, shown_on
 from gemmscope.analysis.summarize import summarize
 from gemmscope.experiment.session import RunSession
 from gemmscope.experiment.spec import plan
@@ -115,6 +115,9 @@ def test_case_3_never_picks_a_wrong_kernel(calls):
     assert "Do not use ck-gemm-universal+failed" in winner
     assert re.search(r"rocblas-bench 9\.0\d+ µs \(passed, error 0.0017\)", listed)
     assert re.search(r"2 ways it is 1\.68 .*\(passed\).* 32 ways it is 3\.5\d .*\(FAILED, error 0.38\)", split_k)
+    texts = shown_on("other-kernel-family.md"), " ".join(summary["findings"])
+    shown, found = (re.sub(r"[\d.]+", "", text).split() for text in texts)
+    assert shown == found  # but for the figures, whose last digits vary
     assert {x["verdict"] for x in summary["comparisons"]} == {"kernel_selection"}
     assert len({x["factors"]["data"] for x in summary["arms"]}) == 3
     lines = [call["line"] for call in calls()]

@@ -87,6 +87,8 @@ def kernel_change(pair: Pair) -> str:
     both = pair.baseline.kernels, pair.candidate.kernels
     old, new = _unshared(*both), _unshared(*both[::-1])
     before, after = (" or ".join(sorted(x.names)) for x in (old, new))
+    if before != after and any(len(a.calls - b.calls) > 1 for a, b in (both, both[::-1])):
+        return in_place_of(after, before, settings=False)  # a list must not be shortened as if it were one name
     splits = pair.candidate.level("split_k"), pair.baseline.level("split_k")
     named = kernel_in_place_of(after, before, splits) if before and after else None
     if old.solutions and new.solutions and old.solutions != new.solutions:

@@ -137,10 +137,10 @@ def _faster_shape(pair: TracedPair, swap: Effect) -> str | None:
     """Return the faster side's shape, if the two sides gave the swapped GEMM different ones."""
     problems = [load.problem for load in swap.row.sides if load.problem]
     if not problems and purpose(swap.row.launch.name) == "gemm":
-        # A trace without shapes still has the libraries' logs, in which one shape may have given way to another.
-        old, new = (arm.log.picks.keys() | arm.traces.log.picks.keys() for arm in (pair.baseline, pair.candidate))
-        if len(old - new) == len(new - old) == 1:
-            problems = [site.problem for site in (*old - new, *new - old) if site.problem.flop]
+        # A trace without shapes still has the libraries' logs, in which some shapes may have given way to others.
+        logs = [(arm.log or arm.traces.log).heaviest_first() for arm in (pair.baseline, pair.candidate)]
+        old, new = ([x.problem for x in own if x not in other and x.problem.flop] for own, other in (logs, logs[::-1]))
+        problems = [old[0], new[0]] if old and len(old) == len(new) else []
     shapes = ["×".join(map(str, problem[:3])) for problem in problems]
     return shapes[pair.fast is pair.candidate] if len(set(shapes)) > 1 else None
 
