@@ -40,7 +40,7 @@ def worker_ns(timer, seconds: float) -> float:
 
 def main() -> None:
     backend = GpuBackend("auto")
-    backend.open("default")
+    backend.open("default", times_the_host=False)
     print(backend.describe()["name"], backend.versions())
     for gemm, data, launch, seconds in CASES:
         bench = Bench(backend, gemm, rotated=False, seed=0)
