@@ -26,7 +26,7 @@ sys.path.insert(0, str(Path(__file__).parent.parent / "tests/programs"))
 
 CAUSE_S, SIZE_S, WITHIN, MEAN_ERROR, SHARE = 5, 15, 0.01, 0.003, 0.9
 WARM_UP = {"trial_time": 4, "budget": 1}  # one round
-# Two rounds. The controller's oscillation takes some 5 s to die down, so a shorter trial is no long run.
+# Two rounds, with trials long enough for the power controller's oscillation to die down.
 REFERENCE = {"trial_time": 10, "budget": 42, "precision": 1e-6}
 shown_ns = []
 
