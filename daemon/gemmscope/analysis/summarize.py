@@ -1,6 +1,5 @@
 """From a recording to its summary."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -111,20 +110,11 @@ def _default_margin(groups: Sequence[Sequence[Arm]]) -> float:
 
 
 def arm_named(given: str, names: Sequence[str]) -> str:
-    """Return the name that --baseline means. A side that is stored as 1 and shown as mode=1 answers to both."""
-
-    def values(name: str) -> list[str]:
-        return [word.rpartition("=")[2] for word in re.split("[+ ]", name)][::-1]
-
-    def alike(name: str) -> bool:
-        same_values = all(a == b for a, b in zip(values(name), values(given), strict=False))
-        return same_values and not ("=" in name and "=" in given)
-
-    ending = set(filter(alike, names))
-    if given not in names and len(ending) != 1:
+    """Return the name given with --baseline, or refuse it if no arm has it."""
+    if given not in names:
         known = ", ".join(dict.fromkeys(names)) or "none"
         raise InputError(f"--baseline: there is no arm {given!r}; the arms are: {known}")
-    return given if given in names else ending.pop()
+    return given
 
 
 def summarize(recording: Recording, baseline: str | None = None, margin: float | None = None) -> Summary:

@@ -18,9 +18,11 @@ def analyze(
     """Explain a stored run, or show where a trace's time goes."""
     gc.disable()  # a large recording is millions of objects that all live until the exit
     from gemmscope.analysis.summarize import summarize
+    from gemmscope.report.titles import arm_name
     from gemmscope.workflows import stored
 
     share = options.margin_share(margin)
     logs = options.trace_telemetry(telemetry, timezone, device)
-    recording = output.as_shown(stored.load(run, output.warn, logs), as_json)
-    output.print_summary(summarize(recording, baseline, share), as_json, verbose)
+    recording = stored.load(run, output.warn, logs)
+    baseline = arm_name(recording, baseline, as_title=not as_json)
+    output.print_summary(summarize(output.as_shown(recording, as_json), baseline, share), as_json, verbose)

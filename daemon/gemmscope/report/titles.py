@@ -64,6 +64,15 @@ def titles_of(recording: Recording) -> dict[str, str]:
     return {} if list(titles) == list(titles.values()) or len(set(titles.values())) < len(titles) else titles
 
 
+def arm_name(recording: Recording, given: str | None, as_title: bool) -> str | None:
+    """Return the stored name or the title of the arm that has `given` as either. Any other name stays as it is."""
+    titles = titles_of(recording) if given else {}
+    for name in sorted(titles, key=lambda name: name != given):  # a stored name goes before another arm's title
+        if given in (name, titles[name]):
+            return titles[name] if as_title else name
+    return given
+
+
 def titled(recording: Recording) -> Recording:
     """Return it with its programs under their titles."""
     if not (titles := titles_of(recording)):

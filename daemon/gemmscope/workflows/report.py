@@ -27,7 +27,7 @@ from gemmscope.report.anonymous import without_names
 from gemmscope.report.facts import Repeat
 from gemmscope.report.html import page, sweep
 from gemmscope.report.text import printable
-from gemmscope.report.titles import titled
+from gemmscope.report.titles import arm_name, titled
 from gemmscope.worker.environment import HIDDEN
 from gemmscope.workflows import stored
 from gemmscope.workflows.traces import TraceTelemetry, as_one
@@ -124,12 +124,14 @@ class Report:
 
     @cached_property
     def summary(self) -> Summary:
-        return summarize(self.recording, self.baseline, self.margin)
+        return summarize(self.recording, arm_name(self.recording, self.baseline, as_title=False), self.margin)
 
     @cached_property
     def titled(self) -> "Report":
         """The same, with its sides named for people."""
-        return self if (recording := titled(self.recording)) is self.recording else replace(self, recording=recording)
+        if (recording := titled(self.recording)) is self.recording:
+            return self
+        return replace(self, recording=recording, baseline=arm_name(self.recording, self.baseline, as_title=True))
 
     def _repeat(self) -> Repeat:
         return repeat(self.recording, self.reference, self.baseline, self.margin, self.flags)
