@@ -16,6 +16,7 @@ from gemmscope.report import account, wording
 from gemmscope.report.figures import LEGEND
 from gemmscope.report.titles import title, titled
 from gemmscope.workflows import stored
+from gemmscope.workflows.report import Report
 
 RECORDINGS, TRACES = ROOT / "tests/recordings", ROOT / "tests/decoder_traces"
 FOLDERS = sorted([*RECORDINGS.glob("*/"), *ROOT.glob("tests/programs/recordings/*/")])
@@ -96,6 +97,7 @@ def test_a_wrong_result_leads_the_answer_and_the_next_step():
     recording.trials = [replace(x, correct=x.arm != "ones") for x in recording.trials]
     (gap,) = (summary := summarize(recording)).comparisons
     assert account.headline(summary, gap).startswith("ones gave a wrong result. normal is 25.7% slower")
+    assert "ones gave a wrong result." in wording.evidence(gap, verbose=False)
     assert gap.next_steps == ["Find out why the result of ones is wrong. Until then, the times mean little."]
 
 
@@ -155,13 +157,34 @@ def test_titles_keep_the_baseline(baseline, shown):
     assert titled(recording).meta.baseline == shown
 
 
-def test_a_baseline_may_be_given_as_it_is_stored_or_shown():
-    assert [arm_named(x, ["mode=0", "x.py 1", "a=2", "2"]) for x in "012"] == ["mode=0", "x.py 1", "2"]
-    assert arm_named("mode=1", ["0", "1"]) == "1"
-    assert arm_named("1+0", ["a=0 b=0", "a=1 b=0"]) == "a=1 b=0"
-    assert arm_named("python+old.py", ["old.py", "old.py-2"]) == "old.py"
+def programs(commands):
+    recording = with_meta(named(list(commands)), kind="compare")
+    recording.trials = [replace(x, setup=commands[x.arm]) for x in recording.trials]
+    return recording
+
+
+@pytest.mark.parametrize(
+    ("commands", "name", "shown"),
+    [
+        ({"0": "bench --mode 0", "1": "python x.py 1"}, "0", "mode=0"),
+        ({"0": "bench --mode 0", "1": "python x.py 1"}, "1", "x.py 1"),
+        ({"a=2": "a=2 bench", "2": "bench"}, "2", "2"),
+        ({"0": "bench --mode 0", "1": "bench --mode 1"}, "1", "mode=1"),
+        ({"0+0": "m --a 0 --b 0", "1+0": "m --a 1 --b 0"}, "1+0", "a=1 b=0"),
+        ({"python+old.py": "python old.py", "python+old.py-2": "python old.py"}, "python+old.py", "old.py"),
+        ({"cat": "cat x.py", "python3": "python3 x.py"}, "python3", "x.py"),
+    ],
+)
+def test_a_baseline_may_be_given_as_it_is_stored_or_shown(commands, name, shown):
+    for given in (name, shown):
+        report = Report(programs(commands), "last", given)
+        assert [x.summary.comparisons[0].baseline for x in (report, report.titled)] == [name, shown]
+
+
+def test_a_baseline_that_only_resembles_an_arm_is_refused():
     with pytest.raises(InputError, match="the arms are: a=1, b=1"):
         arm_named("1", ["a=1", "b=1"])
+    assert "no arm 'typo+ones'" in in_process("analyze", RECORDINGS / "hot", "--baseline", "typo+ones", status=2).stderr
 
 
 @on_linux
@@ -169,6 +192,8 @@ def test_people_get_those_names_and_scripts_the_stored_ones():
     commands = [f"echo took {ms} ms" for ms in (1, 2)]
     assert "echo 2 is 100.0% slower" in said("compare", "-n2", "--pattern", r"took (\d+)", *commands)
     assert "echo 1 takes 50.0% less" in said("report", "last", "--baseline", "2")
+    assert "echo 1 takes 50.0% less" in said("analyze", "last", "--baseline", "2")
+    assert json_in_process("analyze", "last", "--baseline", "echo 2")["comparisons"][0]["baseline"] == "2"
     assert "<b>echo 2</b> is 100.0% slower" in said("report", "last", "--format", "html")
     first = json_in_process("analyze", "last")
     assert [arm["name"] for arm in first["arms"]] == ["1", "2"]

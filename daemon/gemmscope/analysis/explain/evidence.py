@@ -255,7 +255,7 @@ def _grid(pair: Pair, legs: Legs) -> Iterator[str]:
 def evidence(result: Attribution) -> Iterator[str]:
     pair, reason = result.pair, result.reason
     arms = pair.baseline, pair.candidate
-    yield from (Detail(f"{arm.name} gave a wrong result.") for arm in arms if arm.failed)  # the headline says so
+    yield from (f"{arm.name} gave a wrong result." for arm in arms if arm.failed)
     yield from _surroundings(pair, result.waited_for_host)
     if reason is Reason.WORK and pair.neighbours_unseen:
         yield "The GPU's processes were not recorded, so another process is not excluded."
