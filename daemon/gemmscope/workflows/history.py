@@ -63,11 +63,11 @@ def _series(points: Sequence[Point], margin: float, steps: slice = slice(None)) 
     return list(history.series(points, margin, lambda point: arms(point.run_id)[point.series], steps))
 
 
-def _titled(series: Series, runs: Sequence[RunMeta]) -> Series:
-    last = series.runs[-1].run_id
-    if not any(meta.run_id == last and meta.kind in titles.PROGRAMS for meta in runs):
-        return series
-    return replace(series, arm=titles.titles_of(run_file.read(home.path_of(last))).get(series.arm, series.arm))
+def _titled(series: Sequence[Series], runs: Sequence[RunMeta]) -> list[Series]:
+    """Return each series under the title that its arm has in its last run."""
+    last = {x.runs[-1].run_id for x in series} & {meta.run_id for meta in runs if meta.kind in titles.PROGRAMS}
+    by_run = {run_id: titles.titles_of(run_file.read(home.path_of(run_id))) for run_id in last}
+    return [replace(x, arm=by_run.get(x.runs[-1].run_id, {}).get(x.arm, x.arm)) for x in series]
 
 
 def of_name(name: str | None, margin: float | None, warn: Warn, titled: bool = False) -> History:
@@ -81,7 +81,7 @@ def of_name(name: str | None, margin: float | None, warn: Warn, titled: bool = F
     margin = margin or runs[0].margin or DEFAULT_MARGIN
     unfinished = [meta.run_id for meta in runs if meta.status != "done"]
     series = _series(list(_points(runs, warn)), margin)
-    return History(name, margin, [_titled(x, runs) for x in series] if titled else series, unfinished[::-1])
+    return History(name, margin, _titled(series, runs) if titled else series, unfinished[::-1])
 
 
 def event(run_id: str, name: str | None, margin: float, warn: Warn) -> dict[str, Any]:

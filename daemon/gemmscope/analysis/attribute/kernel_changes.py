@@ -31,6 +31,11 @@ class MergedRow:
     def candidate(self) -> list[Load]:
         return [x.row.candidate for x in self.effects if x.row.candidate]
 
+    @property
+    def load(self) -> Load:
+        """The one that stands for the row: the candidate's, if it has one."""
+        return [*self.candidate, *self.baseline][0]
+
 
 def _work(load: Load | None) -> object:
     return load and load.work

@@ -66,7 +66,7 @@ def kernel_changes(pair: TracedPair) -> list[KernelChange]:
             candidate=row.candidate[0].launch.name if row.candidate else None,
             problem=next((load.problem.label for load in loads if load.problem), None),
             us=round(row.own_ns / 1e3, 3) + 0.0,
-            kind=loads[0].launch.kind,
+            kind=row.load.launch.kind,
             operator=next((load.launch.operator for load in loads if load.launch.operator), None),
             baseline_calls=_calls(row.baseline),
             candidate_calls=_calls(row.candidate),
@@ -79,14 +79,10 @@ def kernel_changes(pair: TracedPair) -> list[KernelChange]:
     return [*map(change, merged_rows(pair))]
 
 
-def _name(row: MergedRow) -> str:
-    return [*row.candidate, *row.baseline][0].launch.name
-
-
 def _of_kernel(row: MergedRow, rows: Sequence[MergedRow]) -> str:
-    load, before, after = [*row.candidate, *row.baseline][0], _calls(row.baseline), _calls(row.candidate)
+    load, before, after = row.load, _calls(row.baseline), _calls(row.candidate)
     name, calls = short_name(load.launch.name), after or before
-    own = own_parts(_name(row), [x for x in map(_name, rows) if short_name(x) == name])
+    own = own_parts(load.launch.name, [x.load.launch.name for x in rows if short_name(x.load.launch.name) == name])
     if own.isalpha():  # a template's numbers would say nothing
         name += f" with {own}"
     tail = f"{calls:.3g} calls" if calls != 1 and calls < 1000 else counted(calls, "call")
