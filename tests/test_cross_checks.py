@@ -10,6 +10,7 @@ from gemmscope.analysis.measure.alignment import aligned
 from gemmscope.analysis.runs.diff import Runs
 from gemmscope.analysis.summarize import summarize
 from gemmscope.workflows import import_
+from simulated import Load, record
 
 
 def real(name):
@@ -82,6 +83,43 @@ def test_other_data_alone_does_not_make_the_clock_likely():
     (found,) = summarize(replace(run, trials=run.trials[:2])).comparisons
     assert found.clock_factor.value < 1.01
     assert (found.verdict, found.likely) == ("inconclusive", None)
+
+
+def test_the_idle_time_between_short_trials_is_no_better_place_for_them():
+    summary = summarize(real("fresh"))
+    assert [round(x.power_w) for x in summary.arms] == [223, 262]
+    assert summary.comparisons[0].verdict == "kernel_selection"
+
+
+def test_a_load_that_always_reads_zero_does_not_hide_a_shift():
+    run = shifted(real("hot"), 2)
+    (shift,) = aligned(replace(run, samples=[replace(x, busy_share=0.0) for x in run.samples]))[1]
+    assert shift.offset_s == pytest.approx(2, abs=0.1)
+
+
+def sparse(run, period_s, phase_s, offset_s):
+    origin_ns = run.trials[0].start_ns
+    kept = {((x.t_ns - origin_ns) / 1e9 - phase_s) // period_s: x for x in run.samples}
+    return shifted(replace(run, samples=list(kept.values())), offset_s)
+
+
+def test_a_sparse_log_that_swaps_the_arms_is_not_taken_for_other_work():
+    run = with_cycles_at(real("same-kernel-other-data"), None)
+    found = [summarize(sparse(run, 2, x / 4, -4.3)).comparisons[2] for x in range(8)]
+    assert {x.verdict for x in found} <= {"inconclusive", "power_management"}
+    assert any("timestamps may be off" in " ".join(x.evidence) for x in found)
+
+
+def test_a_few_readings_do_not_show_that_a_kernel_ignores_the_clock():
+    (found,) = summarize(sparse(with_cycles_at(real("hot"), None), 1, 0.66, -3.6)).comparisons
+    assert (found.likely or found.verdict) == "power_management"
+    assert found.clock_factor.high > found.time_ratio.value
+
+
+def test_a_flag_has_not_risen_over_an_arm_without_readings():
+    flags = {"power_w": 600, "power_limit_w": 700, "power_limited_share": 1.0, "thermal_limited_share": 0.5}
+    (found,) = summarize(record({"a": Load(), "b": Load(mhz=1300, sample=flags)})).comparisons
+    assert (found.verdict, found.limiter) == ("power_management", "thermal")
 
 
 def test_a_log_that_ends_early_is_not_out_of_step():

@@ -101,7 +101,7 @@ def test_a_fresh_process_for_each_trial(tmp_path):
     summary = as_json(
         "run", experiment(tmp_path, SMALL + "vary: {kernel: [default, alternative], process: fresh}"), "--budget", "25s"
     )
-    assert all(arm["trials"] >= 2 and arm["kernel"] for arm in summary["arms"])
+    assert all(arm["trials"] >= 2 and arm["kernel"] and arm["power_w"] for arm in summary["arms"])
     assert "nother process" not in " ".join(summary["comparisons"][0]["evidence"])
 
 

@@ -238,3 +238,13 @@ def test_one_scattered_group_is_seldom_taken_for_two(count):
     chance = np.random.default_rng(3)
     assert sum(launches.slow_group(chance.normal(0, 0.1, count), 0.01) is not None for _ in range(300)) <= 15
     assert launches.slow_group(chance.normal(0, 0.01, count) + np.arange(count) % 2, 0.01).sum() == count // 2
+
+
+@pytest.mark.parametrize("source", ["driver", "on_chip"])
+def test_start_up_is_not_taken_for_a_kernel_that_ignores_the_clock(source):
+    run = real("tf32")
+    if source == "on_chip":
+        run = replace(run, samples=[replace(x, chip_mhz=x.core_mhz) for x in run.samples])
+    (found,) = summarize(run).comparisons
+    assert found.clock_source == source
+    assert "The clock counts only while the GPU works, which in fp32 was 49% of the time." in found.evidence

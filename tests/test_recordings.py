@@ -21,6 +21,7 @@ KNOWN = [
     ("halfbound", "normal", 1.008, 1.230, "no_difference power_management inconclusive"),
     ("burst", "sustained", 1.152, 1.171, "power_management"),
     ("kernel", "b", 1.547, 1.000, "kernel_selection"),
+    ("fresh", "alternative", 1.094, 1.003, "kernel_selection"),
     ("hungry", "b", 1.039, 1.038, "kernel_selection"),
     ("both", "a-normal", 1.189, 1.300, "power_management"),
     ("both", "b-ones", 1.194, 0.989, "kernel_selection"),
@@ -33,6 +34,7 @@ KNOWN = [
 # The time ratio at equal clock, from a pair whose clocks agree, or from the cycles. Elsewhere only the clock changed.
 WORK = {
     ("kernel", "b"): 1.547,
+    ("fresh", "alternative"): 1.093,
     ("both", "b-ones"): 1.194,
     ("both", "b-normal"): 1.194,
     ("launch", "eager"): 3.435,
@@ -254,3 +256,10 @@ def test_a_factor_that_we_do_not_know_is_shown_and_is_a_rival_to_the_kernel():
 )
 def test_the_clock_has_a_cause_only_without_a_rival(name, candidate, cause):
     assert compare(recording(name), candidate).clock_cause == cause
+
+
+def test_a_rest_that_the_headline_names_is_not_called_the_same_work():
+    found = compare(with_extra_work(recording("data"), "normal", 0.985), "normal")
+    assert found.verdict == "power_management"
+    assert "Work at equal clock differs by at most" in " ".join(found.evidence)
+    assert "rules out" not in " ".join(found.evidence)

@@ -45,9 +45,11 @@ def held_back(slow: Arm, fast: Arm) -> bool:
 
 
 def limiter_of(low: Arm, high: Arm) -> Limiter:
-    shares = active(low)
+    shares, rises = active(low), risen(low, high)
+    if (low.load or 1.0) < NEAR_LIMIT and high.sensed("power") is None:
+        rises.pop("power", None)  # the other arm, which has no readings, may have had it too
     # A flag that both arms show can be set all day, so one that only the lower arm shows comes first.
-    if rises := risen(low, high):
+    if rises:
         # Drivers report a thermal slowdown as a hardware one too; among equals, the order is most specific first.
         name = next(name for name in rises if rises[name] >= max(rises.values()) - LIMITER_SHARE)
         return Limiter(name, shares[name], rose=True)

@@ -144,9 +144,20 @@ def _leaves_no_room(pair: Pair, split: Split) -> bool:
     return matches and gap <= split.at_face_value.high and held_back(pair.slow, pair.fast)
 
 
+def readings_may_be_swapped(pair: Pair, split: Split) -> bool:
+    """Return whether other data seems to add work, by a driver's clock that is higher in the slower arm.
+
+    A sparse log that is out of step by a trial reads so, and cannot be aligned.
+    """
+    backwards = split.drop.value < -pair.margin and split.work.low > 0
+    return split.source == DRIVER and pair.differing == ["data"] and backwards
+
+
 def _same_kernel(pair: Pair) -> Reason:
     if not (split := pair.split):
         return Reason.NO_CLOCK
+    if readings_may_be_swapped(pair, split):
+        return Reason.CLOCK_UNPROVEN
     if split.work.low > pair.margin or (split.work.low > 0 and split.clock.high < pair.time.value / 2):
         # Telemetry that is out of step, unnoticed, would put the neighbour at the wrong time.
         return Reason.NEIGHBOUR_UNCLEAR if pair.neighbour_unplaced else Reason.WORK

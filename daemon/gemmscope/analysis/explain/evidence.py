@@ -11,7 +11,7 @@ from gemmscope.analysis.attribute.gap_split import Split, drift
 from gemmscope.analysis.attribute.grid import Legs
 from gemmscope.analysis.attribute.limiter import Limiter, at_power_limit
 from gemmscope.analysis.attribute.pair import Pair
-from gemmscope.analysis.attribute.rules import Reason
+from gemmscope.analysis.attribute.rules import Reason, readings_may_be_swapped
 from gemmscope.analysis.explain.logged import logged_evidence, unseen_kernel
 from gemmscope.analysis.explain.words import (
     Detail,
@@ -188,7 +188,10 @@ def _shares(result: Attribution, split: Split) -> Iterator[str]:
     other_data = reason is Reason.WITHIN_MARGIN and "data" in pair.differing and pair.identity is Identity.SAME
     if (reason is Reason.CLOCK and split.work.reach <= _CLOSE) or (other_data and split.work.reach <= pair.margin):
         caching = "" if "cache" in pair.differing else ", which rules out caching"
-        yield f"Work at equal clock is the same within {percent(split.work.reach)}{caching}."
+        if split.work.beyond(0) and abs(split.work.value) > pair.margin:  # the headline may call it unexplained
+            yield f"Work at equal clock differs by at most {percent(split.work.reach)}."
+        else:
+            yield f"Work at equal clock is the same within {percent(split.work.reach)}{caching}."
         return
     if reason is Reason.WITHIN_MARGIN and not pair.limiter:
         return
@@ -206,11 +209,12 @@ def _shares(result: Attribution, split: Split) -> Iterator[str]:
         yield some if split.work.high < pair.time.value else "Other work is not excluded by these intervals alone."
     if result.clock_cause is Cause.KERNEL:
         yield Detail(f"The gap comes from the clock: the kernel of {pair.slow.name} draws more power for its work.")
-    busy = mean(pair.slow.busy_share()) if not pair.slow.evidence.steady_loop and split.source == DRIVER else None
+    sensed = split.source == DRIVER or not (pair.slow.counts_cycles and pair.fast.counts_cycles)
+    busy = mean(pair.slow.busy_share()) if sensed and not pair.slow.evidence.steady_loop else None
     if abs(split.drop.value) > _CLOSE and busy is not None and busy < GPU_BUSY:
         yield f"The clock counts only while the GPU works, which in {pair.slow.name} was {busy:.0%} of the time."
     elif abs(split.drop.value) > _CLOSE and split.sensitivity.high < 0.5:
-        yield f"This kernel hardly depends on the clock (sensitivity {split.sensitivity.value:.2f})."
+        yield f"The time follows the clock only weakly (sensitivity {split.sensitivity.value:.2f})."
 
 
 def _clock_doubts(pair: Pair, split: Split, reason: Reason) -> Iterator[str]:
@@ -223,6 +227,8 @@ def _clock_doubts(pair: Pair, split: Split, reason: Reason) -> Iterator[str]:
             "none": [f"{_STEADY}, so the kernel's sensitivity to it is unknown."],
         }
         yield from told.get(split.shown_by, [])
+    if reason is Reason.CLOCK_UNPROVEN and readings_may_be_swapped(pair, split):
+        yield "Only the data differ, yet the slower side reads the higher clock. The log's timestamps may be off."
     if split.source == DRIVER and not tight and not split.memory_drop:
         yield "The fall of the driver's clock matches the gap, and another sensor shows that the GPU was held back."
     if split.source == DRIVER and reason not in (Reason.WITHIN_MARGIN, Reason.ONE_TRIAL):

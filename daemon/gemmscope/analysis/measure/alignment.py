@@ -42,10 +42,20 @@ class _Misfit(NamedTuple):
     unseen: Floats  # the part that comes from an idle GPU, or from trials beyond the log's ends
     scatter: Floats  # within the arms: the log of the variance, as a mean over the signals
     harm: Floats  # `unseen`; but where the arms look alike, a log that begins late or ends early does none
+    idle: Floats  # the share of the busiest arm's readings that show an idle GPU
 
 
 def _arm(trial: Trial) -> object:
     return trial.problem, trial.part, trial.arm
+
+
+def _idle_readings(power: tuple[Floats, Floats], load: tuple[Floats, Floats]) -> list[tuple[Floats, Floats]]:
+    """Return each signal's times, with 1 where it shows an idle GPU. Power cannot, in a log that is mostly idle."""
+    (power_s, power_w), (load_s, busy_share) = power, load
+    low_w, high_w = np.quantile(power_w, (0, 0.9)) if len(power_w) else (0, 0)
+    by_power = power_w < min(NVIDIA_WORK_OVER_IDLE * low_w, high_w / NVIDIA_WORK_OVER_IDLE)
+    by_load = (busy_share == 0) & busy_share.any()  # a driver that cannot tell says 0 throughout
+    return [(power_s, by_power.astype(np.float64)), (load_s, by_load.astype(np.float64))]
 
 
 class _Fit:
@@ -62,7 +72,7 @@ class _Fit:
         if not len(readings["power_w"][0]):
             readings["power_w"] = sensors.readings("power_avg_w", origin_ns)
         self.signals = [(*x, _SIGNALS[name]) for name, x in readings.items() if len(x[0]) >= len(trials)]
-        self._power = readings["power_w"]
+        self._idle_readings = _idle_readings(readings["power_w"], readings["busy_share"])
 
     def _sums(self, times_s: Floats, edges_s: Floats, *columns: Floats) -> list[Floats]:
         """Return the number of readings in each arm's trials, and then each column's sum over them."""
@@ -79,11 +89,8 @@ class _Fit:
 
     def _idle(self, edges_s: Floats) -> Floats:
         """Return the share of each arm's readings that show an idle GPU."""
-        times_s, power_w = self._power
-        low_w, high_w = np.quantile(power_w, (0, 0.9)) if len(power_w) else (0, 0)
-        idle = power_w < min(NVIDIA_WORK_OVER_IDLE * low_w, high_w / NVIDIA_WORK_OVER_IDLE)
-        counts, idle_counts = self._sums(times_s, edges_s, idle.astype(np.float64))
-        return idle_counts / np.maximum(counts, 1)
+        sums = (self._sums(times_s, edges_s, idle) for times_s, idle in self._idle_readings)
+        return np.asarray(np.max([idle_counts / np.maximum(counts, 1) for counts, idle_counts in sums], axis=0))
 
     def _logged(self, edges_s: Floats) -> Floats:
         """Return the share of each arm's time that is neither beyond the log's ends nor in a hole."""
@@ -107,8 +114,8 @@ class _Fit:
         penalty = unlogged if self._take_turns else unseen
         explained = (between / (between + within) for between, within in variances)
         if telling := [x for x in explained if (x - penalty + penalty.min()).max() >= _TELLS_APART]:
-            return _Misfit(penalty + 1 - np.mean(telling, axis=0), penalty, scatter, penalty)
-        return _Misfit(unseen, unseen, scatter, idle.max(axis=1))
+            return _Misfit(penalty + 1 - np.mean(telling, axis=0), penalty, scatter, penalty, idle.min(axis=1))
+        return _Misfit(unseen, unseen, scatter, idle.max(axis=1), idle.min(axis=1))
 
 
 def _grid(offsets_s: Floats, drifts_s: Floats, length_s: float) -> tuple[Floats, Floats]:
@@ -133,10 +140,11 @@ def _shift(trials: Sequence[Trial], sensors: Sensors) -> Shift | None:
     as_logged = _Misfit(*(x[(abs(offsets_s) <= _IN_STEP_S) & (drifts_s == 0)].min() for x in misfit))
     # Arms may well look alike. So more contrast alone is no sign: it can come from the next job in the log.
     signs = (misfit.scatter < as_logged.scatter - _CLEARLY_WORSE) | (misfit.harm < as_logged.harm - _AS_GOOD)
+    signs &= misfit.idle <= as_logged.idle + _MOST_UNSEEN  # nothing is steadier than an idle GPU
     if not (signs & (misfit.total < as_logged.total - _CLEARLY_WORSE)).any():
         return None
     offsets_s, drifts_s = _grid(_OFFSETS_S, possible_s, length_s)
-    total, unseen, scatter, _ = fit.misfit(offsets_s, drifts_s)
+    total, unseen, scatter, *_ = fit.misfit(offsets_s, drifts_s)
     if total[drifts_s == 0].min() <= total.min() + _AS_GOOD:  # a drift only where no offset does as well
         total = np.where(drifts_s == 0, total, np.inf)
     rivals, best = total <= total.min() + _AS_GOOD, int(total.argmin())

@@ -13,6 +13,7 @@ Points = tuple[Floats, Floats]  # one trial's log clocks and log times
 
 MIN_SWING = 0.005
 _MIN_PAIRS = 3
+_MIN_DRIVER_PAIRS = 6  # the fewest whose range holds their true median at 95%
 _SLOPE_FLOOR = 0.01
 _TRACKS = 0.7
 _TIGHT = 0.25  # looser slopes still bound the sensitivity, but do not set its value
@@ -64,7 +65,8 @@ def slope(trials: Sequence[Points], on_chip: bool, above: float = -math.inf) -> 
     if not on_chip:
         # Errors in the driver's clock flatten the slope. Unless time tracks it, a flat one proves nothing.
         tracking = correlation(trials, min_swing) or 0.0
-        low, high = (low, high / tracking**2) if tracking > _TRACKS else (0.0, 1.0)
+        proven = tracking > _TRACKS and len(pairs) >= _MIN_DRIVER_PAIRS
+        low, high = (low, high / tracking**2) if proven else (0.0, 1.0)
     ends = np.clip((value, low - _SLOPE_FLOOR, high + _SLOPE_FLOOR), 0, 1).tolist()
     return Slope(Interval(*ends), float(np.median(pairs[:, 0])), float(np.median(pairs[:, 1])))
 
