@@ -129,7 +129,7 @@ def test_a_command_that_drops_the_tracer_is_told_so():
 def test_a_program_that_cannot_be_traced_is_still_compared(change, why):
     summary, _, notes = compared("", f"waits {change}", 2)
     assert [(x.timing, x.trials) for x in summary.arms] == [("process", 2)] * 2
-    assert "b has no kernel times" in notes
+    assert f"waits {change}` has no kernel times" in notes
     assert why in notes
     assert "If the programs run for a fixed time" in notes
 

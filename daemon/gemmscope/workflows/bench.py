@@ -58,7 +58,7 @@ async def _measure(place: FunctionPlace, spec: BenchSpec, arms: Sequence[ArmPlan
     known_s = cards.controller_s(place.device_name)
     while targets := [FunctionTarget(place, arm) for arm in arms if arm.levels["kernel"] in bench.functions]:
         ((_, budget),) = session.budget.shared([targets])
-        study = stopping.Study(spec, session.recording, budget, session.noting("Precision"))
+        study = stopping.Study(spec, session.recording, budget, session.noting("Timing"))
         rule = stopping.by_paced_precision(targets, study, on_cpu, not spec.budget, known_s, session.show_cause)
         with contextlib.suppress(FunctionError):
             await run_rounds(session, rule, "Timing")

@@ -60,8 +60,8 @@ def of_arms(recording: Recording, arms: Sequence[Arm]) -> Iterator[str]:
         "The cycles and the driver's clock contradict each other, so neither is used for": (
             x for x in arms if x.clocks_conflict
         ),
-        "These arms failed their result check, so their times mean little": (x for x in arms if x.failed),
-        "These arms have no sensor readings, since no single stretch of GPU work could be matched to them": (
+        "These failed their result check, so their times mean little": (x for x in arms if x.failed),
+        "These have no sensor readings, since no single stretch of GPU work could be matched to them": (
             x for x in arms if not x.on_gpu and x.level("device") != CPU
         ),
         "Measured in bursts, which sustained load may not match": (x for x in on_gpu if x.regime == "burst"),

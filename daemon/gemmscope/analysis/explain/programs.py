@@ -95,4 +95,4 @@ def notes(groups: Sequence[Sequence[Arm]]) -> Iterator[str]:
     if cut := first_few((x.name for x in arms if x.evidence.is_cut), _NAMED):
         yield f"The time of {cut} is only how long it ran. To time its work, use --pattern, a region or a trace."
     if slowed := _each((x, f"{share:.0%}") for x in arms if (share := _logging_share(x)) > _WORTH_SAYING):
-        yield f"The libraries' logs slow the host, and may be about {slowed} of the time; --no-logs leaves them off."
+        yield f"The libraries' logs slow the host. Their share of the time may be {slowed}; --no-logs leaves them off."

@@ -154,7 +154,7 @@ class CommandTarget:
     def give_up(self, why: str) -> None:
         self.no_trace = " ".join(why.split()).rstrip(".")
         if not self.traces:
-            self.launcher.session.notes.append(f"{self.program.arm} has no kernel times, since {self.no_trace}.")
+            self.launcher.session.notes.append(f"`{self.program.label}` has no kernel times, since {self.no_trace}.")
 
     def _timed(self, done: Launched, tracing: Tracing | None, in_time: InTime) -> list[TrialResult]:
         options, records = self.options, self.logged(done, in_time)

@@ -142,7 +142,7 @@ class Tracing:
             trace = read_trace(self._folder / f"trace-{journal.pid}.json")
         except InputError as error:
             empty = any(words in str(error) for words in ("has no events", "CPU-only"))
-            why = "it launched no kernel then, or another profiler held the GPU"
+            why = "it launched no kernel while traced, or another profiler held the GPU"
             raise NoTraceError(why if empty else f"its trace is unreadable: {str(error).partition(': ')[2]}") from None
         times = KernelTimes.of(trace, int(np.bincount(np.maximum(trace.device, 0), trace.duration_ns).argmax()))
         if self.plan == FROM_START:
@@ -150,7 +150,7 @@ class Tracing:
         kept = np.array([x.name != _STAMP for x in times.launches])[times.launch]
         kept[:-_MOST_EVENTS] = False
         if not kept.any():
-            raise NoTraceError("it launched no kernel then")
+            raise NoTraceError("it launched no kernel while traced")
         return times.only(kept)
 
     def _why_none(self, journal: Journal) -> str:
