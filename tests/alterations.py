@@ -52,9 +52,13 @@ def dropped(run, random):
     return replace(run, samples=[x for x, keep in zip(run.samples, kept, strict=True) if keep])
 
 
+def sampled_every(run, period_ns, phase_ns):
+    return replace(run, samples=list({(x.device, (x.t_ns + phase_ns) // period_ns): x for x in run.samples}.values()))
+
+
 def thinned(run, random):
     period_ns, phase_ns = (round(1e9 * x) for x in (random.choice([0.2, 0.5, 1, 2, 5]), random.uniform(0, 5)))
-    return replace(run, samples=list({(x.device, (x.t_ns + phase_ns) // period_ns): x for x in run.samples}.values()))
+    return sampled_every(run, period_ns, phase_ns)
 
 
 def second_job(run, random):

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from alterations import ALTERATIONS, FOLDERS, TESTS, cases, recorded, shifted, stuck, with_cycles_at
+from alterations import ALTERATIONS, FOLDERS, TESTS, cases, recorded, sampled_every, shifted, stuck, with_cycles_at
 from gemmscope.analysis.measure.alignment import aligned
 from gemmscope.analysis.runs.diff import Runs
 from gemmscope.analysis.summarize import summarize
@@ -98,9 +98,8 @@ def test_a_load_that_always_reads_zero_does_not_hide_a_shift():
 
 
 def sparse(run, period_s, phase_s, offset_s):
-    origin_ns = run.trials[0].start_ns
-    kept = {((x.t_ns - origin_ns) / 1e9 - phase_s) // period_s: x for x in run.samples}
-    return shifted(replace(run, samples=list(kept.values())), offset_s)
+    origin_ns = run.trials[0].start_ns + round(1e9 * phase_s)
+    return shifted(sampled_every(run, round(1e9 * period_s), -origin_ns), offset_s)
 
 
 def test_a_sparse_log_that_swaps_the_arms_is_not_taken_for_other_work():

@@ -158,12 +158,22 @@ def _memory_drop(slow: Arm, fast: Arm) -> float:
     return drop if abs(drop) > thresholds.MEMORY_CLOCK_STEP else 0.0
 
 
+def _probed(slow: Arm, fast: Arm, source: str) -> bool:
+    return source == ON_CHIP and not (slow.counts_cycles and fast.counts_cycles)
+
+
+def clocked_share(slow: Arm, fast: Arm, source: str) -> float | None:
+    """Return the slower arm's busy share, if it is known and the clock from that source runs on in idle time."""
+    runs_on = source == DRIVER or _probed(slow, fast, source)
+    return mean(slow.busy_share()) if runs_on and not slow.evidence.steady_loop else None
+
+
 def split_gap(slow: Arm, fast: Arm, same_kernel: bool, margin: float) -> Split | None:
     source = next((source for source in slow.clock_sources if source in fast.clock_sources), None)
     if source is None:
         return None
     slow_clock, fast_clock = slow.log_clock(source), fast.log_clock(source)
-    probed = source == ON_CHIP and not (slow.counts_cycles and fast.counts_cycles)
+    probed = _probed(slow, fast, source)
     # Counted cycles are those of the very time that was taken, whereas the probe's window only roughly matches it.
     window_bias = math.hypot(slow.bias, fast.bias, thresholds.NVIDIA_PROBE_WINDOW) if probed else 0.0
     work_bias = math.hypot(_WORK_FLOOR, drift(slow, fast), window_bias)
@@ -181,7 +191,7 @@ def split_gap(slow: Arm, fast: Arm, same_kernel: bool, margin: float) -> Split |
     s = sensitivity.between(slopes, next(ends), next(ends), unmeasured_sensitivity(reuse, shown_by), bends(slow))
     if bends(slow):
         shown = min(shown, s.low)
-    if (source == DRIVER or probed) and not slow.evidence.steady_loop and (busy := mean(slow.busy_share())) is not None:
+    if (busy := clocked_share(slow, fast, source)) is not None:
         # The clock acts only while the GPU works. A stated time may have left the waiting out.
         s = Interval(s.value * busy, s.low * busy, s.high * (busy if slow.evidence.holds_start_up else 1))
         shown *= busy

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from gemmscope.analysis.attribute.causes import Attribution
 from gemmscope.analysis.attribute.conflicts import Conflict
 from gemmscope.analysis.attribute.differences import WORKLOAD, added_kernels
-from gemmscope.analysis.attribute.gap_split import Split, drift
+from gemmscope.analysis.attribute.gap_split import Split, clocked_share, drift
 from gemmscope.analysis.attribute.grid import Legs
 from gemmscope.analysis.attribute.limiter import Limiter, at_power_limit
 from gemmscope.analysis.attribute.pair import Pair
@@ -209,8 +209,7 @@ def _shares(result: Attribution, split: Split) -> Iterator[str]:
         yield some if split.work.high < pair.time.value else "Other work is not excluded by these intervals alone."
     if result.clock_cause is Cause.KERNEL:
         yield Detail(f"The gap comes from the clock: the kernel of {pair.slow.name} draws more power for its work.")
-    sensed = split.source == DRIVER or not (pair.slow.counts_cycles and pair.fast.counts_cycles)
-    busy = mean(pair.slow.busy_share()) if sensed and not pair.slow.evidence.steady_loop else None
+    busy = clocked_share(pair.slow, pair.fast, split.source)
     if abs(split.drop.value) > _CLOSE and busy is not None and busy < GPU_BUSY:
         yield f"The clock counts only while the GPU works, which in {pair.slow.name} was {busy:.0%} of the time."
     elif abs(split.drop.value) > _CLOSE and split.sensitivity.high < 0.5:
